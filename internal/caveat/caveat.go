@@ -1,0 +1,124 @@
+// Package caveat compiles and runs caveats: CEL expressions over the facts of one call.
+//
+// Any holder of a token can add a caveat, so both steps are bounded. Compiling is bounded by the
+// size and shape of the text. Running is bounded by an estimate made beforehand, because CEL's own
+// cost limit charges for a call only after it has run.
+package caveat
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/parser"
+)
+
+const (
+	// MaxLen is the most bytes in one caveat. With maxDepth it bounds CEL's type checker, which no
+	// cost limit covers.
+	MaxLen   = 1024
+	maxDepth = 16
+)
+
+// A Program is a compiled caveat. It is safe for concurrent use.
+type Program struct {
+	cel   cel.Program
+	reads Fact
+	cost  *cost // nil if the program takes time linear in the facts, with a small constant
+}
+
+// Reads reports whether the caveat mentions any of the facts.
+func (p *Program) Reads(facts Fact) bool { return p.reads&facts != 0 }
+
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	options := []cel.EnvOption{
+		cel.ClearMacros(),
+		cel.ParserRecursionLimit(maxDepth),
+		cel.ParserErrorRecoveryLimit(1),
+		cel.CrossTypeNumericComparisons(true),
+		cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
+	}
+	for _, macro := range parser.AllMacros {
+		// The others build values, whose types can double in size with each call.
+		if name := macro.Function(); name == operators.Has || name == operators.All || name == operators.Exists {
+			options = append(options, cel.Macros(macro))
+		}
+	}
+	for name, v := range variables {
+		options = append(options, cel.Variable(name, v.kind))
+	}
+	return cel.NewEnv(options...)
+})
+
+// Compile checks a caveat and prepares it to run. A mistake is reported with its line and column.
+func Compile(text string) (*Program, error) {
+	switch {
+	case len(text) > MaxLen:
+		return nil, fmt.Errorf("%d bytes long; the limit is %d, so split it into several caveats", len(text), MaxLen)
+	case strings.TrimSpace(text) == "":
+		return nil, errors.New("is empty")
+	case !utf8.ValidString(text):
+		return nil, errors.New("is not UTF-8")
+	}
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	parsed, issues := env.Parse(text)
+	if issues.Err() != nil {
+		return nil, firstIssue(issues)
+	}
+	shape, err := checkShape(parsed.NativeRep())
+	if err != nil {
+		return nil, err
+	}
+	checked, issues := env.Check(parsed)
+	if issues.Err() != nil {
+		return nil, firstIssue(issues)
+	}
+	if out := checked.OutputType(); !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
+		return nil, fmt.Errorf("1:1: gives %s, and a caveat must give true or false", out)
+	}
+
+	p := &Program{reads: factsRead(checked.NativeRep()), cost: newCost(checked.NativeRep(), shape)}
+	if p.cost != nil && p.cost.steps(modestFacts) > maxSteps {
+		return nil, fmt.Errorf("1:1: %w; use a shorter list or a simpler pattern", ErrTooCostly)
+	}
+	if p.cel, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize)); err != nil {
+		return nil, fmt.Errorf("1:1: %s", printable(err.Error()))
+	}
+	return p, nil
+}
+
+func factsRead(tree *ast.AST) (reads Fact) {
+	for _, reference := range tree.ReferenceMap() {
+		// A leading dot reaches past a loop variable of the same name.
+		reads |= variables[strings.TrimPrefix(reference.Name, ".")].fact
+	}
+	return reads
+}
+
+func firstIssue(issues *cel.Issues) error {
+	issue := issues.Errors()[0]
+	message := strings.TrimSuffix(issue.Message, " (in container '')")
+	if message == "undeclared reference to 'container'" {
+		message = "container has the fields id, name, image, image_id, labels, state and created"
+	}
+	return mistakeAt(issue.Location, printable(message))
+}
+
+func mistakeAt(at common.Location, message string) error {
+	return fmt.Errorf("%d:%d: %s", max(at.Line(), 1), max(at.Column(), 0)+1, message)
+}
+
+// printable escapes the control characters that CEL copies from a caveat into its messages.
+func printable(message string) string {
+	quoted := fmt.Sprintf("%q", message)
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+}
