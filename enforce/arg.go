@@ -1,5 +1,10 @@
 package enforce
 
+import (
+	"slices"
+	"strconv"
+)
+
 // An Arg is one argument of a command or profile, already checked against its declared type.
 type Arg struct {
 	Name string  `json:"name"`
@@ -24,3 +29,36 @@ const (
 	BoolArg   ArgType = "bool"
 	ListArg   ArgType = "list"
 )
+
+// value returns the argument as caveats see it, or nil if it is not of its type.
+func (a *Arg) value() any {
+	if a.Type == ListArg {
+		return a.Values
+	}
+	if len(a.Values) != 1 {
+		return nil
+	}
+	switch text := a.Values[0]; a.Type {
+	case StringArg:
+		return text
+	case IntArg:
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return n
+		}
+	case BoolArg:
+		if b, err := strconv.ParseBool(text); err == nil {
+			return b
+		}
+	}
+	return nil
+}
+
+func checkArgs(args []Arg) error {
+	for i := range args {
+		arg := &args[i]
+		if arg.value() == nil || slices.ContainsFunc(args[:i], func(a Arg) bool { return a.Name == arg.Name }) {
+			return badRequest("the argument %.80q is repeated, or is not of its type", arg.Name)
+		}
+	}
+	return nil
+}

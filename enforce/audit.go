@@ -1,0 +1,127 @@
+package enforce
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+)
+
+// An Audit stores one record. It must be safe for concurrent use, and return nil only once the
+// record is stored.
+type Audit func(context.Context, Record) error
+
+// An Event is the kind of a [Record].
+type Event string
+
+// The kinds of records.
+const (
+	EventAllowed   Event = "allowed"
+	EventDenied    Event = "denied"
+	EventReplayed  Event = "replayed" // an operation's record was given out again, and nothing ran
+	EventRead      Event = "read"     // an operation's record was looked up
+	EventCancelled Event = "cancelled"
+	EventEgress    Event = "egress" // a running command asked for a connection
+	EventOutcome   Event = "outcome"
+)
+
+// A Record is one line of the audit log. It never holds a token, a secret, or data sent or received.
+type Record struct {
+	Time  time.Time `json:"time"`
+	Event Event     `json:"event"`
+	Call  string    `json:"call"` // the same in all records of one call
+
+	// Issuer and Links are empty if the token did not verify.
+	Issuer string       `json:"issuer,omitzero"`
+	Links  []RecordLink `json:"links,omitempty"`
+
+	Node          string            `json:"node"`
+	Verb          capability.Verb   `json:"verb,omitzero"`
+	ContainerID   string            `json:"container_id,omitzero"`
+	ContainerName string            `json:"container_name,omitzero"`
+	Command       string            `json:"command,omitzero"`
+	Profile       string            `json:"profile,omitzero"`
+	Root          string            `json:"root,omitzero"`
+	Args          []Arg             `json:"args,omitempty"`
+	Paths         []string          `json:"paths,omitempty"`
+	Deletes       []string          `json:"deletes,omitempty"`
+	Force         bool              `json:"force,omitzero"`
+	Options       map[string]string `json:"options,omitempty"`
+	Operation     string            `json:"operation,omitzero"`
+	Approvers     []string          `json:"approvers,omitempty"` // the thumbprints of their keys
+
+	Destination string  `json:"destination,omitzero"` // of egress
+	Code        Code    `json:"code,omitzero"`        // of a denial
+	Outcome     Outcome `json:"outcome,omitzero"`
+	Reason      string  `json:"reason,omitzero"`
+}
+
+// A RecordLink names one link of the token that made a call.
+type RecordLink struct {
+	ID      capability.ID `json:"id"`
+	Subject string        `json:"subject,omitzero"`
+}
+
+// SlogAudit sends each record to a handler, as the attribute "audit", whatever the handler's level.
+func SlogAudit(handler slog.Handler) Audit {
+	return func(ctx context.Context, r Record) error {
+		level := slog.LevelInfo
+		if r.Code != "" || r.Outcome == Unknown {
+			level = slog.LevelWarn
+		}
+		line := slog.NewRecord(r.Time, level, "capdock "+string(r.Event), 0)
+		line.AddAttrs(slog.Any("audit", r))
+		return handler.Handle(ctx, line)
+	}
+}
+
+// JSONAudit writes each record to w as one line of JSON, in the form of [slog.JSONHandler].
+func JSONAudit(w io.Writer) Audit { return SlogAudit(slog.NewJSONHandler(w, nil)) }
+
+// record describes the call so far. It shares nothing with the request that a sink could change.
+func (d *decision) record(event Event) Record {
+	// A denied request can hold anything.
+	clip := func(s string) string { return s[:min(len(s), 256)] }
+	if d.id == "" {
+		d.id = rand.Text()
+	}
+	r := d.request
+	record := Record{
+		Time: d.e.now().UTC(), Event: event, Call: d.id, Issuer: d.token.Issuer,
+		Node: clip(r.Node), Verb: capability.Verb(clip(string(r.Verb))),
+		ContainerID: clip(r.Container.ID), ContainerName: clip(r.Container.Name),
+		Command: clip(r.Command), Profile: clip(r.Profile), Root: clip(r.Root), Operation: clip(r.Operation),
+	}
+	if len(d.token.Links) == 0 {
+		return record // a stranger does not get to fill the log
+	}
+	record.Paths, record.Deletes = slices.Clone(r.Paths), slices.Clone(r.Deletes)
+	record.Force, record.Options = r.Force, maps.Clone(r.Options)
+	for _, arg := range r.Args {
+		arg.Values = slices.Clone(arg.Values)
+		record.Args = append(record.Args, arg)
+	}
+	for i := range d.token.Links {
+		record.Links = append(record.Links, RecordLink{d.token.Links[i].ID, d.token.Links[i].Subject})
+	}
+	for _, a := range d.approvals {
+		record.Approvers = append(record.Approvers, a.approver)
+	}
+	return record
+}
+
+// write stores a record, even of a call that has been given up.
+func (d *decision) write(ctx context.Context, record Record) error {
+	if d.e.audit == nil {
+		return nil
+	}
+	if err := d.e.audit(context.WithoutCancel(ctx), record); err != nil {
+		return passing(CodeAudit, "the audit record cannot be written", err)
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package enforce
+
+import (
+	"context"
+	"errors"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/caveat"
+)
+
+// ErrAbsent is how a [Resolver] says that there is no such container.
+var ErrAbsent = errors.New("no such container")
+
+// A Resolver looks up the container that a request names.
+type Resolver func(context.Context) (Container, error)
+
+// Begin is [Enforcer.Authorize] for a call whose container has yet to be looked up, and whose outcome
+// is to be recorded. The request's Container holds only the name or ID that the caller gave. In
+// order, Begin
+//
+//  1. verifies the token and checks all that it can without the container;
+//  2. calls resolve, and checks the container;
+//  3. checks expiry and revocation again;
+//  4. spends approvals and uses, and records the operation's intent;
+//  5. writes the audit record.
+//
+// If resolve returns [ErrAbsent], so does Begin, provided that the token would have allowed a
+// container so named. Its other errors are returned as they are. For list and events, which name no
+// container, resolve is nil; filter them with [Permit.Allows]. Likewise a file-read with no paths is
+// a search, to be filtered with [Permit.AllowsPath].
+//
+// With an operation ID that is recorded already, Begin checks the token against the recorded
+// facts, spends nothing, and waits for any other executor. The permit is then to finish the job
+// on the recorded container, or else [Permit.Recorded] holds the answer and nothing is to run.
+//
+// Begin keeps the request's maps and slices. Do not change them afterwards.
+func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver) (*Permit, error) {
+	p := &Permit{decision: e.staged(&request)}
+	err := p.begin(ctx, token, resolve)
+	if _, denied := errors.AsType[*Denial](err); denied {
+		return nil, p.conclude(ctx, err)
+	}
+	if err != nil {
+		outcome := Failed
+		if errors.Is(err, ErrAbsent) && absenceSuffices(request.Verb) {
+			outcome = Unchanged
+		}
+		if failure := p.finish(ctx, Report{Outcome: outcome, Retryable: true, Error: err.Error()}); failure != nil {
+			return nil, p.explain(failure)
+		}
+		return nil, err
+	}
+
+	if p.recorded != nil {
+		err = p.write(ctx, p.record(EventReplayed))
+	} else if err = p.conclude(ctx, nil); err != nil && p.intent != nil {
+		// Nothing ran, so a later attempt may. If even this cannot be stored, the lease runs out.
+		_ = p.storeReport(ctx, Report{Outcome: Failed, Retryable: true, Error: err.Error()})
+	}
+	if err != nil {
+		return nil, p.explain(err)
+	}
+	p.watch(ctx)
+	return p, nil
+}
+
+// Rehearse is the dry run of [Enforcer.Begin], as if the operation ID were new. It spends nothing
+// and records nothing.
+func (e *Enforcer) Rehearse(ctx context.Context, token capability.Token, request Request, resolve Resolver) error {
+	d := e.staged(&request)
+	err := d.openStaged(ctx, token, resolve)
+	if err == nil {
+		err = d.lookUp(ctx, resolve)
+	}
+	if err == nil {
+		err = d.canSpend(ctx)
+	}
+	return d.explain(err)
+}
+
+func (e *Enforcer) staged(request *Request) decision {
+	return decision{e: e, request: request, named: request.Container.reference()}
+}
+
+func (p *Permit) begin(ctx context.Context, token capability.Token, resolve Resolver) error {
+	if err := p.openStaged(ctx, token, resolve); err != nil {
+		return err
+	}
+	if p.request.Operation != "" {
+		return p.beginOperation(ctx, resolve)
+	}
+	if err := p.lookUp(ctx, resolve); err != nil {
+		return err
+	}
+	return p.spend(ctx, nil)
+}
+
+// openStaged checks all that needs no daemon.
+func (d *decision) openStaged(ctx context.Context, token capability.Token, resolve Resolver) error {
+	listing := d.request.Verb == capability.List || d.request.Verb == capability.Events
+	first := beforeInspect
+	if resolve == nil {
+		first = beforeListing
+	}
+	if err := d.open(ctx, token, d.searching(first)); err != nil {
+		return err
+	}
+	if resolve == nil && (!listing || d.request.Operation != "") {
+		return badRequest("only list and events name no container, and they take no operation ID")
+	}
+	return d.unmeetable(d.demand())
+}
+
+// searching leaves the caveats on path to each path that a search finds.
+func (d *decision) searching(s stage) stage {
+	if d.request.Verb == capability.FileRead && len(d.request.Paths) == 0 {
+		s.unknown |= caveat.Path
+	}
+	return s
+}
+
+// lookUp resolves the container, once, and makes the checks that remain.
+func (d *decision) lookUp(ctx context.Context, resolve Resolver) error {
+	if resolve == nil {
+		return d.checkApprovals()
+	}
+	container, err := resolve(ctx)
+	s := fullyKnown
+	switch {
+	case errors.Is(err, ErrAbsent):
+		s = containerAbsent
+	case err != nil:
+		return err
+	default:
+		d.request.Container = container
+	}
+	if denial := d.rejudge(ctx, s); denial != nil {
+		return denial
+	}
+	if err != nil {
+		return err
+	}
+	return d.checkApprovals()
+}
+
+// rejudge checks a request again, after time has passed.
+func (d *decision) rejudge(ctx context.Context, s stage) error {
+	if err := d.checkLive(ctx); err != nil {
+		return err
+	}
+	return d.judge(d.searching(s))
+}
+
+// absenceSuffices reports whether the verb has nothing to do if its container is gone.
+func absenceSuffices(verb capability.Verb) bool {
+	return verb == capability.Stop || verb == capability.Remove
+}

@@ -1,0 +1,66 @@
+package enforce
+
+import (
+	"errors"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/caveat"
+)
+
+// checkCaveats runs every link's caveats, and those that read path once for each of the paths.
+func (d *decision) checkCaveats(verb capability.Verb, paths []string, unknown caveat.Fact) error {
+	run := caveat.NewRun()
+	defer run.Close()
+	d.bindFacts(&run.Facts, verb)
+	if len(paths) == 0 {
+		paths = []string{""}
+	}
+	for i := range d.token.Links {
+		for _, text := range d.token.Links[i].Caveats {
+			program, err := d.e.caveats.Compile(text)
+			if err != nil {
+				denial := linkDenial(CodeMalformed, i, "has the bad caveat %#.200q: %v", text, err)
+				denial.Cause = capability.ErrMalformed
+				return denial
+			}
+			if program.Reads(unknown) {
+				continue
+			}
+			for _, run.Path = range paths {
+				if err := run.Check(program); err != nil {
+					return caveatDenial(i, text, program, run.Path, err)
+				}
+				if !program.Reads(caveat.Path) {
+					break
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (d *decision) bindFacts(f *caveat.Facts, verb capability.Verb) {
+	r, c := d.request, &d.request.Container
+	f.Node, f.Verb, f.Effect, f.Now = r.Node, string(verb), string(r.effectOf(verb)), d.at
+	f.Command, f.Profile, f.Force = r.Command, r.Profile, r.Force
+	f.ID, f.Name, f.Image, f.ImageID = c.ID, c.Name, c.Image, c.ImageID
+	f.Labels, f.State, f.Created = c.Labels, c.State, c.Created
+	if len(r.Args) > 0 {
+		f.Args = make(map[string]any, len(r.Args))
+		for i := range r.Args {
+			f.Args[r.Args[i].Name] = r.Args[i].value()
+		}
+	}
+}
+
+func caveatDenial(index int, text string, program *caveat.Program, path string, err error) *Denial {
+	denial := linkDenial(CodeCaveat, index, "requires %#q", text)
+	if path != "" && program.Reads(caveat.Path) {
+		denial.Reason += " of the path " + plain(path)
+	}
+	if errors.Is(err, caveat.ErrTooCostly) {
+		denial.Reason += ", which " + err.Error() + " on this call"
+	}
+	denial.Caveat, denial.Retryable = text, program.Reads(caveat.Now|caveat.State)
+	return denial
+}

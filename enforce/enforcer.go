@@ -1,0 +1,167 @@
+// Package enforce decides whether a token allows a call.
+//
+// An [Enforcer] verifies the token, then checks its time, scope, caveats and revocation, spends its
+// uses and approvals, and writes an audit record, all in one call: [Enforcer.Authorize]. Anything
+// unknown, missing or failing gives a [Denial].
+//
+// The package knows nothing of Docker's client. Package primitives calls it for every Docker call,
+// and a service can call it to guard primitives of its own.
+package enforce
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/caveat"
+	"github.com/capdock/capdock/internal/jws"
+)
+
+const (
+	defaultMaxLifetime = 24 * time.Hour
+	defaultLease       = 10 * time.Second
+
+	// clockSkew is how far ahead of ours a signer's clock may run. Expiry gets no such allowance.
+	clockSkew = 30 * time.Second
+)
+
+// Config configures an [Enforcer]. Only Keys is required.
+type Config struct {
+	// Keys are the trusted issuers. To rotate a key, list the old and the new until the old one's
+	// tokens have expired.
+	Keys []ed25519.PublicKey
+
+	// Approvers are the keys whose approvals count. They need a Store.
+	Approvers []ed25519.PublicKey
+
+	// Store keeps revocations, uses, spent approvals and operations. Without one, whatever needs it
+	// is refused.
+	Store Store
+
+	// Audit receives a record of each decision and outcome. If it fails, the call is not made.
+	Audit Audit
+
+	// MaxLifetime refuses tokens whose first link lasts longer. Zero means 24 hours.
+	MaxLifetime time.Duration
+
+	// OperationLease is how long an operation stays with an executor that has gone silent. Zero
+	// means 10 seconds. An executor that cannot reach the store for that long cancels its work.
+	OperationLease time.Duration
+
+	// Now is the clock for expiry and caveats. Nil means [time.Now].
+	Now func() time.Time
+}
+
+// An Enforcer makes decisions. It is safe for concurrent use, and needs no closing. Keep one for the
+// life of the process: it remembers the signatures that it has verified.
+type Enforcer struct {
+	verifier    *capability.Verifier
+	caveats     caveat.Cache
+	approvers   jws.KeySet
+	store       Store
+	revoked     *revocations // nil without a store
+	audit       Audit
+	maxLifetime time.Duration
+	lease       time.Duration
+	now         func() time.Time
+}
+
+// New returns an enforcer.
+func New(config Config) (*Enforcer, error) {
+	verifier, err := capability.NewVerifier(config.Keys)
+	if err != nil {
+		return nil, fmt.Errorf("enforce: %w", err)
+	}
+	approvers, err := jws.NewKeySet(config.Approvers)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("enforce: approver %w", err)
+	case config.MaxLifetime < 0:
+		return nil, errors.New("enforce: MaxLifetime is negative")
+	case config.OperationLease != 0 && config.OperationLease < minLease:
+		return nil, fmt.Errorf("enforce: OperationLease must be %v or more", minLease)
+	}
+	e := &Enforcer{
+		verifier: verifier, caveats: caveat.NewCache(), approvers: approvers,
+		store: config.Store, audit: config.Audit, now: config.Now,
+		maxLifetime: cmp.Or(config.MaxLifetime, defaultMaxLifetime),
+		lease:       cmp.Or(config.OperationLease, defaultLease),
+	}
+	if e.now == nil {
+		e.now = time.Now
+	}
+	if e.store != nil {
+		e.revoked = newRevocations(e.store)
+	}
+	return e, nil
+}
+
+// Authorize returns nil if the token allows the request, and a [*Denial] if it does not. An allowed
+// call has spent its uses and approvals and is in the audit log, so make it.
+//
+// To look the container up only once the token has passed, to record the outcome, or to use an
+// operation ID, call [Enforcer.Begin] instead.
+func (e *Enforcer) Authorize(ctx context.Context, token capability.Token, request Request) error {
+	d := decision{e: e, request: &request}
+	err := d.decide(ctx, token)
+	if err == nil {
+		err = d.spend(ctx, nil)
+	}
+	return d.conclude(ctx, err)
+}
+
+// Check is the dry run of [Enforcer.Authorize]. It spends nothing and records nothing.
+func (e *Enforcer) Check(ctx context.Context, token capability.Token, request Request) error {
+	d := decision{e: e, request: &request}
+	err := d.decide(ctx, token)
+	if err == nil {
+		err = d.canSpend(ctx)
+	}
+	return d.explain(err)
+}
+
+// Admit checks a token's signatures, time and revocation, and that it is good for something on the
+// node. It allows no call.
+func (e *Enforcer) Admit(ctx context.Context, token capability.Token, node string) error {
+	d := decision{e: e, request: &Request{Node: node}}
+	err := d.verify(ctx, token)
+	if err == nil {
+		err = d.checkNode()
+	}
+	if err != nil {
+		return d.conclude(ctx, err)
+	}
+	return nil
+}
+
+// Refuse denies a call that its primitive has found fault with, such as a bad argument, and records
+// the denial. If the token fails on its own account it returns that denial instead, so that a
+// stranger learns nothing from cause.
+func (e *Enforcer) Refuse(ctx context.Context, token capability.Token, request Request, code Code, cause error) error {
+	d := decision{e: e, request: &request}
+	err := d.verify(ctx, token)
+	if err == nil && request.check() == nil {
+		err = d.judge(anyCall)
+	}
+	if err == nil {
+		err = &Denial{Code: code, Reason: cause.Error(), Cause: cause}
+	}
+	return d.conclude(ctx, err)
+}
+
+// Offers is for building menus. It returns nil if the token may allow the request's verb, with its
+// command, profile or root, on some container of the node and with some arguments.
+//
+// The result lists, by parameter, the values that every link accepts, for those parameters whose
+// values the token signs or bounds.
+func (e *Enforcer) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
+	d := decision{e: e, request: &request}
+	if err := d.open(ctx, token, anyCall); err != nil {
+		return nil, d.explain(err)
+	}
+	return d.offeredValues(), nil
+}

@@ -1,0 +1,180 @@
+package enforce
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// minLease leaves a busy machine time for several renewals.
+	minLease = 500 * time.Millisecond
+
+	// maxRenewalGap bounds how stale the stored progress is, and how long a cancellation waits.
+	maxRenewalGap = 500 * time.Millisecond
+
+	pollInterval = 50 * time.Millisecond
+)
+
+// An intent is an operation that this executor holds.
+type intent struct {
+	Operation
+	claim    Claim
+	claimed  time.Time // on the monotonic clock, from before the store was asked
+	progress atomic.Pointer[func() []byte]
+}
+
+func (d *decision) claim(op Operation) *intent {
+	op.Attempts++
+	op.Running = true
+	return &intent{Operation: op, claim: Claim{Executor: rand.Text(), Lease: d.e.lease}, claimed: time.Now()}
+}
+
+// Progress gives the permit a function that encodes the result so far, or returns nil if it has not
+// changed. Under an operation ID it is stored a few times a second, for other processes to read.
+func (p *Permit) Progress(encode func() []byte) {
+	if p.intent != nil {
+		p.intent.progress.Store(&encode)
+	}
+}
+
+// beginOperation records a new intent, or picks up the one that is recorded.
+func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
+	call, err := p.call()
+	if err != nil {
+		return err
+	}
+	call.ContainerName = p.named
+	input, err := call.Digest()
+	if err != nil {
+		return badRequest("%v", err)
+	}
+	key := p.operationKey(p.request.Operation)
+	for {
+		op, err := p.fetch(ctx, key)
+		switch {
+		case errors.Is(err, ErrNoOperation):
+			err = p.recordIntent(ctx, Operation{OperationKey: key, Input: input}, resolve)
+		case err != nil:
+		case op.Input != input:
+			err = &Denial{Code: CodeConflict, Reason: "the operation ID " + key.ID + " was used for another call; choose a new one"}
+		default:
+			err = p.replay(ctx, op)
+		}
+		if !errors.Is(err, ErrOperationTaken) {
+			return err
+		}
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *Permit) recordIntent(ctx context.Context, op Operation, resolve Resolver) error {
+	// That a container was gone is recorded too, so that a repeat leaves a new one of its name alone.
+	found := p.lookUp(ctx, resolve)
+	if op.Absent = errors.Is(found, ErrAbsent) && absenceSuffices(p.request.Verb); found != nil && !op.Absent {
+		return found
+	}
+	op.Request, op.Approvals, op.Retryable = *p.request, len(p.approvals), p.request.repeatable()
+	op.Request.Data, op.Request.Approvals = nil, nil
+	in := p.claim(op)
+	spender := p.decision
+	if op.Absent {
+		spender.token.Links = nil // nothing is sent, so nothing is spent
+	}
+	if err := spender.spend(ctx, in); err != nil {
+		p.approvals = nil
+		return err
+	}
+	p.intent = in
+	return found
+}
+
+// replay returns ErrOperationTaken while another executor holds the operation.
+func (p *Permit) replay(ctx context.Context, op Operation) error {
+	if err := p.checkLive(ctx); err != nil {
+		return err
+	}
+	if err := p.judgeRecord(&op); err != nil {
+		return err
+	}
+	switch {
+	case op.Absent && op.Outcome.OK():
+		return ErrAbsent
+	case op.Running:
+		return ErrOperationTaken
+	case op.Outcome.OK() || !op.Retryable:
+		p.recorded = &op
+		return nil
+	}
+	in := p.claim(op)
+	limited, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	if err := p.e.store.Resume(limited, op.OperationKey, op.Attempts, in.claim, p.request.repeatable()); err != nil {
+		return p.spendError(err)
+	}
+	if p.intent = in; op.Absent {
+		return ErrAbsent
+	}
+	return nil
+}
+
+// keepLease holds the operation until Finish, and cancels the work as soon as it may not.
+func (p *Permit) keepLease() {
+	in := p.intent
+	lapse := time.AfterFunc(time.Until(in.claimed.Add(in.claim.Lease)), func() {
+		p.cancel(fmt.Errorf("the store could not be reached for %v, so the operation may pass to another executor", in.claim.Lease))
+	})
+	defer lapse.Stop()
+	ticks := time.NewTicker(min(in.claim.Lease/5, maxRenewalGap))
+	defer ticks.Stop()
+	var unsaved []byte
+	for {
+		select {
+		case <-p.finished:
+			return
+		case <-ticks.C:
+		}
+		if encode := in.progress.Load(); encode != nil {
+			if latest := (*encode)(); latest != nil {
+				unsaved = latest
+			}
+		}
+		asked := time.Now()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), storeTimeout)
+		cancelled, err := p.e.store.Renew(ctx, in.OperationKey, in.claim, unsaved)
+		cancel()
+		if err == nil {
+			unsaved = nil
+			lapse.Reset(time.Until(asked.Add(in.claim.Lease)))
+		}
+		switch {
+		case errors.Is(err, ErrOperationTaken):
+			p.cancel(err)
+		case cancelled:
+			p.cancel(ErrOperationCancelled)
+		}
+	}
+}
+
+func (p *Permit) storeReport(ctx context.Context, report Report) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	defer cancel()
+	if err := p.e.store.Finish(ctx, p.intent.OperationKey, p.intent.claim, report); err != nil {
+		return storeDenial(err)
+	}
+	return nil
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-time.After(pollInterval):
+		return nil
+	case <-ctx.Done():
+		return passing(CodeCancelled, "the operation is still running, and the wait was given up", context.Cause(ctx))
+	}
+}

@@ -1,0 +1,191 @@
+package enforce
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+)
+
+// maxOperationsPage bounds one listing.
+const maxOperationsPage = 1000
+
+// An OperationKey names an operation. Tokens share a scope if they have the same issuer and the
+// same subjects, so a job that is given a fresh token finds its records again.
+type OperationKey struct {
+	Scope string `json:"-"`
+	ID    string `json:"id"`
+}
+
+// An Operation is the record of a call that was made under an operation ID.
+type Operation struct {
+	OperationKey
+
+	// Input is a digest of all that the caller asked for. Request holds the facts that were checked.
+	Input     string  `json:"-"`
+	Request   Request `json:"request"`
+	Absent    bool    `json:"absent,omitzero"`    // there was no such container
+	Approvals int     `json:"approvals,omitzero"` // how many were spent
+
+	Started  time.Time `json:"started"`
+	Updated  time.Time `json:"updated"`
+	Attempts int       `json:"attempts"`
+
+	// Running says that an executor holds the operation, which then has no Outcome yet. One whose
+	// executor fell silent is not running, and its Outcome is [Unknown].
+	Running bool `json:"running"`
+	Report
+}
+
+// An OperationFilter selects a page of operations.
+type OperationFilter struct {
+	Node    string
+	Outcome Outcome // empty means any, and running ones too
+	After   string  // the last ID of the page before
+	Limit   int     // zero means 1,000, which is the most
+}
+
+func (d *decision) operationKey(id string) OperationKey {
+	// Subjects hold no control characters, so the joined text has one reading.
+	sum := sha256.Sum256([]byte(strings.Join(append([]string{d.token.Issuer}, d.token.Subjects()...), "\n")))
+	return OperationKey{Scope: hex.EncodeToString(sum[:]), ID: id}
+}
+
+// Operation returns the record of an operation on a node. It needs a token that would allow the
+// same call, and spends nothing.
+func (e *Enforcer) Operation(ctx context.Context, token capability.Token, node, id string) (Operation, error) {
+	return e.accessOperation(ctx, token, node, id, EventRead)
+}
+
+// CancelOperation asks whichever executor holds an operation to end it, and does not wait. It needs
+// what [Enforcer.Operation] needs.
+func (e *Enforcer) CancelOperation(ctx context.Context, token capability.Token, node, id string) error {
+	op, err := e.accessOperation(ctx, token, node, id, EventCancelled)
+	if err != nil || !op.Running {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	if err := e.store.Cancel(ctx, op.OperationKey); err != nil {
+		return fmt.Errorf("cancel: the store is unavailable: %w", err)
+	}
+	return nil
+}
+
+// AwaitOperation is [Enforcer.Operation], once the operation is no longer running.
+func (e *Enforcer) AwaitOperation(ctx context.Context, token capability.Token, node, id string) (Operation, error) {
+	d := decision{e: e, request: &Request{Node: node, Operation: id}}
+	op, err := e.Operation(ctx, token, node, id)
+	for err == nil && op.Running {
+		if err = pause(ctx); err == nil {
+			op, err = d.fetch(ctx, op.OperationKey)
+		}
+		if err == nil && !op.Running {
+			return e.Operation(ctx, token, node, id) // the token may have lapsed meanwhile
+		}
+	}
+	return op, d.explain(err)
+}
+
+func (e *Enforcer) accessOperation(ctx context.Context, token capability.Token, node, id string, event Event) (Operation, error) {
+	d := decision{e: e, request: &Request{Node: node, Operation: id}}
+	var op Operation
+	err := d.openOperations(ctx, token)
+	if err == nil {
+		op, err = d.fetch(ctx, d.operationKey(id))
+	}
+	if errors.Is(err, ErrNoOperation) || err == nil && op.Request.Node != node {
+		return Operation{}, fmt.Errorf("%w: %s", ErrNoOperation, plain(id))
+	}
+	if err == nil {
+		d.named = "operation." + id // the record's container may be one that the token cannot see
+		err = d.judgeRecord(&op)
+	}
+	if err != nil {
+		return Operation{}, d.conclude(ctx, err)
+	}
+	if err := d.write(ctx, d.record(event)); err != nil {
+		return Operation{}, d.explain(err)
+	}
+	return op, nil
+}
+
+// Operations lists the records on filter.Node whose calls the token would allow, in the order of
+// their IDs. Filter by [Unknown] to find what a crash left undecided.
+func (e *Enforcer) Operations(ctx context.Context, token capability.Token, filter OperationFilter) ([]Operation, error) {
+	d := decision{e: e, request: &Request{Node: filter.Node}}
+	if err := d.openOperations(ctx, token); err != nil {
+		return nil, d.conclude(ctx, err)
+	}
+	if filter.Limit <= 0 || filter.Limit > maxOperationsPage {
+		filter.Limit = maxOperationsPage
+	}
+	var visible []Operation
+	for {
+		page, err := d.fetchPage(ctx, filter)
+		if err != nil {
+			return nil, d.conclude(ctx, err)
+		}
+		for _, op := range page {
+			if one := d; len(visible) < filter.Limit && one.judgeRecord(&op) == nil {
+				visible = append(visible, op)
+			}
+		}
+		if len(page) < filter.Limit || len(visible) == filter.Limit {
+			return visible, nil
+		}
+		filter.After = page[len(page)-1].ID
+	}
+}
+
+func (d *decision) openOperations(ctx context.Context, token capability.Token) error {
+	if err := d.verify(ctx, token); err != nil {
+		return err
+	}
+	if d.e.store == nil {
+		return needsStore("an operation")
+	}
+	return d.checkNode()
+}
+
+// judgeRecord checks the token against the facts that an operation recorded.
+func (d *decision) judgeRecord(op *Operation) error {
+	request := op.Request
+	d.request = &request
+	s := fullyKnown
+	if op.Absent {
+		s = containerAbsent
+	}
+	if err := d.judge(d.searching(s)); err != nil {
+		return err
+	}
+	if need := d.demand(); !op.Absent && op.Approvals < need.quorum {
+		return &Denial{Code: CodeApproval, Link: need.link, Reason: need.why + ", and the operation was begun without it"}
+	}
+	return nil
+}
+
+func (d *decision) fetch(ctx context.Context, key OperationKey) (Operation, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	op, err := d.e.store.Operation(ctx, key)
+	if err != nil && !errors.Is(err, ErrNoOperation) {
+		return Operation{}, storeDenial(err)
+	}
+	return op, err
+}
+
+func (d *decision) fetchPage(ctx context.Context, filter OperationFilter) ([]Operation, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	page, err := d.e.store.Operations(ctx, d.operationKey("").Scope, filter)
+	if err != nil {
+		return nil, storeDenial(err)
+	}
+	return page, nil
+}

@@ -1,0 +1,151 @@
+package enforce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+)
+
+// watchInterval is how often a running call looks for its revocation. Most looks cost no query.
+const watchInterval = 200 * time.Millisecond
+
+// ErrOperationCancelled is the cause of a permit's context after [Enforcer.CancelOperation].
+var ErrOperationCancelled = errors.New("the operation was cancelled")
+
+// A Permit is an allowed call in progress. Act on [Permit.Container] under [Permit.Context], and
+// then call [Permit.Finish]. Its methods are safe for concurrent use.
+type Permit struct {
+	decision
+	intent   *intent    // if the call holds an operation
+	recorded *Operation // if it is answered from a record
+
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	watchers sync.WaitGroup
+	finished chan struct{}
+}
+
+// Container returns the container that was checked. Act on its ID, never on the caller's reference.
+func (p *Permit) Container() Container { return p.request.Container }
+
+// Context returns the context of [Enforcer.Begin], which is now also cancelled if the token is
+// revoked, or the operation is cancelled or lost to another executor. Expiry ends only the streams,
+// logs and events. [context.Cause] says which it was.
+func (p *Permit) Context() context.Context { return p.ctx }
+
+// Recorded returns the record that answers a repeated operation. If it is not nil, run nothing.
+func (p *Permit) Recorded() *Operation { return p.recorded }
+
+// Operation returns the operation that the call holds, if it has an operation ID and is to run.
+func (p *Permit) Operation() *Operation {
+	if p.intent == nil {
+		return nil
+	}
+	return &p.intent.Operation
+}
+
+// Allows reports whether a container that a list or an event names passes the same check.
+func (p *Permit) Allows(container Container) bool {
+	request := *p.request
+	request.Container = container
+	return p.passes(&request)
+}
+
+// AllowsPath reports whether a path that a search found passes the same check.
+func (p *Permit) AllowsPath(path string) bool {
+	request := *p.request
+	request.Paths = []string{path}
+	return !unclean(path) && p.passes(&request)
+}
+
+func (p *Permit) passes(request *Request) bool {
+	d := decision{e: p.e, request: request, token: p.token, at: p.e.now()}
+	return d.judge(fullyKnown) == nil
+}
+
+// Live returns nil if the token is still current and known not to be revoked. A stream calls it
+// before it gives out each item.
+func (p *Permit) Live() error {
+	d := decision{e: p.e, request: p.request, named: p.named, token: p.token}
+	return d.explain(d.checkLive(p.ctx))
+}
+
+// Egress records that the running command asked for a connection, and why it was refused if it
+// was. If Egress fails, make no connection.
+func (p *Permit) Egress(destination string, refusal error) error {
+	if p.e.audit == nil {
+		return nil
+	}
+	record := p.record(EventEgress)
+	record.Destination = destination
+	if refusal != nil {
+		record.Code, record.Reason = CodeEgress, refusal.Error()
+	}
+	return p.write(p.ctx, record)
+}
+
+// Finish records the outcome and ends the permit. Call it once. An error means that the outcome
+// is as reported but is not on record.
+func (p *Permit) Finish(report Report) error {
+	close(p.finished)
+	p.cancel(nil)
+	p.watchers.Wait()
+	if p.recorded != nil {
+		return nil
+	}
+	if denial, ok := errors.AsType[*Denial](p.finish(p.ctx, report)); ok {
+		// Not a denial any more: the call was made.
+		return fmt.Errorf("recording the outcome: %w", denial.Cause)
+	}
+	return nil
+}
+
+func (p *Permit) finish(ctx context.Context, report Report) error {
+	var stored error
+	if p.intent != nil {
+		stored = p.storeReport(ctx, report)
+	}
+	if p.e.audit == nil {
+		return stored
+	}
+	record := p.record(EventOutcome)
+	record.Outcome, record.Reason = report.Outcome, report.Error
+	if err := p.write(ctx, record); err != nil {
+		return err
+	}
+	return stored
+}
+
+// watch starts what keeps an eye on a running call.
+func (p *Permit) watch(ctx context.Context) {
+	p.ctx, p.cancel = context.WithCancelCause(ctx)
+	p.finished = make(chan struct{})
+	stream := p.request.Verb == capability.Events || p.request.Verb == capability.Logs
+	if p.e.store != nil || stream {
+		p.watchers.Go(func() { p.watchToken(stream) })
+	}
+	if p.intent != nil {
+		p.watchers.Go(p.keepLease)
+	}
+}
+
+// watchToken ends a stream once its token cannot be shown to be live. Other work is ended only by
+// revocation, since a migration that is killed half way does more harm than one that finishes.
+func (p *Permit) watchToken(stream bool) {
+	ticks := time.NewTicker(watchInterval)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-ticks.C:
+		}
+		if denial, ok := errors.AsType[*Denial](p.Live()); ok && (stream || denial.Code == CodeRevoked) {
+			p.cancel(denial)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package enforce
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/capdock/capdock/capability"
+)
+
+// demand is a call's need for approval. Its zero value needs none.
+type demand struct {
+	quorum int
+	link   int // counted from 1, if a link makes the demand
+	why    string
+}
+
+// demand returns the strictest need that the catalog entry, an argument or a link has.
+func (d *decision) demand() (need demand) {
+	r := d.request
+	switch {
+	case r.Entry.Confirm:
+		need = demand{quorum: 1, why: "the catalog demands an approval of this call"}
+	case d.unsigned != "":
+		need = demand{quorum: 1, why: "the token signs no value of " + plain(d.unsigned) + ", so the call needs an approval"}
+	}
+	for i := range d.token.Links {
+		rule := d.token.Links[i].Approve
+		if rule == nil || max(rule.Quorum, 1) <= need.quorum {
+			continue
+		}
+		// A batch that deletes may write as well, so either effect can make the demand.
+		if slices.Contains(rule.Effects, r.effect()) || slices.Contains(rule.Effects, r.effectOf(r.Verb)) ||
+			rule.Secrets && r.Entry.Secrets || rule.Egress && r.Entry.Egress {
+			need = demand{max(rule.Quorum, 1), i + 1, fmt.Sprintf("link %d demands an approval of this call", i+1)}
+		}
+	}
+	return need
+}
+
+// unmeetable refuses a demand that no approval could meet.
+func (d *decision) unmeetable(need demand) error {
+	switch {
+	case need.quorum == 0:
+		return nil
+	case len(d.e.approvers) < need.quorum:
+		return &Denial{Code: CodeApproval, Link: need.link,
+			Reason: fmt.Sprintf("%s, by %d approver(s), and the enforcer knows %d", need.why, need.quorum, len(d.e.approvers))}
+	case d.e.store == nil:
+		return needsStore("an approval")
+	}
+	return nil
+}
+
+// checkApprovals finds the quorum of approvals that the call needs, if it needs any.
+func (d *decision) checkApprovals() error {
+	need := d.demand()
+	if err := d.unmeetable(need); err != nil || need.quorum == 0 {
+		return err
+	}
+	request, err := d.approvalRequest()
+	if err != nil {
+		return err
+	}
+	call, err := request.Digest()
+	if err != nil {
+		return badRequest("%v", err)
+	}
+	var faults []string
+	for i, approval := range d.request.Approvals {
+		if err := d.count(approval, call); err != nil {
+			faults = append(faults, fmt.Sprintf("approval %d %v", i+1, err))
+		}
+	}
+	if len(d.approvals) >= need.quorum {
+		return nil
+	}
+	reason := fmt.Sprintf("%s; it has %d of %d", need.why, len(d.approvals), need.quorum)
+	return &Denial{Code: CodeApproval, Link: need.link, Retryable: true, Approval: request,
+		Reason: strings.Join(append([]string{reason}, faults...), "; ")}
+}
+
+func (d *decision) count(approval Approval, call string) error {
+	a, err := approval.open(d.e.approvers, call, d.at)
+	switch {
+	case err != nil:
+		return err
+	case slices.ContainsFunc(d.approvals, func(b approved) bool { return b.approver == a.approver }):
+		return errors.New("is by an approver who is already counted")
+	case slices.ContainsFunc(d.token.Links, func(l capability.Link) bool { return l.Holder == a.approver }):
+		return errors.New("is by a holder of the token, who cannot approve their own call")
+	}
+	d.approvals = append(d.approvals, a)
+	return nil
+}
+
+func (d *decision) approvalRequest() (*ApprovalRequest, error) {
+	call, err := d.call()
+	if err != nil {
+		return nil, err
+	}
+	call.Token, call.Subjects, call.Quorum = d.token.ID(), d.token.Subjects(), d.demand().quorum
+	call.ContainerID, call.ContainerName = d.request.Container.ID, d.request.Container.Name
+	return call, nil
+}
+
+// call describes what the request asks for, whoever asks it and whichever container answers.
+func (d *decision) call() (*ApprovalRequest, error) {
+	r := d.request
+	if d.data == nil {
+		var digest string
+		if r.Data != nil {
+			var err error
+			if digest, err = r.Data(); err != nil {
+				return nil, &Denial{Code: CodeRequest, Reason: "the data cannot be read: " + err.Error(), Cause: err}
+			}
+		}
+		d.data = &digest
+	}
+	return &ApprovalRequest{
+		Node: r.Node, Verb: r.Verb, Effect: r.effect(), Command: r.Command, Profile: r.Profile, Root: r.Root,
+		Args: slices.Clone(r.Args), Paths: slices.Clone(r.Paths), Deletes: slices.Clone(r.Deletes),
+		Force: r.Force, Options: maps.Clone(r.Options), Entry: r.Entry, Data: *d.data,
+	}, nil
+}

@@ -1,0 +1,262 @@
+package enforce
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/names"
+)
+
+// A fit says how far a call got through a grant: which test was the first to fail.
+type fit int
+
+const (
+	wrongNode fit = iota
+	wrongVerb
+	wrongEntry
+	wrongContainer
+	wrongLabels
+	wrongValue // from here on, the grant matches the call
+	wrongHazard
+	unsignedValue // it passes with an approval
+	fits
+)
+
+// A scope tests one call against the grants of one link.
+type scope struct {
+	*Request
+	verb   capability.Verb
+	known  knowledge
+	grants []capability.Grant
+	first  bool // only the first link can add authority
+}
+
+// checkNode refuses a token that allows nothing on the request's node.
+func (d *decision) checkNode() error {
+	for i := range d.token.Links {
+		// No grant has an empty verb, so one that gets as far as the verb covers the node.
+		if denial := d.checkScope(i, "", anyContainer); denial != nil && denial.Code == CodeNode {
+			return denial
+		}
+	}
+	return nil
+}
+
+func (d *decision) scope(index int, verb capability.Verb, known knowledge) scope {
+	return scope{Request: d.request, verb: verb, known: known, grants: d.token.Links[index].Grants, first: index == 0}
+}
+
+// checkScope returns nil if one of the link's grants allows the call.
+func (d *decision) checkScope(index int, verb capability.Verb, known knowledge) *Denial {
+	if node := d.token.Links[index].Node; node != "" && node != d.request.Node {
+		return linkDenial(CodeNode, index, "is a presentation for node %s", node)
+	}
+	s := d.scope(index, verb, known)
+	if len(s.grants) == 0 {
+		return nil
+	}
+	nearest, best, subject := 0, wrongNode, ""
+	for i := range s.grants {
+		f, about := s.fit(&s.grants[i])
+		if f == fits {
+			return nil
+		}
+		if f > best {
+			nearest, best, subject = i, f, about
+		}
+	}
+	if best == unsignedValue && len(d.e.approvers) > 0 {
+		d.unsigned = subject
+		return nil
+	}
+	code, reason := s.describe(&s.grants[nearest], best, subject)
+	denial := linkDenial(code, index, "grant %d %s", nearest+1, reason)
+	denial.Grant = nearest + 1
+	return denial
+}
+
+// fit tests the call against g. If a value or hazard is at fault, it also says which.
+func (s *scope) fit(g *capability.Grant) (fit, string) {
+	if f := s.match(g); f != fits {
+		return f, ""
+	}
+	unsigned := -1
+	for i := range s.Args {
+		arg := &s.Args[i]
+		values, listed := g.Values[arg.Name]
+		if listed && !within(arg.Values, values) || !listed && s.boundElsewhere(arg) {
+			return wrongValue, arg.Name
+		}
+		if !listed && s.first && !arg.Declared && len(arg.Values) > 0 {
+			unsigned = i
+		}
+	}
+	if entersContainer(s.verb) && (s.first || g.Hazards != nil) {
+		for _, hazard := range s.Container.Hazards {
+			if !slices.Contains(g.Hazards, hazard) {
+				return wrongHazard, string(hazard)
+			}
+		}
+	}
+	if unsigned >= 0 {
+		return unsignedValue, s.Args[unsigned].Name
+	}
+	return fits, ""
+}
+
+// match tests all but values and hazards.
+func (s *scope) match(g *capability.Grant) fit {
+	switch {
+	case !matchAny(g.Nodes, s.Node):
+		return wrongNode
+	case !slices.Contains(g.Verbs, s.verb):
+		return wrongVerb
+	case !s.matchEntry(g):
+		return wrongEntry
+	case !s.matchContainer(g):
+		return wrongContainer
+	case s.known == inspected && !hasLabels(s.Container.Labels, g.Labels):
+		return wrongLabels
+	}
+	return fits
+}
+
+// entry returns the kind and name of the catalog entry that the verb needs, and g's patterns for it.
+func (s *scope) entry(g *capability.Grant) (kind Code, name string, patterns []string) {
+	switch {
+	case s.verb == capability.Exec:
+		return CodeCommand, s.Command, g.Commands
+	case s.verb == capability.Create:
+		return CodeProfile, s.Profile, g.Profiles
+	case s.verb.OnFiles():
+		return CodeRoot, s.Root, g.Roots
+	}
+	return "", "", nil
+}
+
+func (s *scope) matchEntry(g *capability.Grant) bool {
+	kind, name, patterns := s.entry(g)
+	return kind == "" || matchAny(patterns, name)
+}
+
+func (s *scope) matchContainer(g *capability.Grant) bool {
+	if s.known == anyContainer {
+		return true
+	}
+	id, name := s.Container.ID, s.Container.Name
+	for _, entry := range g.Containers {
+		// Before the look-up, a container named one way may yet match by the other.
+		if names.IsID(entry) {
+			if entry == id || id == "" && s.known == onlyNamed {
+				return true
+			}
+		} else if name != "" && names.Match(entry, name) || name == "" && id != "" && (entry == "*" || s.known == onlyNamed) {
+			return true
+		}
+	}
+	return false
+}
+
+// boundElsewhere reports whether other matching grants list the argument's parameter, and none of
+// them its value. A grant that is silent on a parameter does not lift the bound that another sets.
+func (s *scope) boundElsewhere(arg *Arg) (bound bool) {
+	if s.known != inspected {
+		return false
+	}
+	for i := range s.grants {
+		if values, listed := s.grants[i].Values[arg.Name]; listed && s.match(&s.grants[i]) == fits {
+			if within(arg.Values, values) {
+				return false
+			}
+			bound = true
+		}
+	}
+	return bound
+}
+
+func (s *scope) describe(g *capability.Grant, f fit, subject string) (Code, string) {
+	switch f {
+	case wrongNode:
+		return CodeNode, "covers only the nodes " + list(g.Nodes)
+	case wrongVerb:
+		return CodeVerb, "allows only the verbs " + list(g.Verbs)
+	case wrongEntry:
+		kind, _, patterns := s.entry(g)
+		return kind, fmt.Sprintf("allows only the %ss %s", kind, list(patterns))
+	case wrongContainer:
+		return CodeContainer, "covers only the containers " + list(g.Containers)
+	case wrongLabels:
+		var labels []string
+		for _, key := range slices.Sorted(maps.Keys(g.Labels)) {
+			labels = append(labels, plain(key)+"="+plain(g.Labels[key]))
+		}
+		return CodeLabel, "requires the labels " + list(labels)
+	case wrongValue:
+		return CodeArgument, fmt.Sprintf("does not list this value of %s", plain(subject))
+	case wrongHazard:
+		return CodeHazard, fmt.Sprintf("does not accept the container's hazard %s", plain(subject))
+	}
+	return CodeArgument, fmt.Sprintf("signs no value of %s; list it in the grant's values", plain(subject))
+}
+
+// offeredValues returns, by parameter, the listed values that no link rules out.
+func (d *decision) offeredValues() map[string][]string {
+	offered := map[string][]string{}
+	for i := range d.token.Links {
+		s := d.scope(i, d.request.Verb, anyContainer)
+		listed := map[string][]string{}
+		for j := range s.grants {
+			if s.match(&s.grants[j]) == fits {
+				for name, values := range s.grants[j].Values {
+					listed[name] = append(listed[name], values...)
+				}
+			}
+		}
+		for name, values := range listed {
+			if earlier, bound := offered[name]; bound {
+				values = slices.DeleteFunc(values, func(v string) bool { return !slices.Contains(earlier, v) })
+			}
+			slices.Sort(values)
+			offered[name] = slices.Compact(values)
+		}
+	}
+	return offered
+}
+
+// entersContainer reports whether the verb puts code or data into a container, or takes it out.
+func entersContainer(verb capability.Verb) bool {
+	return verb == capability.Exec || verb == capability.Create || verb.OnFiles()
+}
+
+func matchAny(patterns []string, name string) bool {
+	return name != "" && slices.ContainsFunc(patterns, func(pattern string) bool { return names.Match(pattern, name) })
+}
+
+func within(values, allowed []string) bool {
+	return !slices.ContainsFunc(values, func(v string) bool { return !slices.Contains(allowed, v) })
+}
+
+func hasLabels(have, want map[string]string) bool {
+	for key, value := range want {
+		if got, ok := have[key]; !ok || got != value {
+			return false
+		}
+	}
+	return true
+}
+
+// list shows the first few items.
+func list[S ~string](items []S) string {
+	const most = 6
+	shown := make([]string, 0, most+1)
+	for _, item := range items[:min(len(items), most)] {
+		shown = append(shown, string(item))
+	}
+	if len(items) > most {
+		shown = append(shown, fmt.Sprintf("and %d more", len(items)-most))
+	}
+	return strings.Join(shown, ", ")
+}
