@@ -1,0 +1,144 @@
+package program
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func (p Process) onMachine(ctx context.Context, name string, args []string) error {
+	switch name {
+	case "stubborn":
+		signal.Ignore(syscall.SIGTERM)
+		return p.stay(ctx)
+	case "write":
+		return p.write(args)
+	case "read":
+		data, err := os.ReadFile(arg(args, 0, ""))
+		if err == nil {
+			_, err = p.Stdout.Write(data)
+		}
+		return err
+	case "run-from":
+		return p.runFrom(args)
+	case "interfaces":
+		return p.interfaces()
+	case "caps":
+		return p.status("CapEff")
+	case "status":
+		return p.status(arg(args, 0, ""))
+	case "healthy-after":
+		return healthyAfter(arg(args, 0, ""))
+	case "ps":
+		return p.ps()
+	case "tree":
+		return p.tree(ctx, arg(args, 0, "root"))
+	case "hog":
+		for held := [][]byte{}; ; {
+			held = append(held, bytes.Repeat([]byte{byte(len(held)) | 1}, 1<<20))
+		}
+	}
+	return fmt.Errorf("no subcommand %q", name)
+}
+
+// stay says that the process is set up, and leaves signals as they are.
+func (p Process) stay(ctx context.Context) error {
+	err := p.println("ready")
+	for err == nil && pause(ctx, time.Hour) {
+		continue
+	}
+	return err
+}
+
+func (p Process) write(args []string) error {
+	from := p.Stdin
+	if len(args) > 1 {
+		from = strings.NewReader(args[1])
+	}
+	file, err := os.Create(arg(args, 0, ""))
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, from)
+	return errors.Join(err, file.Close())
+}
+
+func (p Process) runFrom(args []string) error {
+	if len(args) == 0 {
+		return errors.New("run-from needs a folder")
+	}
+	self, err := os.ReadFile("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	twin := filepath.Join(args[0], "probe-copy")
+	if err := os.WriteFile(twin, self, 0o755); err != nil {
+		return err
+	}
+	cmd := exec.Command(twin, args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = p.Stdin, p.Stdout, p.Stderr
+	return cmd.Run()
+}
+
+func (p Process) interfaces() error {
+	all, err := net.Interfaces()
+	for _, nic := range all {
+		// Some kernels put tunnel devices, all down, into every namespace.
+		if nic.Flags&net.FlagUp != 0 {
+			err = errors.Join(err, p.println(nic.Name))
+		}
+	}
+	return err
+}
+
+func (p Process) status(field string) error {
+	data, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(string(data)) {
+		if value, ok := strings.CutPrefix(line, field+":"); ok {
+			return p.println(strings.TrimSpace(value))
+		}
+	}
+	return fmt.Errorf("no status field %q", field)
+}
+
+func healthyAfter(duration string) error {
+	const marker = "/tmp/first-health-check"
+	delay, err := time.ParseDuration(duration)
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(marker, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	info, err := os.Stat(marker)
+	if err == nil && time.Since(info.ModTime()) < delay {
+		return errors.New("not healthy yet")
+	}
+	return err
+}
+
+func (p Process) ps() error {
+	files, err := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, file := range files {
+		// A zombie, or a process that has just gone, has no command line.
+		if argv, _ := os.ReadFile(file); len(argv) > 0 {
+			line := strings.ReplaceAll(strings.TrimSuffix(string(argv), "\x00"), "\x00", " ")
+			err = errors.Join(err, p.println(filepath.Base(filepath.Dir(file)), line))
+		}
+	}
+	return err
+}
