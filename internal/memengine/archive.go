@@ -1,0 +1,66 @@
+package memengine
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"net/http"
+	"path"
+	"strings"
+)
+
+// A File is an entry of an archive that was put into a container.
+type File struct {
+	Data     string
+	Mode     fs.FileMode
+	UID, GID int
+}
+
+// putArchive takes an uncompressed tar, and any folder for one that exists.
+func (e *Engine) putArchive(c *instance, r Request) reply {
+	if r.Query.Get("path") == "" {
+		return refusal(http.StatusBadRequest, "bad parameter: path cannot be empty")
+	}
+	dir := path.Join("/", r.Query.Get("path"))
+	if why := c.readOnly(dir); why != "" {
+		return refusal(http.StatusBadRequest, "%s is marked read-only", why)
+	}
+	files := map[string]File{}
+	maps.Copy(files, c.files)
+	for archive := tar.NewReader(bytes.NewReader(r.Body)); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		var data []byte
+		if err == nil {
+			data, err = io.ReadAll(archive)
+		}
+		if err != nil {
+			return refusal(http.StatusInternalServerError, "Error processing tar file: %v", err)
+		}
+		files[path.Join(dir, header.Name)] = File{string(data), header.FileInfo().Mode(), header.Uid, header.Gid}
+	}
+	c.files = files
+	e.publish(c, "extract-to-dir")
+	return reply{status: http.StatusOK}
+}
+
+// readOnly names what makes a folder read-only, if anything does.
+func (c *instance) readOnly(dir string) (why string) {
+	if c.host.ReadonlyRootfs {
+		why = "container rootfs"
+	}
+	deepest := ""
+	for _, m := range c.mounts {
+		if strings.HasPrefix(dir+"/", m.Destination+"/") && len(m.Destination) > len(deepest) {
+			if deepest, why = m.Destination, "mounted volume"; m.RW {
+				why = ""
+			}
+		}
+	}
+	return why
+}

@@ -1,0 +1,96 @@
+package memengine
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+)
+
+// A Request is one that reached the engine, whatever came of it. Its slices and maps are read-only.
+type Request struct {
+	Op     Op
+	Method string
+	Path   string // without the version prefix
+	Query  url.Values
+	Body   []byte
+	Ref    string // the container, exec, image, volume or network in the path, as it was sent
+
+	// The container that the request meant on arrival, if any. A create has only the name.
+	Container, ContainerID string
+
+	// What an exec's create and start ask to run, as it was sent.
+	Argv, Env []string
+	User, Dir string
+}
+
+// Changing reports whether the request asks for a change, even one that was refused or not needed.
+func (r Request) Changing() bool {
+	return r.Method != http.MethodGet && r.Method != http.MethodHead && r.Op != OpWait
+}
+
+// String describes the request, as in "stop bench-7". It leaves out the environment and the body.
+func (r Request) String() string {
+	switch {
+	case r.Op == OpUnknown:
+		return r.Method + " " + r.Path
+	case r.Argv != nil:
+		return fmt.Sprintf("%s %s %q", r.Op, r.Container, r.Argv)
+	case r.Container != "":
+		return string(r.Op) + " " + r.Container
+	}
+	return strings.TrimSpace(string(r.Op) + " " + r.Ref)
+}
+
+func (e *Engine) describe(r *Request) {
+	var c *instance
+	var asked container.ExecCreateRequest
+	switch {
+	case r.Op == OpCreate:
+		r.Container = r.Query.Get("name")
+	case strings.HasPrefix(r.Path, "/containers/"):
+		c, _ = e.lookUp(r.Ref)
+		if r.Op == OpExecCreate {
+			_ = json.Unmarshal(r.Body, &asked) // the handler reports a bad body
+		}
+	case r.Op == OpExecStart && e.execs[r.Ref] != nil:
+		c, asked = e.execs[r.Ref].in, e.execs[r.Ref].asked
+	case r.Op == OpExecInspect && e.execs[r.Ref] != nil:
+		c = e.execs[r.Ref].in
+	}
+	if c != nil {
+		r.Container, r.ContainerID = c.name, c.id
+	}
+	r.Argv, r.Env, r.User, r.Dir = asked.Cmd, asked.Env, asked.User, asked.WorkingDir
+}
+
+// Requests returns the requests so far, in order of arrival, pings included.
+func (e *Engine) Requests() []Request {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.requests)
+}
+
+// Changes returns the requests so far that are [Request.Changing].
+func (e *Engine) Changes() []Request {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var changes []Request
+	for _, r := range e.requests {
+		if r.Changing() {
+			changes = append(changes, r)
+		}
+	}
+	return changes
+}
+
+// ClearRequests forgets the requests so far.
+func (e *Engine) ClearRequests() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.requests = nil
+}
