@@ -108,6 +108,8 @@ func (r *revocations) refresh(ctx context.Context) error {
 	for _, id := range ids {
 		r.ids[id] = struct{}{}
 	}
-	r.cursor, r.asOf = cursor, asOf
+	if r.cursor = cursor; len(ids) < RevocationsPage {
+		r.asOf = asOf
+	}
 	return nil
 }

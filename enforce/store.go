@@ -11,19 +11,25 @@ import (
 // storeTimeout turns a store that hangs, or stays locked, into a denial.
 const storeTimeout = 5 * time.Second
 
+// RevocationsPage is the most IDs that [Store.Revocations] returns at once. Pages let a set of any
+// size load, however little of it fits in one timeout.
+const RevocationsPage = 10_000
+
 // A Store keeps the state that enforcers share. Package sqlstore implements it for SQLite and
 // PostgreSQL. Each method is atomic, and durable once it returns nil. Leases run on the store's clock.
 type Store interface {
 	// Revoke adds id to the revoked set.
 	Revoke(ctx context.Context, id capability.ID) error
 
-	// Revocations returns the IDs revoked after a cursor, which starts at 0, and the next cursor. It
-	// misses none that was committed before the call, whatever order they committed in.
+	// Revocations returns the IDs revoked after a cursor, which starts at 0, and the next cursor. Unless
+	// it returns a full [RevocationsPage], it has missed none that was committed before the call,
+	// whatever order they committed in.
 	Revocations(ctx context.Context, after int64) (ids []capability.ID, next int64, err error)
 
 	// Spend adds one to each counter and, unless intent is nil, records it as held by claim. It does
 	// all of that or none: it returns ErrOperationTaken if the intent's key is recorded already,
-	// and otherwise a *SpentError if a counter is at its limit.
+	// and otherwise a *SpentError if a counter is at its limit. The counters have distinct IDs.
+	// The store sets the intent's times and counts its first attempt.
 	Spend(ctx context.Context, counters []Counter, intent *Operation, claim Claim) error
 
 	// CanSpend returns the *SpentError that Spend would, and changes nothing.
@@ -33,22 +39,24 @@ type Store interface {
 	Operation(ctx context.Context, key OperationKey) (Operation, error)
 
 	// Operations returns the records of a scope that pass the filter, in the order of their IDs and
-	// without their Result.
+	// without their Result. The filter's Node and Limit are always set.
 	Operations(ctx context.Context, scope string, filter OperationFilter) ([]Operation, error)
 
-	// Resume takes over an operation whose Attempts is still as given, and that nobody holds. It
-	// counts the attempt, clears the report and any cancellation, and sets Retryable, which is
-	// what a crash would leave behind. Otherwise it returns ErrOperationTaken.
+	// Resume takes over an operation that nobody holds, whose Attempts is still as given, and whose
+	// report is Retryable and not OK. It counts the attempt, clears the report and any cancellation,
+	// and sets Retryable, which is what a crash would leave behind. Otherwise it returns
+	// ErrOperationTaken.
 	Resume(ctx context.Context, key OperationKey, attempts int, claim Claim, retryable bool) error
 
 	// Renew extends claim's lease, stores result unless it is nil, and reports whether Cancel was
 	// called. It returns ErrOperationTaken if the operation is finished or has another executor.
+	// A lease that ran out can be renewed until another executor takes over.
 	Renew(ctx context.Context, key OperationKey, claim Claim, result []byte) (cancelled bool, err error)
 
 	// Finish stores the report and ends the lease. It returns ErrOperationTaken as Renew does.
 	Finish(ctx context.Context, key OperationKey, claim Claim, report Report) error
 
-	// Cancel asks the executor of an operation to end it.
+	// Cancel asks the executor of an operation to end it. With no executor it does nothing.
 	Cancel(ctx context.Context, key OperationKey) error
 }
 
