@@ -53,7 +53,13 @@ func (a *Arg) value() any {
 	return nil
 }
 
+// maxArgs is far above what any command declares. It bounds the search for a repeated name.
+const maxArgs = 256
+
 func checkArgs(args []Arg) error {
+	if len(args) > maxArgs {
+		return badRequest("%d arguments; the limit is %d", len(args), maxArgs)
+	}
 	for i := range args {
 		arg := &args[i]
 		if arg.value() == nil || slices.ContainsFunc(args[:i], func(a Arg) bool { return a.Name == arg.Name }) {

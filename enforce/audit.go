@@ -3,6 +3,7 @@ package enforce
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
 	"log/slog"
 	"maps"
@@ -85,15 +86,13 @@ func JSONAudit(w io.Writer) Audit { return SlogAudit(slog.NewJSONHandler(w, nil)
 
 // record describes the call so far. It shares nothing with the request that a sink could change.
 func (d *decision) record(event Event) Record {
-	// A denied request can hold anything.
-	clip := func(s string) string { return s[:min(len(s), 256)] }
 	if d.id == "" {
 		d.id = rand.Text()
 	}
 	r := d.request
 	record := Record{
 		Time: d.e.now().UTC(), Event: event, Call: d.id, Issuer: d.token.Issuer,
-		Node: clip(r.Node), Verb: capability.Verb(clip(string(r.Verb))),
+		Node: clip(r.Node), Verb: clip(r.Verb),
 		ContainerID: clip(r.Container.ID), ContainerName: clip(r.Container.Name),
 		Command: clip(r.Command), Profile: clip(r.Profile), Root: clip(r.Root), Operation: clip(r.Operation),
 	}
@@ -111,6 +110,35 @@ func (d *decision) record(event Event) Record {
 	}
 	for _, a := range d.approvals {
 		record.Approvers = append(record.Approvers, a.approver)
+	}
+	return record
+}
+
+// maxDeniedItems is how much of each list the record of a denial keeps.
+const maxDeniedItems = 32
+
+// denialRecord abridges the request, which has passed no check and can be of any size. The record
+// of an allowed call is whole.
+func (d *decision) denialRecord(err error) Record {
+	abridge := func(items []string) (kept []string) {
+		for _, item := range items[:min(len(items), maxDeniedItems)] {
+			kept = append(kept, clip(item))
+		}
+		return kept
+	}
+	record := d.record(EventDenied)
+	record.Reason = err.Error()
+	if denial, ok := errors.AsType[*Denial](err); ok {
+		record.Code, record.Reason = denial.Code, denial.Reason
+	}
+	record.Paths, record.Deletes = abridge(record.Paths), abridge(record.Deletes)
+	record.Args = record.Args[:min(len(record.Args), maxDeniedItems)]
+	for i := range record.Args {
+		arg := &record.Args[i]
+		arg.Name, arg.Values = clip(arg.Name), abridge(arg.Values)
+	}
+	for name, value := range record.Options {
+		record.Options[name] = clip(value)
 	}
 	return record
 }

@@ -2,37 +2,33 @@ package enforce
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/caveat"
 )
 
-// checkCaveats runs every link's caveats, and those that read path once for each of the paths.
-func (d *decision) checkCaveats(verb capability.Verb, paths []string, unknown caveat.Fact) error {
-	run := caveat.NewRun()
-	defer run.Close()
-	d.bindFacts(&run.Facts, verb)
+// checkCaveats runs a link's caveats, and those that read path once for each of the paths.
+func (d *decision) checkCaveats(index int, run *caveat.Run, paths []string, unknown caveat.Fact) error {
 	if len(paths) == 0 {
 		paths = []string{""}
 	}
-	for i := range d.token.Links {
-		for _, text := range d.token.Links[i].Caveats {
-			program, err := d.e.caveats.Compile(text)
-			if err != nil {
-				denial := linkDenial(CodeMalformed, i, "has the bad caveat %#.200q: %v", text, err)
-				denial.Cause = capability.ErrMalformed
-				return denial
+	for _, text := range d.token.Links[index].Caveats {
+		program, err := d.e.caveats.Compile(text)
+		if err != nil {
+			denial := linkDenial(CodeMalformed, index, "has the bad caveat %#.200q: %v", text, err)
+			denial.Cause = capability.ErrMalformed
+			return denial
+		}
+		if program.Reads(unknown) {
+			continue
+		}
+		for _, run.Path = range paths {
+			if err := run.Check(program); err != nil {
+				return caveatDenial(index, text, program, run.Path, err)
 			}
-			if program.Reads(unknown) {
-				continue
-			}
-			for _, run.Path = range paths {
-				if err := run.Check(program); err != nil {
-					return caveatDenial(i, text, program, run.Path, err)
-				}
-				if !program.Reads(caveat.Path) {
-					break
-				}
+			if !program.Reads(caveat.Path) {
+				break
 			}
 		}
 	}
@@ -56,7 +52,7 @@ func (d *decision) bindFacts(f *caveat.Facts, verb capability.Verb) {
 func caveatDenial(index int, text string, program *caveat.Program, path string, err error) *Denial {
 	denial := linkDenial(CodeCaveat, index, "requires %#q", text)
 	if path != "" && program.Reads(caveat.Path) {
-		denial.Reason += " of the path " + plain(path)
+		denial.Reason += fmt.Sprintf(" of the path %.200q", path)
 	}
 	if errors.Is(err, caveat.ErrTooCostly) {
 		denial.Reason += ", which " + err.Error() + " on this call"

@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -67,10 +68,13 @@ func (d *decision) open(ctx context.Context, token capability.Token, s stage) er
 	if err := d.request.check(); err != nil {
 		return err
 	}
-	switch {
-	case d.e.store == nil && len(d.request.Approvals) > 0:
+	switch r := d.request; {
+	case r.Verb.OnFiles() && len(r.Paths)+len(r.Deletes) == 0 && s.unknown&caveat.Path == 0:
+		// A caveat that keeps the token out of some folder would be true of no path at all.
+		return badRequest("a file verb needs its paths; for a search, use Begin and Permit.AllowsPath")
+	case d.e.store == nil && len(r.Approvals) > 0:
 		return needsStore("an approval")
-	case d.e.store == nil && d.request.Operation != "":
+	case d.e.store == nil && r.Operation != "":
 		return needsStore("an operation ID")
 	}
 	return d.judge(s)
@@ -78,6 +82,9 @@ func (d *decision) open(ctx context.Context, token capability.Token, s stage) er
 
 // verify checks all that is true or false of the token alone.
 func (d *decision) verify(ctx context.Context, token capability.Token) error {
+	if d.e.verifier == nil {
+		return &Denial{Code: CodeIssuer, Reason: "the enforcer trusts no key; make it with enforce.New"}
+	}
 	chain, err := d.e.verifier.Verify(token)
 	if err != nil {
 		return tokenDenial(err)
@@ -132,14 +139,28 @@ func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.999Z
 
 // judge checks the request against each link's grants and caveats.
 func (d *decision) judge(s stage) error {
+	r := d.request
 	d.unsigned = ""
-	if err := d.judgeAs(d.request.Verb, d.request.Paths, s); err != nil || len(d.request.Deletes) == 0 {
+	if len(r.Deletes) == 0 {
+		return d.judgeAs(r.Verb, r.Paths, s)
+	}
+	writing := s
+	if len(r.Paths) == 0 {
+		writing.unknown |= caveat.Path // the batch only deletes
+	}
+	if err := d.judgeAs(r.Verb, r.Paths, writing); err != nil {
 		return err
 	}
-	return d.judgeAs(capability.FileDelete, d.request.Deletes, s)
+	return d.judgeAs(capability.FileDelete, r.Deletes, s)
 }
 
+// judgeAs finishes with each link before it reads the next. Otherwise a holder could append links
+// that guess at a container which an earlier link hides, and tell from the denial if they were right.
 func (d *decision) judgeAs(verb capability.Verb, paths []string, s stage) error {
+	run := caveat.NewRun()
+	defer run.Close()
+	d.bindFacts(&run.Facts, verb)
+
 	// A hazard is a fact of the container, so it is named only once all else has let the token see it.
 	var hazard error
 	for i := range d.token.Links {
@@ -150,9 +171,9 @@ func (d *decision) judgeAs(verb capability.Verb, paths []string, s stage) error 
 		case hazard == nil:
 			hazard = denial
 		}
-	}
-	if err := d.checkCaveats(verb, paths, s.unknown); err != nil {
-		return err
+		if err := d.checkCaveats(i, run, paths, s.unknown); err != nil {
+			return err
+		}
 	}
 	return hazard
 }
@@ -163,25 +184,23 @@ func (d *decision) explain(err error) error {
 		return nil
 	}
 	if denial, ok := errors.AsType[*Denial](err); ok {
-		denial.Verb, denial.Node, denial.Container = d.request.Verb, d.request.Node, d.named
-		if d.named == "" {
-			denial.Container = d.request.Container.reference()
-		}
+		denial.Verb, denial.Node = clip(d.request.Verb), clip(d.request.Node)
+		denial.Container = clip(cmp.Or(d.named, d.request.Container.reference()))
+		denial.Reason = printable(denial.Reason)
 	}
 	return err
 }
 
 // conclude records the decision. An allowed call that cannot be recorded is denied after all.
 func (d *decision) conclude(ctx context.Context, err error) error {
-	if d.e.audit == nil {
-		return d.explain(err)
+	err = d.explain(err)
+	switch {
+	case d.e.audit == nil:
+		return err
+	case err == nil:
+		return d.explain(d.write(ctx, d.record(EventAllowed)))
 	}
-	record := d.record(EventAllowed)
-	if denial, ok := errors.AsType[*Denial](err); ok {
-		record.Event, record.Code, record.Reason = EventDenied, denial.Code, denial.Reason
-	}
-	if failure := d.write(ctx, record); err == nil {
-		err = failure
-	}
-	return d.explain(err)
+	// The call is refused already, and the first reason is the one that its caller can act on.
+	_ = d.write(ctx, d.denialRecord(err))
+	return err
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/names"
 )
 
 // ErrDenied matches every [Denial].
@@ -97,14 +96,6 @@ func (d *Denial) Error() string {
 func (d *Denial) Is(target error) bool { return target == ErrDenied }
 
 func (d *Denial) Unwrap() error { return d.Cause }
-
-// plain returns a name as it is, and anything else quoted, so that it stays text in a log.
-func plain(s string) string {
-	if names.Valid(s) {
-		return s
-	}
-	return fmt.Sprintf("%.80q", s)
-}
 
 func linkDenial(code Code, index int, format string, args ...any) *Denial {
 	return &Denial{Code: code, Link: index + 1, Reason: fmt.Sprintf("link %d ", index+1) + fmt.Sprintf(format, args...)}

@@ -144,11 +144,14 @@ func (e *Enforcer) Admit(ctx context.Context, token capability.Token, node strin
 func (e *Enforcer) Refuse(ctx context.Context, token capability.Token, request Request, code Code, cause error) error {
 	d := decision{e: e, request: &request}
 	err := d.verify(ctx, token)
-	if err == nil && request.check() == nil {
+	if err == nil {
 		err = d.judge(anyCall)
 	}
 	if err == nil {
-		err = &Denial{Code: code, Reason: cause.Error(), Cause: cause}
+		if cause == nil {
+			cause = errors.New("the primitive refused the call")
+		}
+		err = &Denial{Code: cmp.Or(code, CodeRequest), Reason: cause.Error(), Cause: cause}
 	}
 	return d.conclude(ctx, err)
 }
@@ -156,8 +159,8 @@ func (e *Enforcer) Refuse(ctx context.Context, token capability.Token, request R
 // Offers is for building menus. It returns nil if the token may allow the request's verb, with its
 // command, profile or root, on some container of the node and with some arguments.
 //
-// The result lists, by parameter, the values that every link accepts, for those parameters whose
-// values the token signs or bounds.
+// The result has an entry for each parameter that a matching grant lists. It holds the values that
+// are listed by every link which lists that parameter.
 func (e *Enforcer) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
 	d := decision{e: e, request: &request}
 	if err := d.open(ctx, token, anyCall); err != nil {

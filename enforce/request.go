@@ -72,7 +72,8 @@ type Container struct {
 	State   string            `json:"state,omitzero"`
 	Created time.Time         `json:"created,omitzero"`
 
-	// Hazards matters only to exec, create and the file verbs.
+	// Hazards matters only to exec, create and the file verbs. It is the one fact whose zero value
+	// is taken at its word: the container has none.
 	Hazards []capability.Hazard `json:"hazards,omitempty"`
 }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/names"
@@ -94,7 +93,7 @@ func (s *scope) fit(g *capability.Grant) (fit, string) {
 			unsigned = i
 		}
 	}
-	if entersContainer(s.verb) && (s.first || g.Hazards != nil) {
+	if s.known == inspected && entersContainer(s.verb) && (s.first || g.Hazards != nil) {
 		for _, hazard := range s.Container.Hazards {
 			if !slices.Contains(g.Hazards, hazard) {
 				return wrongHazard, string(hazard)
@@ -147,17 +146,20 @@ func (s *scope) matchContainer(g *capability.Grant) bool {
 		return true
 	}
 	id, name := s.Container.ID, s.Container.Name
-	for _, entry := range g.Containers {
-		// Before the look-up, a container named one way may yet match by the other.
-		if names.IsID(entry) {
-			if entry == id || id == "" && s.known == onlyNamed {
-				return true
-			}
-		} else if name != "" && names.Match(entry, name) || name == "" && id != "" && (entry == "*" || s.known == onlyNamed) {
-			return true
-		}
+	if id == "" && name == "" {
+		return false
 	}
-	return false
+	// Before the look-up, a container named one way may yet match by the other.
+	pending := s.known == onlyNamed
+	return slices.ContainsFunc(g.Containers, func(entry string) bool {
+		switch {
+		case names.IsID(entry):
+			return entry == id || id == "" && pending
+		case name == "":
+			return entry == "*" || pending
+		}
+		return names.Match(entry, name)
+	})
 }
 
 // boundElsewhere reports whether other matching grants list the argument's parameter, and none of
@@ -195,6 +197,9 @@ func (s *scope) describe(g *capability.Grant, f fit, subject string) (Code, stri
 		}
 		return CodeLabel, "requires the labels " + list(labels)
 	case wrongValue:
+		if _, listed := g.Values[subject]; !listed {
+			return CodeArgument, fmt.Sprintf("is bound by another grant, which does not list this value of %s", plain(subject))
+		}
 		return CodeArgument, fmt.Sprintf("does not list this value of %s", plain(subject))
 	case wrongHazard:
 		return CodeHazard, fmt.Sprintf("does not accept the container's hazard %s", plain(subject))
@@ -246,17 +251,4 @@ func hasLabels(have, want map[string]string) bool {
 		}
 	}
 	return true
-}
-
-// list shows the first few items.
-func list[S ~string](items []S) string {
-	const most = 6
-	shown := make([]string, 0, most+1)
-	for _, item := range items[:min(len(items), most)] {
-		shown = append(shown, string(item))
-	}
-	if len(items) > most {
-		shown = append(shown, fmt.Sprintf("and %d more", len(items)-most))
-	}
-	return strings.Join(shown, ", ")
 }
