@@ -51,7 +51,7 @@ type ApprovalRequest struct {
 	Deletes       []string          `json:"deletes,omitempty"`
 	Force         bool              `json:"force,omitzero"`
 	Options       map[string]string `json:"options,omitempty"`
-	Entry         Entry             `json:"entry,omitzero"`
+	Entry         Entry             `json:"entry,omitzero,omitempty"`
 	Data          string            `json:"data,omitzero"` // a digest of the bytes sent
 }
 
@@ -100,6 +100,13 @@ func (r *ApprovalRequest) String() string {
 	for _, preview := range r.Entry.Preview {
 		line("does", preview)
 	}
+	if r.Entry.Secrets {
+		line("uses", "secrets")
+	}
+	if r.Entry.Egress {
+		line("uses", "the network")
+	}
+	line("entry", r.Entry.Digest)
 	line("data", r.Data)
 	line("asked by", r.Subjects...)
 	line("token", string(r.Token))

@@ -53,7 +53,7 @@ func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Re
 
 	if p.recorded != nil {
 		err = p.write(ctx, p.record(EventReplayed))
-	} else if err = p.conclude(ctx, nil); err != nil && p.intent != nil {
+	} else if err = p.allow(ctx); err != nil && p.intent != nil {
 		// Nothing ran, so a later attempt may. If even this cannot be stored, the lease runs out.
 		_ = p.storeReport(ctx, Report{Outcome: Failed, Retryable: true, Error: err.Error()})
 	}
@@ -95,9 +95,19 @@ func (p *Permit) begin(ctx context.Context, token capability.Token, resolve Reso
 	return p.spend(ctx, nil)
 }
 
+// allow writes the audit record. If the call cannot go ahead after all, the log says that too.
+func (p *Permit) allow(ctx context.Context) error {
+	if err := p.conclude(ctx, nil); err != nil {
+		return err
+	}
+	if err := p.confirmLease(ctx); err != nil {
+		return p.conclude(ctx, err)
+	}
+	return nil
+}
+
 // openStaged checks all that needs no daemon.
 func (d *decision) openStaged(ctx context.Context, token capability.Token, resolve Resolver) error {
-	listing := d.request.Verb == capability.List || d.request.Verb == capability.Events
 	first := beforeInspect
 	if resolve == nil {
 		first = beforeListing
@@ -105,7 +115,7 @@ func (d *decision) openStaged(ctx context.Context, token capability.Token, resol
 	if err := d.open(ctx, token, d.searching(first)); err != nil {
 		return err
 	}
-	if resolve == nil && (!listing || d.request.Operation != "") {
+	if resolve == nil && (!listing(d.request.Verb) || d.request.Operation != "") {
 		return badRequest("only list and events name no container, and they take no operation ID")
 	}
 	return d.unmeetable(d.demand())
@@ -150,6 +160,9 @@ func (d *decision) rejudge(ctx context.Context, s stage) error {
 	}
 	return d.judge(d.searching(s))
 }
+
+// listing reports whether the verb names no container.
+func listing(verb capability.Verb) bool { return verb == capability.List || verb == capability.Events }
 
 // absenceSuffices reports whether the verb has nothing to do if its container is gone.
 func absenceSuffices(verb capability.Verb) bool {

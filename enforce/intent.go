@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
 const (
@@ -29,7 +31,7 @@ type intent struct {
 
 func (d *decision) claim(op Operation) *intent {
 	op.Attempts++
-	op.Running = true
+	op.Running, op.Report = true, Report{Retryable: d.request.repeatable()}
 	return &intent{Operation: op, claim: Claim{Executor: rand.Text(), Lease: d.e.lease}, claimed: time.Now()}
 }
 
@@ -79,8 +81,12 @@ func (p *Permit) recordIntent(ctx context.Context, op Operation, resolve Resolve
 	if op.Absent = errors.Is(found, ErrAbsent) && absenceSuffices(p.request.Verb); found != nil && !op.Absent {
 		return found
 	}
-	op.Request, op.Approvals, op.Retryable = *p.request, len(p.approvals), p.request.repeatable()
+	op.Request, op.Approvals = *p.request, len(p.approvals)
 	op.Request.Data, op.Request.Approvals = nil, nil
+	if _, err := json.Marshal(&op.Request); err != nil {
+		// The store would fail too, and that would read as a fault that may pass.
+		return badRequest("the container's facts cannot be recorded: they hold text that is not UTF-8, or an impossible time")
+	}
 	in := p.claim(op)
 	spender := p.decision
 	if op.Absent {
@@ -114,11 +120,25 @@ func (p *Permit) replay(ctx context.Context, op Operation) error {
 	in := p.claim(op)
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	if err := p.e.store.Resume(limited, op.OperationKey, op.Attempts, in.claim, p.request.repeatable()); err != nil {
+	if err := p.e.store.Resume(limited, op.OperationKey, op.Attempts, in.claim, in.Retryable); err != nil {
 		return p.spendError(err)
 	}
 	if p.intent = in; op.Absent {
 		return ErrAbsent
+	}
+	return nil
+}
+
+// confirmLease makes sure that work starts with most of a lease. Waiting for the store or the audit
+// log may have used it up, and another executor may have the operation by now.
+func (p *Permit) confirmLease(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	for in := p.intent; in != nil && time.Since(in.claimed) > in.claim.Lease/2; {
+		in.claimed = time.Now()
+		if _, err := p.e.store.Renew(ctx, in.OperationKey, in.claim, nil); err != nil {
+			return passing(CodeStore, "the operation's lease could not be kept", err)
+		}
 	}
 	return nil
 }
@@ -155,6 +175,7 @@ func (p *Permit) keepLease() {
 		switch {
 		case errors.Is(err, ErrOperationTaken):
 			p.cancel(err)
+			return
 		case cancelled:
 			p.cancel(ErrOperationCancelled)
 		}

@@ -12,8 +12,13 @@ import (
 	"github.com/capdock/capdock/capability"
 )
 
-// maxOperationsPage bounds one listing.
-const maxOperationsPage = 1000
+const (
+	// maxOperationsPage bounds one listing.
+	maxOperationsPage = 1000
+
+	// minOperationsFetch keeps a short listing from costing a query for each record that it leaves out.
+	minOperationsFetch = 100
+)
 
 // An OperationKey names an operation. Tokens share a scope if they have the same issuer and the
 // same subjects, so a job that is given a fresh token finds its records again.
@@ -50,6 +55,10 @@ type OperationFilter struct {
 	Limit   int     // zero means 1,000, which is the most
 }
 
+func (o Outcome) defined() bool {
+	return o.OK() || o == Failed || o == TimedOut || o == Cancelled || o == Unknown
+}
+
 func (d *decision) operationKey(id string) OperationKey {
 	// Subjects hold no control characters, so the joined text has one reading.
 	sum := sha256.Sum256([]byte(strings.Join(append([]string{d.token.Issuer}, d.token.Subjects()...), "\n")))
@@ -66,13 +75,15 @@ func (e *Enforcer) Operation(ctx context.Context, token capability.Token, node, 
 // what [Enforcer.Operation] needs.
 func (e *Enforcer) CancelOperation(ctx context.Context, token capability.Token, node, id string) error {
 	op, err := e.accessOperation(ctx, token, node, id, EventCancelled)
-	if err != nil || !op.Running {
+	// An executor that has fallen silent may come back, and must then find the request.
+	if err != nil || !op.Running && op.Outcome != Unknown {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if err := e.store.Cancel(ctx, op.OperationKey); err != nil {
-		return fmt.Errorf("cancel: the store is unavailable: %w", err)
+		d := decision{e: e, request: &op.Request, named: "operation." + id}
+		return d.explain(storeDenial(err))
 	}
 	return nil
 }
@@ -80,16 +91,33 @@ func (e *Enforcer) CancelOperation(ctx context.Context, token capability.Token, 
 // AwaitOperation is [Enforcer.Operation], once the operation is no longer running.
 func (e *Enforcer) AwaitOperation(ctx context.Context, token capability.Token, node, id string) (Operation, error) {
 	d := decision{e: e, request: &Request{Node: node, Operation: id}}
-	op, err := e.Operation(ctx, token, node, id)
-	for err == nil && op.Running {
-		if err = pause(ctx); err == nil {
-			op, err = d.fetch(ctx, op.OperationKey)
+	for {
+		op, err := e.Operation(ctx, token, node, id)
+		if err != nil || !op.Running {
+			return op, err
 		}
-		if err == nil && !op.Running {
-			return e.Operation(ctx, token, node, id) // the token may have lapsed meanwhile
+		if err := d.awaitEnd(ctx, token, op.OperationKey); err != nil {
+			return op, d.explain(err)
 		}
 	}
-	return op, d.explain(err)
+}
+
+// awaitEnd polls without filling the audit log, for as long as the token is live.
+func (d *decision) awaitEnd(ctx context.Context, token capability.Token, key OperationKey) error {
+	for {
+		if err := pause(ctx); err != nil {
+			return err
+		}
+		var op Operation
+		err := d.verify(ctx, token)
+		if err == nil {
+			op, err = d.fetch(ctx, key)
+		}
+		// If the caller gave up during a query, the next pause says so, and the store is not blamed.
+		if !op.Running && ctx.Err() == nil {
+			return err
+		}
+	}
 }
 
 func (e *Enforcer) accessOperation(ctx context.Context, token capability.Token, node, id string, event Event) (Operation, error) {
@@ -122,21 +150,36 @@ func (e *Enforcer) Operations(ctx context.Context, token capability.Token, filte
 	if err := d.openOperations(ctx, token); err != nil {
 		return nil, d.conclude(ctx, err)
 	}
-	if filter.Limit <= 0 || filter.Limit > maxOperationsPage {
-		filter.Limit = maxOperationsPage
+	visible, err := d.visibleOperations(ctx, filter)
+	if err != nil {
+		return nil, d.conclude(ctx, err)
 	}
-	var visible []Operation
+	if err := d.write(ctx, d.record(EventRead)); err != nil {
+		return nil, d.explain(err)
+	}
+	return visible, nil
+}
+
+func (d *decision) visibleOperations(ctx context.Context, filter OperationFilter) (visible []Operation, err error) {
+	if filter.Outcome != "" && !filter.Outcome.defined() {
+		return nil, badRequest("the outcome is none of done, unchanged, failed, timed-out, cancelled and unknown")
+	}
+	want := filter.Limit
+	if want <= 0 || want > maxOperationsPage {
+		want = maxOperationsPage
+	}
+	filter.Limit = max(want, minOperationsFetch)
 	for {
 		page, err := d.fetchPage(ctx, filter)
 		if err != nil {
-			return nil, d.conclude(ctx, err)
+			return nil, err
 		}
 		for _, op := range page {
-			if one := d; len(visible) < filter.Limit && one.judgeRecord(&op) == nil {
+			if one := *d; len(visible) < want && one.judgeRecord(&op) == nil {
 				visible = append(visible, op)
 			}
 		}
-		if len(page) < filter.Limit || len(visible) == filter.Limit {
+		if len(page) < filter.Limit || len(visible) == want {
 			return visible, nil
 		}
 		filter.After = page[len(page)-1].ID

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/capdock/capdock/capability"
@@ -26,6 +27,7 @@ type Permit struct {
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	watchers sync.WaitGroup
+	ended    atomic.Bool
 	finished chan struct{}
 }
 
@@ -40,7 +42,8 @@ func (p *Permit) Context() context.Context { return p.ctx }
 // Recorded returns the record that answers a repeated operation. If it is not nil, run nothing.
 func (p *Permit) Recorded() *Operation { return p.recorded }
 
-// Operation returns the operation that the call holds, if it has an operation ID and is to run.
+// Operation returns the operation that the call holds, if it has an operation ID and is to run. Its
+// times are the store's to set: [Enforcer.Operation] has them.
 func (p *Permit) Operation() *Operation {
 	if p.intent == nil {
 		return nil
@@ -88,9 +91,15 @@ func (p *Permit) Egress(destination string, refusal error) error {
 	return p.write(p.ctx, record)
 }
 
-// Finish records the outcome and ends the permit. Call it once. An error means that the outcome
-// is as reported but is not on record.
+// Finish records the outcome and ends the permit. An error means that the outcome is as reported but
+// is not on record. Only the first call counts, and a report with no valid outcome counts as [Unknown].
 func (p *Permit) Finish(report Report) error {
+	if p.ended.Swap(true) {
+		return errors.New("recording the outcome: the permit is finished already")
+	}
+	if !report.Outcome.defined() {
+		report.Outcome = Unknown
+	}
 	close(p.finished)
 	p.cancel(nil)
 	p.watchers.Wait()

@@ -42,12 +42,22 @@ func (d *decision) demand() (need demand) {
 
 // unmeetable refuses a demand that no approval could meet.
 func (d *decision) unmeetable(need demand) error {
-	switch {
-	case need.quorum == 0:
+	if need.quorum == 0 {
 		return nil
-	case len(d.e.approvers) < need.quorum:
-		return &Denial{Code: CodeApproval, Link: need.link,
-			Reason: fmt.Sprintf("%s, by %d approver(s), and the enforcer knows %d", need.why, need.quorum, len(d.e.approvers))}
+	}
+	eligible := 0
+	for approver := range d.e.approvers {
+		if !d.heldBy(approver) {
+			eligible++
+		}
+	}
+	switch {
+	case eligible < need.quorum:
+		reason := fmt.Sprintf("%s, by %d approver(s), and the enforcer knows %d", need.why, need.quorum, eligible)
+		if eligible < len(d.e.approvers) {
+			reason += " besides the token's holders, who cannot approve their own call"
+		}
+		return &Denial{Code: CodeApproval, Link: need.link, Reason: reason}
 	case d.e.store == nil:
 		return needsStore("an approval")
 	}
@@ -59,6 +69,10 @@ func (d *decision) checkApprovals() error {
 	need := d.demand()
 	if err := d.unmeetable(need); err != nil || need.quorum == 0 {
 		return err
+	}
+	// A name alone could pass to another container between the approval and the call.
+	if r := d.request; r.Container.ID == "" && r.Verb != capability.Create && !listing(r.Verb) {
+		return &Denial{Code: CodeApproval, Link: need.link, Reason: need.why + ", and an approval needs the container's ID"}
 	}
 	request, err := d.approvalRequest()
 	if err != nil {
@@ -89,11 +103,15 @@ func (d *decision) count(approval Approval, call string) error {
 		return err
 	case slices.ContainsFunc(d.approvals, func(b approved) bool { return b.approver == a.approver }):
 		return errors.New("is by an approver who is already counted")
-	case slices.ContainsFunc(d.token.Links, func(l capability.Link) bool { return l.Holder == a.approver }):
+	case d.heldBy(a.approver):
 		return errors.New("is by a holder of the token, who cannot approve their own call")
 	}
 	d.approvals = append(d.approvals, a)
 	return nil
+}
+
+func (d *decision) heldBy(keyID string) bool {
+	return slices.ContainsFunc(d.token.Links, func(l capability.Link) bool { return l.Holder == keyID })
 }
 
 func (d *decision) approvalRequest() (*ApprovalRequest, error) {
@@ -119,9 +137,15 @@ func (d *decision) call() (*ApprovalRequest, error) {
 		}
 		d.data = &digest
 	}
-	return &ApprovalRequest{
+	// A denial hands the description out, so it shares nothing with the request or the catalog.
+	call := &ApprovalRequest{
 		Node: r.Node, Verb: r.Verb, Effect: r.effect(), Command: r.Command, Profile: r.Profile, Root: r.Root,
 		Args: slices.Clone(r.Args), Paths: slices.Clone(r.Paths), Deletes: slices.Clone(r.Deletes),
 		Force: r.Force, Options: maps.Clone(r.Options), Entry: r.Entry, Data: *d.data,
-	}, nil
+	}
+	call.Entry.Preview = slices.Clone(r.Entry.Preview)
+	for i := range call.Args {
+		call.Args[i].Values = slices.Clone(r.Args[i].Values)
+	}
+	return call, nil
 }

@@ -28,7 +28,7 @@ type Store interface {
 
 	// Spend adds one to each counter and, unless intent is nil, records it as held by claim. It does
 	// all of that or none: it returns ErrOperationTaken if the intent's key is recorded already,
-	// and otherwise a *SpentError if a counter is at its limit. The counters have distinct IDs.
+	// and otherwise a *SpentError for the first counter at its limit. The counters have distinct IDs.
 	// The store sets the intent's times and counts its first attempt.
 	Spend(ctx context.Context, counters []Counter, intent *Operation, claim Claim) error
 
