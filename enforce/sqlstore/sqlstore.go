@@ -1,0 +1,91 @@
+// Package sqlstore keeps an enforcer's durable state in SQLite or PostgreSQL.
+//
+// It imports no driver: open the database with modernc.org/sqlite or github.com/jackc/pgx/v5/stdlib.
+// Any number of processes may share it. Its tables begin with "capdock_", so they can live beside
+// others. Whoever can write to them can undo a revocation.
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/capdock/capdock/enforce"
+)
+
+const (
+	// defaultRetention outlasts any sensible schedule of retries.
+	defaultRetention = 30 * 24 * time.Hour
+
+	// maxReaders, with the dialect's writers, keeps a burst of calls from using up the server's
+	// connections. Readers have places of their own, so that a refresh never queues behind a lock.
+	maxReaders = 8
+)
+
+// A Store is an [enforce.Store] on a SQL database. It is safe for concurrent use, starts no
+// goroutine, and needs no closing.
+type Store struct {
+	db      *sql.DB
+	dialect *dialect
+
+	readers, writers chan struct{}
+
+	retention time.Duration
+	nextPrune atomic.Pointer[time.Time]
+}
+
+var _ enforce.Store = (*Store)(nil)
+
+// An Option changes a default of [New].
+type Option func(*Store)
+
+// WithRetention sets how long a finished operation is kept, in place of 30 days. After that its ID
+// counts as new, so a call that repeats it runs again. An operation left unknown is kept for good.
+func WithRetention(d time.Duration) Option { return func(s *Store) { s.retention = d } }
+
+// New returns a store on db, and creates or upgrades its tables. It refuses those of a later release
+// with [ErrNewerSchema]. The caller still owns db.
+//
+// A SQLite file needs no pragmas, and is switched to write-ahead logging. SQLite in memory works
+// only after db.SetMaxOpenConns(1), since each connection would have a database of its own.
+func New(ctx context.Context, db *sql.DB, options ...Option) (*Store, error) {
+	s := &Store{db: db, readers: make(chan struct{}, maxReaders), retention: defaultRetention}
+	for _, option := range options {
+		option(s)
+	}
+	s.nextPrune.Store(new(time.Time))
+	if err := s.open(ctx); err != nil {
+		return nil, fmt.Errorf("sqlstore: %w", err)
+	}
+	return s, nil
+}
+
+func (s *Store) open(ctx context.Context) error {
+	switch {
+	case s.db == nil:
+		return errors.New("the database is nil; open one with sql.Open")
+	case s.retention <= 0:
+		return errors.New("the retention must be positive")
+	}
+	if err := s.read(ctx, s.detect); err != nil {
+		return err
+	}
+	s.writers = make(chan struct{}, s.dialect.writers)
+
+	// Reading comes first, so that a newer store is left untouched, and a current one needs neither
+	// a lock nor the right to create tables.
+	var version int
+	err := s.read(ctx, func(c conn) (err error) {
+		if version, err = c.version(); err == nil && s.dialect.prepare != nil {
+			err = s.dialect.prepare(c, s.db.Stats())
+		}
+		return err
+	})
+	if err != nil || version == len(migrations) {
+		return err
+	}
+	return s.write(ctx, migrate)
+}
