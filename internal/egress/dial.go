@@ -1,0 +1,130 @@
+// Package egress is the proxy through which a command in a container with no network reaches its
+// declared hosts. It decides, audits and dials on the library's side.
+//
+// It controls where connections go, not what they carry: an allowed address that also serves
+// other sites, as a CDN does, can be asked for those inside a tunnel.
+package egress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+)
+
+const (
+	// reachWait bounds a look-up, and each attempt to connect.
+	reachWait = 10 * time.Second
+	// maxAttempts bounds how many of a name's addresses are tried.
+	maxAttempts = 4
+)
+
+// A Proxy serves the connections of one command.
+type Proxy struct {
+	Policy Policy
+	// Audit is called before each dial and for each denial, possibly concurrently. If it fails, or
+	// is nil, nothing is dialled.
+	Audit func(ctx context.Context, attempt Attempt) error
+	// Resolve is the system's resolver if nil.
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
+	// Dial is a plain TCP dial if nil.
+	Dial func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
+}
+
+// An Attempt is a request to reach a destination. It holds no URL or header, which may be secret.
+type Attempt struct {
+	Host    string // a checked name or address; empty if Verdict is Malformed
+	Port    uint16
+	Tunnel  bool       // CONNECT rather than plain HTTP
+	Addr    netip.Addr // what is dialled or was refused; zero if the name was not resolved
+	Verdict Verdict
+}
+
+// A Verdict is what the proxy decided.
+type Verdict string
+
+// The verdicts. Only Allowed is followed by a dial.
+const (
+	Allowed    Verdict = "allowed"
+	Malformed  Verdict = "malformed"  // not a proxy request for a host and a port
+	Undeclared Verdict = "undeclared" // not in the policy, and so never resolved
+	Unresolved Verdict = "unresolved"
+	NotPublic  Verdict = "not-public" // the name has no address that may be dialled
+)
+
+// A rejection is what the command is told in place of an answer. It never tells an address.
+type rejection struct {
+	status int
+	text   string
+}
+
+func (p *Proxy) audit(ctx context.Context, attempt Attempt) error {
+	if p.Audit == nil {
+		return errors.New("no audit callback")
+	}
+	return p.Audit(ctx, attempt)
+}
+
+func (p *Proxy) deny(ctx context.Context, attempt Attempt, verdict Verdict, status int, text string) *rejection {
+	attempt.Verdict = verdict
+	_ = p.audit(ctx, attempt) // it is denied whether or not the record is written
+	return &rejection{status, text}
+}
+
+// connect is the only way to a connection: check the name, resolve once, check the address, audit,
+// and dial that address.
+func (p *Proxy) connect(ctx context.Context, t target, tunnel bool) (net.Conn, *rejection) {
+	attempt := Attempt{Host: t.host(), Port: t.port, Tunnel: tunnel}
+	name := net.JoinHostPort(t.host(), fmt.Sprint(t.port))
+	if !p.Policy.allows(t) {
+		return nil, p.deny(ctx, attempt, Undeclared, http.StatusForbidden, name+" is not in this command's egress list")
+	}
+	addrs, err := p.resolve(ctx, t)
+	if err != nil || len(addrs) == 0 {
+		return nil, p.deny(ctx, attempt, Unresolved, http.StatusBadGateway, name+" did not resolve")
+	}
+	var tried int
+	for _, addr := range addrs {
+		attempt.Addr = addr.Unmap()
+		if !p.Policy.mayDial(attempt.Addr, t.port) || tried == maxAttempts {
+			continue
+		}
+		tried++
+		attempt.Verdict = Allowed
+		if p.audit(ctx, attempt) != nil {
+			return nil, &rejection{http.StatusForbidden, "the connection to " + name + " could not be audited"}
+		}
+		if conn, err := p.dial(ctx, netip.AddrPortFrom(attempt.Addr, t.port)); err == nil {
+			return conn, nil
+		}
+	}
+	if tried == 0 {
+		return nil, p.deny(ctx, attempt, NotPublic, http.StatusForbidden,
+			name+" has no public address; to allow it, add its address and port to the egress list")
+	}
+	return nil, &rejection{http.StatusBadGateway, name + " could not be reached"}
+}
+
+func (p *Proxy) resolve(ctx context.Context, t target) ([]netip.Addr, error) {
+	if t.addr.IsValid() {
+		return []netip.Addr{t.addr}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, reachWait)
+	defer cancel()
+	if p.Resolve != nil {
+		return p.Resolve(ctx, t.name)
+	}
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", t.name)
+}
+
+func (p *Proxy) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, reachWait)
+	defer cancel()
+	if p.Dial != nil {
+		return p.Dial(ctx, addr)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", addr.String())
+}

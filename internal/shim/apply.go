@@ -1,0 +1,115 @@
+package shim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+// A Change is one step of a batch. Changes to one path build on each other.
+type Change struct {
+	Op   Op
+	Path string
+	// IfVersion, if set, is the version that the file must have before the batch. It may be Absent.
+	IfVersion Version
+
+	// Data is the content for Write, which makes missing parents and gives the file the root's mode.
+	Data []byte
+
+	// Edit replaces Old with New. Old must occur exactly once, or with All at least once.
+	Old, New string
+	All      bool
+
+	// Diff is a unified diff of one file, for Patch. The names in it are ignored. Each hunk must
+	// match exactly, at its line or at one other place. With Delete it is optional, and must
+	// remove every line. Edit and Patch keep an existing file's mode.
+	Diff string
+}
+
+// Applied is the result of a batch.
+type Applied struct {
+	Versions []Version // for each change, its file's version after the batch; Absent if deleted
+	Changed  bool      // false if every file was as asked already, as when deleting a missing one
+}
+
+// Apply makes all of the changes or none. A batch that a crash interrupts is undone before the
+// next call on that root. Batches on one root exclude each other, also between shims; they do not
+// exclude commands, nor batches on another root that overlaps it.
+func (s *Session) Apply(ctx context.Context, root Root, changes []Change) (Applied, error) {
+	batch, err := newBatch(root, changes)
+	if err != nil {
+		return Applied{}, err
+	}
+	c, err := s.start(ctx, s.calls, wire.Apply, batch)
+	if err != nil {
+		return Applied{}, err
+	}
+	defer c.close()
+	if err := c.commit(ctx); err != nil {
+		return Applied{}, err
+	}
+	defer background(func(running context.Context) {
+		select {
+		case <-running.Done():
+		case <-ctx.Done():
+			go c.Send(wire.Cancel, nil) //nolint:errcheck // the reader meets the same failure, and closing the call ends a blocked send
+			if sleep(running, answerWait) {
+				c.abort(errors.Join(context.Cause(ctx), errors.New("the shim did not answer")))
+			}
+		}
+	})()
+
+	versions := make([]Version, len(changes))
+	for i := range versions {
+		if err := c.expect(wire.Found, (*wire.Text)(&versions[i])); err != nil {
+			return Applied{}, err
+		}
+		if versions[i] == "" || !versions[i].Valid() {
+			return Applied{}, c.violation("a malformed version")
+		}
+	}
+	var applied wire.Applied
+	if err := c.expect(wire.Done, &applied); err != nil {
+		return Applied{}, err
+	}
+	return Applied{Versions: versions, Changed: applied.Changed}, nil
+}
+
+func newBatch(root Root, changes []Change) (*wire.Batch, error) {
+	switch {
+	case len(changes) == 0:
+		return nil, wire.Refuse(Invalid, "", "a batch needs a change")
+	case len(changes) > wire.MaxChanges:
+		return nil, wire.Refuse(TooLarge, "", "a batch may have %d changes; split it", wire.MaxChanges)
+	case root.Mode == 0:
+		return nil, wire.Refuse(Invalid, root.Path, "the root needs a file mode, such as 0644")
+	}
+	batch := &wire.Batch{Root: root, Changes: make([]wire.Change, len(changes))}
+	for i, change := range changes {
+		if err := cmp.Or(wire.CheckPath(change.Path), change.encode(&batch.Changes[i])); err != nil {
+			return nil, wire.At(change.Path, err)
+		}
+	}
+	return batch, root.Check()
+}
+
+func (c *Change) encode(out *wire.Change) error {
+	*out = wire.Change{Op: c.Op, Path: c.Path, IfVersion: c.IfVersion}
+	switch {
+	case !c.IfVersion.Valid():
+		return wire.Refuse(Invalid, "", "a version is one that a read returned, or %q", Absent)
+	case c.Op == Write:
+		out.Data = c.Data
+	case c.Op == Edit && c.Old == "":
+		return wire.Refuse(Invalid, "", "an edit needs the text to replace")
+	case c.Op == Edit:
+		out.Old, out.Data, out.All = []byte(c.Old), []byte(c.New), c.All
+	case c.Op == Patch, c.Op == Delete && c.Diff != "":
+		return encodeDiff(c.Diff, out)
+	case c.Op != Delete:
+		return wire.Refuse(Invalid, "", "a change is a write, an edit, a patch or a delete")
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+package shim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+const (
+	// greetingWait covers a Docker exec on a loaded machine.
+	greetingWait = 15 * time.Second
+	// answerWait is how long the shim has to confirm that it ended something. It is above the
+	// shim's own limits, so an honest one has answered by then.
+	answerWait = 6 * time.Second
+)
+
+// A call is one stream, from its request to its last frame.
+type call struct {
+	*wire.Framer
+	session *Session
+	stream  *yamux.Stream
+	release func()
+
+	// mu orders abort against close, which clears the deadline that abort sets.
+	mu      sync.Mutex
+	aborted error
+	closed  bool
+
+	committed bool // Go may have reached the shim
+	unbind    func() bool
+}
+
+// start sends a request. Until the call commits, the end of ctx aborts it. The caller closes it.
+func (s *Session) start(ctx context.Context, slots chan struct{}, tag wire.Tag, request wire.Message) (*call, error) {
+	frame := wire.AppendFrame(nil, tag, request)
+	if len(frame) > wire.MaxRequest {
+		return nil, wire.Refuse(TooLarge, "", "one request may hold %d MiB; split it", MaxFileSize>>20)
+	}
+	release, err := s.reserve(ctx, slots)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotDone, err)
+	}
+	stream, err := s.mux.OpenStream()
+	if err != nil {
+		release()
+		s.mux.Fail(err)
+		return nil, fmt.Errorf("%w: %w", ErrNotDone, s.Err())
+	}
+	c := &call{Framer: wire.NewFramer(stream, wire.MaxChunk), session: s, stream: stream, release: release}
+	c.unbind = context.AfterFunc(ctx, func() { c.abort(context.Cause(ctx)) })
+	if err := c.Write(frame); err != nil {
+		defer c.close()
+		return nil, c.fail(err)
+	}
+	return c, nil
+}
+
+// abort makes the call's reads and writes fail with cause.
+func (c *call) abort(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.aborted == nil && !c.closed {
+		c.aborted = cause
+		_ = c.stream.SetDeadline(time.Now())
+	}
+}
+
+func (c *call) abortCause() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.aborted
+}
+
+// close keeps the call's slot until yamux has let the stream go, so that streams which a shim
+// fills and never ends cannot pile up.
+func (c *call) close() {
+	c.unbind()
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	go func() {
+		defer c.release()
+		if err := c.stream.Close(); err == nil {
+			_ = c.stream.SetReadDeadline(time.Time{})
+			_, _ = io.Copy(io.Discard, c.stream)
+		}
+	}()
+}
+
+// fail says what err means for the caller. A breach of the protocol ends the session.
+func (c *call) fail(err error) error {
+	if errors.Is(err, wire.ErrProtocol) {
+		c.session.mux.Fail(err)
+	}
+	if cause := c.abortCause(); cause != nil {
+		err = cause
+	} else if lost := c.session.Err(); lost != nil {
+		err = lost
+	} else if !errors.Is(err, wire.ErrDoubt) {
+		// Yamux fails a write a moment before it closes the session, and an honest shim never
+		// drops a call.
+		c.session.mux.Fail(err)
+		err = c.session.Err()
+	}
+	if c.committed {
+		return fmt.Errorf("%w: %w", ErrUnknown, err)
+	}
+	return fmt.Errorf("%w: %w", ErrNotDone, err)
+}
+
+func (c *call) violation(format string, args ...any) error {
+	return c.fail(fmt.Errorf("%w: %s", wire.ErrProtocol, fmt.Sprintf(format, args...)))
+}
+
+// next returns the next frame, or the call's final error.
+func (c *call) next() (wire.Tag, []byte, error) {
+	if cause := c.abortCause(); cause != nil { // a deadline does not stop a reader that never waits
+		return 0, nil, c.fail(cause)
+	}
+	tag, payload, err := c.Receive()
+	if err != nil {
+		return 0, nil, c.fail(err)
+	}
+	switch tag {
+	case wire.Refused:
+		refusal := new(Refusal)
+		if err := c.decode(payload, refusal); err != nil {
+			return 0, nil, err
+		}
+		return 0, nil, refusal
+	case wire.Doubt:
+		var why wire.Text
+		if err := c.decode(payload, &why); err != nil {
+			return 0, nil, err
+		}
+		return 0, nil, c.fail(fmt.Errorf("%w: %s", wire.ErrDoubt, wire.Printable(string(why))))
+	}
+	return tag, payload, nil
+}
+
+func (c *call) decode(payload []byte, m wire.Message) error {
+	if err := wire.Decode(payload, m); err != nil {
+		return c.fail(err)
+	}
+	return nil
+}
+
+// expect reads one frame, which must have this tag, into m if that is not nil.
+func (c *call) expect(want wire.Tag, m wire.Message) error {
+	tag, payload, err := c.next()
+	switch {
+	case err != nil:
+		return err
+	case tag != want:
+		return c.violation("frame %d in place of %d", tag, want)
+	case m == nil:
+		return nil
+	}
+	return c.decode(payload, m)
+}
+
+// commit waits until the shim has the request, then tells it to act. From here on a failure is
+// ErrUnknown, and watching ctx is up to the caller.
+func (c *call) commit(ctx context.Context) error {
+	if err := c.expect(wire.Ready, nil); err != nil {
+		return err
+	}
+	if !c.unbind() || ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", ErrNotDone, context.Cause(ctx))
+	}
+	c.committed = true
+	if err := c.Send(wire.Go, nil); err != nil {
+		return c.fail(err)
+	}
+	return nil
+}
+
+// background runs f until the returned function is called, which waits for it.
+func background(f func(ctx context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { f(ctx) })
+	return func() { cancel(); running.Wait() }
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

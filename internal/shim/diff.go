@@ -1,0 +1,123 @@
+package shim
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/bluekeyes/go-gitdiff/gitdiff"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+// SplitDiff turns a unified diff into one change for each file, so that each path can be checked.
+// A file that the diff removes becomes a Delete, and any other a Patch. Renames, copies, changes of
+// mode and binary patches are refused. New files take the root's mode.
+func SplitDiff(diff string) ([]Change, error) {
+	files, err := parseDiff(diff)
+	if err != nil {
+		return nil, err
+	}
+	// The parser strips a/ and b/ only under a "diff --git" line, and otherwise keeps the new name.
+	lines := "\n" + strings.TrimPrefix(diff, byteOrderMark)
+	prefixed := !strings.Contains(lines, "\ndiff --git ") &&
+		!strings.Contains(lines, "\n--- b/") && !strings.Contains(lines, "\n+++ a/")
+
+	changes := make([]Change, len(files))
+	for i, file := range files {
+		change := Change{Op: Patch, Path: file.NewName, Diff: file.String()}
+		prefix := "b/"
+		if file.IsDelete {
+			change.Op, change.Path, prefix = Delete, file.OldName, "a/"
+		}
+		if prefixed {
+			change.Path = strings.TrimPrefix(change.Path, prefix)
+		}
+		change.Path = strings.TrimPrefix(change.Path, "./")
+		if err := wire.CheckPath(change.Path); err != nil {
+			return nil, err
+		}
+		changes[i] = change
+	}
+	return changes, nil
+}
+
+const byteOrderMark = "\uFEFF"
+
+func parseDiff(diff string) ([]*gitdiff.File, error) {
+	if len(diff) > MaxFileSize {
+		return nil, wire.Refuse(TooLarge, "", "a diff may have %d MiB; split it", MaxFileSize>>20)
+	}
+	diff = strings.TrimPrefix(diff, byteOrderMark)
+	if !strings.HasSuffix(diff, "\n") {
+		diff += "\n" // a file's missing newline has its own marker
+	}
+	// With its own lines ending in CRLF, a diff no longer says which of the file's lines do.
+	_, header, _ := strings.Cut(diff, "\n+++ ")
+	if header, _, _ = strings.Cut(header, "\n"); strings.HasSuffix(header, "\r") {
+		return nil, wire.Refuse(Invalid, "", "the diff was saved with CRLF line endings; save it as diff or git wrote it")
+	}
+	files, _, err := gitdiff.Parse(strings.NewReader(diff))
+	if err != nil {
+		return nil, wire.Refuse(Invalid, "", "%v", err)
+	}
+	if len(files) == 0 {
+		return nil, wire.Refuse(Invalid, "", `not a unified diff: it needs "---" and "+++" lines, then "@@" hunks`)
+	}
+	for _, file := range files {
+		if what := unsupported(file); what != "" {
+			return nil, wire.Refuse(Invalid, cmp.Or(file.NewName, file.OldName), "a diff cannot %s", what)
+		}
+	}
+	return files, nil
+}
+
+func unsupported(file *gitdiff.File) string {
+	const typeBits, regular = 0o170000, 0o100000
+	mode := cmp.Or(file.NewMode, file.OldMode, regular)
+	switch {
+	case file.IsRename || file.IsCopy:
+		return "rename or copy a file; use git diff --no-renames"
+	case file.IsBinary:
+		return "change a binary file; write it instead"
+	case mode&typeBits != regular:
+		return "change a link or a submodule"
+	case file.OldMode != 0 && file.OldMode != mode:
+		return "change a file's mode"
+	case len(file.TextFragments) == 0 && !file.IsNew && !file.IsDelete:
+		return "name a file and have no hunk for it"
+	}
+	return ""
+}
+
+// encodeDiff sends hunks rather than text, which keeps the parser out of the shim.
+func encodeDiff(diff string, out *wire.Change) error {
+	files, err := parseDiff(diff)
+	switch {
+	case err != nil:
+		return err
+	case len(files) > 1:
+		return wire.Refuse(Invalid, "", "the diff covers %d files, and a patch changes one", len(files))
+	case files[0].IsDelete != (out.Op == Delete):
+		return wire.Refuse(Invalid, "", "a diff that removes its file must be a delete, and no other may be")
+	}
+	out.Creates = files[0].IsNew
+	for _, fragment := range files[0].TextFragments {
+		hunk := wire.Hunk{Skip: int(fragment.OldPosition)}
+		if fragment.OldLines > 0 { // an empty range names the line before it
+			hunk.Skip--
+		}
+		for _, line := range fragment.Lines {
+			if line.Old() {
+				hunk.Old = append(hunk.Old, line.Line...)
+			}
+			if line.New() {
+				hunk.New = append(hunk.New, line.Line...)
+			}
+		}
+		out.Hunks = append(out.Hunks, hunk)
+	}
+	if out.Op == Delete && len(out.Hunks) == 0 {
+		out.Hunks = []wire.Hunk{{}} // the diff of an empty file still demands that it be empty
+	}
+	return nil
+}

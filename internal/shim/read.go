@@ -1,0 +1,97 @@
+package shim
+
+import (
+	"cmp"
+	"context"
+	"path"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+// DefaultReadLength caps a read that names no length.
+const DefaultReadLength = 1 << 20
+
+// A Content is a range of a file. Its Entry, with its Version, describes the whole file.
+type Content struct {
+	Entry
+	Data      []byte
+	Truncated bool // the file goes on after Data
+}
+
+func (s *Session) query(ctx context.Context, tag wire.Tag, q *wire.Query) (*call, error) {
+	if err := cmp.Or(q.Root.Check(), wire.CheckPath(q.Path)); err != nil {
+		return nil, err
+	}
+	return s.start(ctx, s.calls, tag, q)
+}
+
+// Stat describes a file of any kind. A link is described, not followed.
+func (s *Session) Stat(ctx context.Context, root Root, name string) (Entry, error) {
+	return s.stat(ctx, &wire.Query{Root: root, Path: name, Hash: true})
+}
+
+func (s *Session) stat(ctx context.Context, q *wire.Query) (Entry, error) {
+	c, err := s.query(ctx, wire.Stat, q)
+	if err != nil {
+		return Entry{}, err
+	}
+	defer c.close()
+	var entry Entry
+	if err := c.expect(wire.Done, &entry); err != nil {
+		return Entry{}, err
+	}
+	entry.Path = q.Path
+	return entry, nil
+}
+
+// Resolve returns the absolute path of an existing file or directory that is reached through no
+// link. The path is built here, so the shim can confirm it but not choose it.
+func (s *Session) Resolve(ctx context.Context, root Root, name string) (string, error) {
+	entry, err := s.stat(ctx, &wire.Query{Root: root, Path: name})
+	switch {
+	case err != nil:
+		return "", err
+	case entry.Kind == Link:
+		return "", wire.At(name, IsLink)
+	case entry.Kind == Special:
+		return "", wire.At(name, NotRegular)
+	}
+	return path.Join(root.Path, name), nil
+}
+
+// Read returns at most length bytes of a regular file, from offset. A length of zero means
+// [DefaultReadLength]. A file above [MaxFileSize] can be read in ranges, but has no version.
+func (s *Session) Read(ctx context.Context, root Root, name string, offset, length int64) (Content, error) {
+	if offset < 0 || length < 0 {
+		return Content{}, wire.Refuse(Invalid, name, "an offset or a length cannot be negative")
+	}
+	if length > MaxFileSize {
+		return Content{}, wire.Refuse(TooLarge, name, "one read may ask for %d MiB; read it in ranges", MaxFileSize>>20)
+	}
+	length = cmp.Or(length, DefaultReadLength)
+	c, err := s.query(ctx, wire.Read, &wire.Query{Root: root, Path: name, Offset: offset, Length: length})
+	if err != nil {
+		return Content{}, err
+	}
+	defer c.close()
+
+	var content Content
+	for {
+		tag, payload, err := c.next()
+		switch {
+		case err != nil:
+			return Content{}, err
+		case tag == wire.Data && len(payload) > 0 && int64(len(content.Data)+len(payload)) <= length:
+			content.Data = append(content.Data, payload...)
+		case tag == wire.Done:
+			if err := c.decode(payload, &content.Entry); err != nil {
+				return Content{}, err
+			}
+			content.Path = name
+			content.Truncated = content.Size-offset > int64(len(content.Data))
+			return content, nil
+		default:
+			return Content{}, c.violation("frame %d of %d bytes in a read", tag, len(payload))
+		}
+	}
+}

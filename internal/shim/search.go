@@ -1,0 +1,154 @@
+package shim
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+const (
+	// DefaultLimit caps results where no limit is given: more than a person or a model will read.
+	DefaultLimit = 1000
+	// MaxLimit is the highest limit: every file of a large repository.
+	MaxLimit = 200_000
+	// maxResultBytes caps results whose paths and lines are all as long as they may be.
+	maxResultBytes = 32 << 20
+	// maxPattern bounds a glob or a regular expression, whose cost grows with its size.
+	maxPattern = 4096
+	// maxGlobAlternatives bounds the {a,b} groups of a glob, whose cost multiplies.
+	maxGlobAlternatives = 6
+)
+
+// A Filter selects the results of a listing or a search.
+type Filter struct {
+	// Keep, if set, leaves out each path for which it returns false. Such paths count toward
+	// nothing: neither Limit, nor Truncated, nor Skipped.
+	Keep func(path string) bool
+	// Limit caps the results. Zero means DefaultLimit.
+	Limit int
+}
+
+// Results are what a listing or a search found, depth first in order of name.
+type Results[T Entry | Match] struct {
+	Items     []T
+	Truncated bool     // there was more than the limit allows
+	Skipped   []string // what could not be read, and so was not searched
+}
+
+// A Search says what Grep looks for.
+type Search struct {
+	Pattern    string // RE2, matched against each line without its ending
+	Literal    bool   // Pattern is plain text
+	IgnoreCase bool
+	Glob       string // as for Find; every file if empty
+}
+
+// List returns the entries of one directory.
+func (s *Session) List(ctx context.Context, root Root, dir string, filter Filter) (Results[Entry], error) {
+	return s.Find(ctx, root, dir, "*", filter)
+}
+
+// Find returns the entries below dir whose path from dir matches glob, such as "**/*.go".
+func (s *Session) Find(ctx context.Context, root Root, dir, glob string, filter Filter) (Results[Entry], error) {
+	q := &wire.Query{Root: root, Path: dir, Glob: glob}
+	return gather(ctx, s, wire.Find, q, filter, func(e *Entry) (wire.Message, *string) { return e, &e.Path })
+}
+
+// Grep returns the matching lines of one file, or of the regular files below a directory. It passes
+// over binary files: those with a NUL byte near their start.
+func (s *Session) Grep(ctx context.Context, root Root, name string, search Search, filter Filter) (Results[Match], error) {
+	pattern := search.Pattern
+	if pattern == "" || len(pattern) > maxPattern {
+		return Results[Match]{}, wire.Refuse(Invalid, "", "a pattern must have 1 to %d bytes", maxPattern)
+	}
+	if search.Literal {
+		pattern = regexp.QuoteMeta(pattern)
+	}
+	if search.IgnoreCase {
+		pattern = "(?i)" + pattern
+	}
+	q := &wire.Query{Root: root, Path: name, Glob: cmp.Or(search.Glob, "**"), Pattern: pattern}
+	return gather(ctx, s, wire.Grep, q, filter, func(m *Match) (wire.Message, *string) { return m, &m.Path })
+}
+
+func checkSearch(glob string, limit int) error {
+	switch {
+	case limit < 0 || limit > MaxLimit:
+		return wire.Refuse(Invalid, "", "a limit must be between 0 and %d", MaxLimit)
+	case len(glob) > maxPattern || strings.Count(glob, "{") > maxGlobAlternatives:
+		return wire.Refuse(TooLarge, "", "a glob may have %d bytes and %d groups in braces", maxPattern, maxGlobAlternatives)
+	case !doublestar.ValidatePattern(glob) || wire.CheckPath(glob) != nil:
+		return wire.Refuse(Invalid, "", `%q is not a relative glob such as "**/*.go"`, glob)
+	}
+	return nil
+}
+
+// gather filters a stream of results, and stops the shim once it has enough. parts returns an item
+// as a message, and the place of its path.
+func gather[T Entry | Match](ctx context.Context, s *Session, tag wire.Tag, q *wire.Query, filter Filter,
+	parts func(*T) (wire.Message, *string),
+) (Results[T], error) {
+	if err := checkSearch(q.Glob, filter.Limit); err != nil {
+		return Results[T]{}, err
+	}
+	c, err := s.query(ctx, tag, q)
+	if err != nil {
+		return Results[T]{}, err
+	}
+	defer c.close()
+
+	var (
+		results  Results[T]
+		size     int
+		lastPath string // a file's matches come together, and Keep is asked once for them
+		kept     bool
+	)
+	for {
+		tag, payload, err := c.next()
+		if err != nil {
+			return Results[T]{}, err
+		}
+		var item T
+		message, name := parts(&item)
+		switch tag {
+		case wire.Done:
+			return results, nil
+		case wire.Skipped:
+			message = (*wire.Text)(name)
+		case wire.Found:
+		default:
+			return Results[T]{}, c.violation("frame %d in a search", tag)
+		}
+		if err := c.decode(payload, message); err != nil {
+			return Results[T]{}, err
+		}
+		if wire.CheckPath(*name) != nil || !within(q.Path, *name) {
+			return Results[T]{}, c.violation("a path outside the search")
+		}
+		if *name != lastPath {
+			lastPath, kept = *name, filter.Keep == nil || filter.Keep(*name)
+		}
+		if !kept {
+			continue
+		}
+		size += len(payload)
+		switch limit := cmp.Or(filter.Limit, DefaultLimit); {
+		case size > maxResultBytes, tag == wire.Found && len(results.Items) == limit, len(results.Skipped) == MaxLimit:
+			results.Truncated = true
+			return results, nil
+		case tag == wire.Found:
+			results.Items = append(results.Items, item)
+		default:
+			results.Skipped = append(results.Skipped, *name)
+		}
+	}
+}
+
+func within(dir, name string) bool {
+	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
+}

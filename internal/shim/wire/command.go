@@ -1,0 +1,75 @@
+package wire
+
+import "time"
+
+// A Command asks for a process.
+type Command struct {
+	Argv, Env   []string
+	Dir         string
+	Timeout     time.Duration
+	Grace       time.Duration
+	Detach      bool
+	DetachAfter time.Duration
+	Pins        []Pin
+	Stdin       bool
+	Egress      bool
+}
+
+func (m *Command) fields(c *codec) {
+	list(c, &m.Argv, text)
+	list(c, &m.Env, text)
+	text(c, &m.Dir)
+	number(c, &m.Timeout)
+	number(c, &m.Grace)
+	flag(c, &m.Detach)
+	number(c, &m.DetachAfter)
+	list(c, &m.Pins, func(c *codec, p *Pin) {
+		text(c, &p.Path)
+		text(c, &p.SHA256)
+	})
+	flag(c, &m.Stdin)
+	flag(c, &m.Egress)
+}
+
+// A Pin is a file that must have a known content when a command starts.
+type Pin struct {
+	Path   string // absolute, or relative to the command's directory; links are followed
+	SHA256 string // 64 hex digits
+}
+
+// An End says how a command ended.
+type End uint8
+
+// The ways to end. After each, nothing of the command still runs, unless it asked to be detached
+// and ended as Exited, Signaled or Detached.
+const (
+	Exited    End = iota + 1 // by itself, with a code
+	Signaled                 // by a signal that the shim did not send
+	TimedOut                 // the shim ended it at its timeout
+	Cancelled                // the shim ended it on request
+	Detached                 // it is still running, as asked
+)
+
+// An Exit is the result of a command that started.
+type Exit struct {
+	End    End
+	Code   int // the exit code, or -1 if there is none
+	Signal int // Linux's number for the signal that ended the first process, or 0
+}
+
+func (m *Exit) fields(c *codec) {
+	const maxCode, maxSignal = 255, 64
+	number(c, &m.End)
+	number(c, &m.Code)
+	number(c, &m.Signal)
+	c.bad = c.bad || m.End < Exited || m.End > Detached ||
+		m.Code < -1 || m.Code > maxCode || m.Signal < 0 || m.Signal > maxSignal ||
+		m.End == Exited && m.Code < 0 || m.End == Signaled && m.Signal == 0 || m.Signal != 0 && m.Code != -1
+}
+
+// A Tunnel asks for the next connection to a running command's proxy port.
+type Tunnel struct {
+	Stream uint32 // the ID of the command's stream
+}
+
+func (m *Tunnel) fields(c *codec) { number(c, &m.Stream) }
