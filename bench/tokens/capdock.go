@@ -1,0 +1,75 @@
+package tokens
+
+import (
+	"context"
+	"crypto/ed25519"
+	"fmt"
+	"slices"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+)
+
+type capdock struct{ issuer }
+
+func (capdock) name() string { return "capdock" }
+
+func (capdock) spec(l link) capability.Spec {
+	spec := capability.Spec{TTL: l.ttl}
+	for _, g := range l.grants {
+		out := capability.Grant{Nodes: []string{g.Node}, Containers: []string{g.Container}, Labels: g.Labels}
+		for _, verb := range g.Verbs {
+			out.Verbs = append(out.Verbs, capability.Verb(verb))
+		}
+		if slices.Contains(out.Verbs, capability.Exec) {
+			out.Commands = []string{"*"}
+		}
+		spec.Grants = append(spec.Grants, out)
+	}
+	for _, c := range l.caveats {
+		spec.Caveats = append(spec.Caveats,
+			fmt.Sprintf(`container.labels[%q] == %q && int(container.labels["priority"]) <= %d`, c.label, c.value, c.maxPriority))
+	}
+	return spec
+}
+
+func (s capdock) minter(l link) (func() (string, error), error) {
+	spec := s.spec(l)
+	return func() (string, error) {
+		token, err := capability.Mint(s.private, spec)
+		return token.Encode(), err
+	}, nil
+}
+
+func (s capdock) attenuator(l link) (func(string) (string, error), error) {
+	spec := s.spec(l)
+	return func(encoded string) (string, error) {
+		token, err := capability.Parse(encoded)
+		if err == nil {
+			token, err = token.Attenuate(spec)
+		}
+		return token.Encode(), err
+	}, nil
+}
+
+func (s capdock) enforcer() (*enforce.Enforcer, error) {
+	return enforce.New(enforce.Config{Keys: []ed25519.PublicKey{s.public}})
+}
+
+func (s capdock) checker(bool) (checker, error) {
+	enforcer, err := s.enforcer()
+	return func(encoded string, c *call) error {
+		return authorize(enforcer, encoded, enforce.Request{
+			Node: c.node, Verb: capability.Verb(c.verb),
+			Container: enforce.Container{Name: c.container, Labels: c.labels},
+		})
+	}, err
+}
+
+func authorize(enforcer *enforce.Enforcer, encoded string, request enforce.Request) error {
+	token, err := capability.Parse(encoded)
+	if err != nil {
+		return err
+	}
+	return enforcer.Authorize(context.Background(), token, request)
+}
