@@ -127,10 +127,10 @@ func (e *Engine) startExec(r Request) reply {
 			p.Stdin = stdin
 		}
 		if x.asked.AttachStdout {
-			p.Stdout = execWriter{attached, false}
+			p.Stdout = attached.open(false)
 		}
 		if x.asked.AttachStderr {
-			p.Stderr = execWriter{attached, true}
+			p.Stderr = attached.open(true)
 		}
 		play()
 	}}
@@ -171,21 +171,30 @@ type attachment struct {
 	life    context.Context
 	conn    *conn
 	sending sync.Mutex // keeps the frames of the two streams apart
+	streams int        // how many have yet to fail
+}
+
+func (a *attachment) open(stderr bool) io.Writer {
+	a.streams++
+	return &execWriter{attachment: a, stderr: stderr}
 }
 
 type execWriter struct {
 	*attachment
-	stderr bool
+	stderr, failed bool
 }
 
 // Write discards what the client is no longer there to read, and fails only once the container stops.
-func (w execWriter) Write(b []byte) (int, error) {
+func (w *execWriter) Write(b []byte) (int, error) {
 	w.sending.Lock()
 	defer w.sending.Unlock()
 	for piece := range slices.Chunk(b, maxFrame) {
-		if _, err := w.conn.Write(frame(piece, w.stderr, w.exec.asked.Tty)); err != nil {
-			w.disown()
+		if w.failed {
 			break
+		}
+		if _, err := w.conn.Write(frame(piece, w.stderr, w.exec.asked.Tty)); err != nil {
+			w.failed = true
+			w.disown()
 		}
 	}
 	if w.life.Err() != nil {
@@ -194,11 +203,12 @@ func (w execWriter) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-// disown keeps a trap: once Docker fails to deliver output, it says that the process could not run.
+// disown keeps a trap: once Docker has failed to deliver on every stream, it says that the process
+// could not run.
 func (a *attachment) disown() {
 	a.engine.mu.Lock()
 	defer a.engine.mu.Unlock()
-	if a.exec.alive {
+	if a.streams--; a.streams == 0 && a.exec.alive {
 		a.exec.exitCode = new(exitCannotRun)
 	}
 }

@@ -50,7 +50,7 @@ func (e *Engine) findNetwork(ref string) (network.Network, reply) {
 			byID = append(byID, n)
 		}
 	}
-	switch found := append(byName, byID...); {
+	switch found := slices.Concat(byName, byID); {
 	case len(byName) == 1 || len(found) == 1:
 		return found[0], reply{}
 	case len(found) > 1:
