@@ -1,0 +1,228 @@
+// Package hazard says how a container can reach its host, from its settings alone. It touches no
+// engine and no file system, so it cannot see through a symbolic link on the host.
+package hazard
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/capdock/capdock/capability"
+)
+
+// Settings are the parts of a container's configuration that can open its host to it.
+type Settings struct {
+	Privileged bool
+
+	// Each mode is as the engine spells it. For "container:ID", the caller looks at that container.
+	NetworkMode, PIDMode, IPCMode, UTSMode, UsernsMode, CgroupnsMode string
+
+	CapAdd            []string
+	Devices           []string // paths on the host
+	DeviceCgroupRules []string
+	DeviceRequests    []string // one for each request: its driver, which may be empty
+	SecurityOpt       []string
+	PathsUnmasked     bool // the masked or read-only paths of /proc and /sys were emptied
+	Binds             []Bind
+	Volumes           []Volume
+
+	// EngineSockets are paths at which an engine is known to listen, beside the usual ones.
+	EngineSockets []string
+}
+
+// A Bind is a host path that is mounted in the container.
+type Bind struct {
+	Source   string
+	ReadOnly bool
+}
+
+// A Volume is a mounted volume of the local driver.
+type Volume struct {
+	Name     string
+	Options  map[string]string // the driver's options: type, o and device
+	ReadOnly bool
+}
+
+// A Finding is one way to the host. Settings appear in it quoted.
+type Finding struct {
+	Hazard      capability.Hazard `json:"hazard"`
+	What        string            `json:"what"`        // what the container can reach
+	Why         string            `json:"why"`         // why that matters
+	Alternative string            `json:"alternative"` // the narrower way
+}
+
+// Find returns every way in which a container with these settings can reach its host.
+func Find(s Settings) []Finding {
+	var f findings
+	if s.Privileged {
+		f.add(capability.Privileged, "every device and kernel interface of the host",
+			"it can mount the host's disks and load kernel code",
+			"add only the capabilities and devices that it needs")
+	}
+	f.namespaces(s)
+	f.capabilities(s)
+	f.devices(s)
+	f.confinement(s)
+	for _, b := range s.Binds {
+		f.bind(s, b, "")
+	}
+	for _, v := range s.Volumes {
+		f.volume(s, v)
+	}
+	return f
+}
+
+// Names returns the hazards among found, each once, in the order of [capability.Hazards].
+func Names(found []Finding) []capability.Hazard {
+	if len(found) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(capability.Hazards(), func(h capability.Hazard) bool {
+		return !slices.ContainsFunc(found, func(f Finding) bool { return f.Hazard == h })
+	})
+}
+
+type findings []Finding
+
+func (f *findings) add(h capability.Hazard, what, why, alternative string) {
+	*f = append(*f, Finding{h, what, why, alternative})
+}
+
+func isHost(mode string) bool { return strings.EqualFold(mode, "host") }
+
+func (f *findings) namespaces(s Settings) {
+	if isHost(s.NetworkMode) {
+		f.add(capability.HostNetwork, "the host's network interfaces, loopback included",
+			"services that trust localhost, and abstract sockets, are open to it",
+			"use a bridge network, or none")
+	}
+	for _, ns := range []struct{ mode, what, why string }{
+		{s.PIDMode, "the host's processes", "it can read their command lines, and signal those of its user"},
+		{s.IPCMode, "the host's shared memory and message queues", "it can read and change what host programs keep there"},
+		{s.UTSMode, "the host's name", "with SYS_ADMIN it can rename the host"},
+		{s.UsernsMode, "the host's user IDs", "its root is the host's root, even where the engine remaps users"},
+	} {
+		if isHost(ns.mode) {
+			f.add(capability.HostNamespace, ns.what, ns.why, "give it a namespace of its own")
+		}
+	}
+	// Every container on a cgroup v1 host has this mode, and by itself it only shows names.
+	if isHost(s.CgroupnsMode) && slices.ContainsFunc(s.Binds, func(b Bind) bool {
+		return !b.ReadOnly && within(path.Clean(b.Source), "/sys/fs/cgroup")
+	}) {
+		f.add(capability.HostNamespace, "the host's control groups, writable",
+			"it can lift its own limits, and freeze or kill host processes", "give it a cgroup namespace of its own")
+	}
+}
+
+// Capability returns a Linux capability's name in upper case, without the CAP_ prefix.
+func Capability(name string) string {
+	return strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(name)), "CAP_")
+}
+
+func (f *findings) capabilities(s Settings) {
+	for _, c := range s.CapAdd {
+		if why := escape(Capability(c), isHost(s.NetworkMode)); why != "" {
+			f.add(capability.Capabilities, fmt.Sprintf("the kernel, through capability %q", Capability(c)), why,
+				"drop it, or do that step outside the container")
+		}
+	}
+}
+
+// escape says how a capability leads out of a container, or nothing if it does not. It lists the
+// harmless ones, so that one which a later kernel adds counts as a hazard.
+func escape(name string, hostNetwork bool) string {
+	switch name {
+	case "AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE",
+		"NET_RAW", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", // what Docker gives by default
+		"IPC_LOCK", "IPC_OWNER", "LEASE", "NET_BROADCAST", "SYS_NICE", "SYS_RESOURCE":
+		return ""
+	case "NET_ADMIN":
+		if !hostNetwork {
+			return ""
+		}
+		return "on the host's network it can change the host's routes and firewall"
+	case "ALL":
+		return "it holds every capability, SYS_ADMIN and SYS_MODULE among them"
+	case "SYS_ADMIN":
+		return "it can mount file systems and enter namespaces"
+	case "SYS_MODULE":
+		return "it can load code into the host's kernel"
+	case "DAC_READ_SEARCH":
+		return "it can open host files by handle"
+	case "SYS_PTRACE":
+		return "it can take over any process that it sees, including those that the engine starts inside it"
+	}
+	return "it is not known to stay within the container"
+}
+
+func (f *findings) devices(s Settings) {
+	const why, alternative = "a device's driver runs in the host's kernel, and a disk holds the host's files",
+		"pass the data through a volume, or leave the device out"
+	for _, d := range s.Devices {
+		if !harmlessDevice(path.Clean(d)) {
+			f.add(capability.Devices, fmt.Sprintf("the host device %q", d), why, alternative)
+		}
+	}
+	for _, rule := range s.DeviceCgroupRules {
+		f.add(capability.Devices, fmt.Sprintf("every host device that matches %q", rule), why, "name single devices")
+	}
+	for _, driver := range s.DeviceRequests {
+		f.add(capability.Devices, fmt.Sprintf("host devices such as GPUs, by request to driver %q", driver), why, alternative)
+	}
+}
+
+// harmlessDevice reports whether a device holds nothing of the host. The tun device makes
+// interfaces only in the network namespace of the process that opens it.
+func harmlessDevice(p string) bool {
+	return slices.Contains([]string{"/dev/net/tun", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}, p)
+}
+
+func (f *findings) confinement(s Settings) {
+	const why, alternative = "a barrier between the container and the host's kernel is gone", "keep the engine's default"
+	// The engine itself turns labels off for these, and they are findings already.
+	implied := s.Privileged || isHost(s.PIDMode) || isHost(s.IPCMode)
+	for _, opt := range s.SecurityOpt {
+		key, value := opt, ""
+		if i := strings.IndexAny(opt, "=:"); i >= 0 {
+			key, value = opt[:i], opt[i+1:]
+		}
+		var what string
+		switch key = strings.ToLower(key); {
+		case key == "seccomp" && !filters(value):
+			what = "system calls that the default seccomp profile refuses"
+		case key == "apparmor" && strings.EqualFold(value, "unconfined"):
+			what = "files and mounts that AppArmor would refuse"
+		case key == "disable" && !implied, key == "label" && value == "disable" && !implied,
+			key == "label" && (value == "type:spc_t" || value == "type:unconfined_t"):
+			what = "files that SELinux would refuse"
+		case key == "systempaths" && value == "unconfined", key == "unmask":
+			what = unmasked
+		case key == "writable-cgroups" && value != "false":
+			what = "its control group, writable"
+		default:
+			continue
+		}
+		f.add(capability.Unconfined, what, why, alternative)
+	}
+	if s.PathsUnmasked && !s.Privileged {
+		f.add(capability.Unconfined, unmasked, why, alternative)
+	}
+}
+
+const unmasked = "the kernel's files under /proc and /sys that are usually masked"
+
+// filters reports whether a seccomp setting refuses the calls that it does not list.
+func filters(setting string) bool {
+	if setting == "builtin" {
+		return true
+	}
+	var profile struct{ DefaultAction string }
+	if json.Unmarshal([]byte(setting), &profile) != nil {
+		return false
+	}
+	action := profile.DefaultAction
+	return action == "SCMP_ACT_ERRNO" || action == "SCMP_ACT_TRAP" || strings.HasPrefix(action, "SCMP_ACT_KILL")
+}

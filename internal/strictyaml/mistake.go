@@ -1,0 +1,152 @@
+package strictyaml
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// maxShown bounds the mistakes in one message. A file with more is the wrong file.
+const maxShown = 100
+
+// maxQuoted bounds a quoted piece of input: enough to recognise it by.
+const maxQuoted = 64
+
+// A Place is a position in a document, by keys and indexes. The zero Place is the top.
+type Place struct {
+	path    string // each step follows a NUL
+	subject string // the entry that it is in, as in `command "db.drop"`
+	field   string // the steps below that entry, as in argv[2]
+}
+
+// Key returns the place of a key below p.
+func (p Place) Key(key string) Place {
+	p.path += "\x00" + key
+	if key == "" || len(key) > maxQuoted || strings.ContainsFunc(key, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
+		key = Quote(key)
+	}
+	if p.field != "" {
+		p.field += "."
+	}
+	p.field += key
+	return p
+}
+
+// Index returns the place of an element of the list at p.
+func (p Place) Index(i int) Place {
+	p.path += "\x00" + strconv.Itoa(i)
+	p.field += "[" + strconv.Itoa(i) + "]"
+	return p
+}
+
+// Entry is [Place.Key], for a key that messages call by a noun.
+func (p Place) Entry(noun, key string) Place {
+	return Place{path: p.path + "\x00" + key, subject: noun + " " + Quote(key)}
+}
+
+// A Mistake is one thing that is wrong with a document, or with the same content as Go values.
+type Mistake struct {
+	File  string
+	Line  int // 0 if it is not known
+	Place Place
+	Text  string
+}
+
+func (m Mistake) Error() string {
+	where := m.File
+	if m.Line > 0 {
+		where += ":" + strconv.Itoa(m.Line)
+	}
+	var b strings.Builder
+	for _, part := range []string{where, m.Place.subject, m.Place.field} {
+		if part != "" {
+			b.WriteString(part + ": ")
+		}
+	}
+	return b.String() + m.Text
+}
+
+// Mistakes is an error of one line for each mistake.
+type Mistakes []Mistake
+
+// Addf adds a mistake at a place.
+func (ms *Mistakes) Addf(at Place, format string, args ...any) {
+	*ms = append(*ms, Mistake{Place: at, Text: fmt.Sprintf(format, args...)})
+}
+
+func (ms Mistakes) Error() string {
+	var lines []string
+	for _, m := range ms[:min(len(ms), maxShown)] {
+		lines = append(lines, m.Error())
+	}
+	if len(ms) > maxShown {
+		lines = append(lines, fmt.Sprintf("and %d more", len(ms)-maxShown))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Quote returns s fit for a message: quoted, escaped, and cut short if it is long.
+func Quote(s string) string {
+	if len(s) > maxQuoted {
+		return strconv.Quote(s[:maxQuoted]) + "..."
+	}
+	return strconv.Quote(s)
+}
+
+// Hint words the way out for a name that is not among the known ones: the nearest, or the first few.
+func Hint(name string, known []string) string {
+	const maxListed = 40
+	if near := nearest(name, known); near != "" {
+		return "did you mean " + Quote(near) + "?"
+	}
+	if len(known) == 0 {
+		return "there are none"
+	}
+	listed := make([]string, min(len(known), maxListed))
+	for i := range listed {
+		listed[i] = Quote(known[i])
+	}
+	if len(known) > maxListed {
+		listed = append(listed, "...")
+	}
+	return "use one of " + strings.Join(listed, ", ")
+}
+
+// nearest returns the known name that name is probably a slip for.
+func nearest(name string, known []string) (best string) {
+	// Past this many, searching for each of many wrong names would take quadratic time.
+	const maxSearched = 200
+	if len(name) > maxQuoted || len(known) > maxSearched {
+		return ""
+	}
+	limit := min(2, len(name)/2) + 1
+	for _, k := range known {
+		if max(len(k)-len(name), len(name)-len(k)) >= limit {
+			continue
+		}
+		if d := distance(strings.ToLower(name), strings.ToLower(k)); d < limit {
+			best, limit = k, d
+		}
+	}
+	return best
+}
+
+// distance counts the insertions, deletions and replacements that turn a into b.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

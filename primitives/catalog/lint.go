@@ -1,0 +1,185 @@
+package catalog
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// A linter looks through one argv for values that would be run as code.
+type linter struct {
+	*compiler
+	at        place
+	argv      []template
+	hasStdin  bool
+	runsInput bool
+	refused   map[int]bool
+}
+
+// lint refuses slots that stand for a program or in its code. It reports whether an interpreter
+// gets its program from a parameter's file or from stdin.
+func (k *compiler) lint(at place, argv []template, hasStdin bool) bool {
+	l := linter{compiler: k, at: at, argv: argv, hasStdin: hasStdin, refused: map[int]bool{}}
+	program := l.program(0)
+	runsInput := l.runsInput
+	// Any program may start an interpreter, as find -exec does. That is only a guess, so it counts
+	// only where a code flag follows.
+	for i := program + 1; i < len(argv); i++ {
+		if s, ok := syntaxOf(l.base(i)); ok && !s.wraps && !s.codeFirst && !s.joins {
+			i = max(i, l.interpreter(s, i+1)-1)
+		}
+	}
+	return runsInput
+}
+
+func (l *linter) base(i int) string {
+	if !l.argv[i].constant() {
+		return ""
+	}
+	return path.Base(l.argv[i].head())
+}
+
+func (l *linter) refuse(i int, p *param, why string) {
+	if p != nil && !l.refused[i] {
+		l.refused[i] = true
+		l.Addf(l.at.Index(i), "{%s} %s", p.name, why)
+	}
+}
+
+// code checks an argument that is run as code.
+func (l *linter) code(i int) {
+	if i < len(l.argv) {
+		l.refuse(i, l.argv[i].find(func(p *param) bool { return p.Type != Script }),
+			`stands in an interpreter's code; keep the code constant and pass the value after it, as in [sh, -c, 'echo "$1"', _, "{name}"], or use type script`)
+	}
+}
+
+// program follows wrappers from the program at i, and returns the index of the last program.
+func (l *linter) program(i int) int {
+	for i < len(l.argv) {
+		l.refuse(i, l.argv[i].first(), "stands for the program, which is never a parameter; declare a command for each program")
+		s, known := syntaxOf(l.base(i))
+		if !known {
+			break
+		}
+		if !s.wraps {
+			l.interpreter(s, i+1)
+			break
+		}
+		next, o := l.options(s, i+1, options{})
+		for range s.operands {
+			if next < len(l.argv) && l.argv[next].whole() != nil && l.argv[next].whole().spread() {
+				break // a list could run on into the program
+			}
+			next, o = l.options(s, next+1, o)
+		}
+		for ; s.assigns && next < len(l.argv) && strings.Contains(l.argv[next].head(), "="); next++ {
+			name, _, _ := strings.Cut(l.argv[next].head(), "=")
+			l.notCodeVariable(l.at.Index(next), name, l.argv[next])
+		}
+		// With no program, su, chroot and sudo -s start a shell.
+		l.runsInput = l.runsInput || next >= len(l.argv) && !o.code && l.hasStdin
+		i = next
+	}
+	return i
+}
+
+// interpreter checks the arguments from start on, and returns the index of its first operand.
+func (l *linter) interpreter(s syntax, start int) int {
+	i, o := l.options(s, start, options{})
+	switch {
+	case s.joins:
+		for i += s.operands; i < len(l.argv); i++ {
+			l.code(i)
+		}
+	case s.shell && o.code, s.codeFirst && !o.code && !o.file:
+		l.code(i)
+	case o.code || o.file:
+	case i < len(l.argv) && s.subcommand(l.base(i)) != "":
+		s.codeFirst, s.runs, s.evals = s.subcommand(l.base(i)) == "eval", "", ""
+		return l.interpreter(s, i+1)
+	case i < len(l.argv) && !l.argv[i].constant():
+		l.runsInput = true
+		if p := l.argv[i].whole(); p != nil && p.spread() { // if it is empty, the options go on
+			return l.interpreter(s, i+1)
+		}
+	case i >= len(l.argv) || isStdin(l.argv[i].head()):
+		o.stdin = true
+	}
+	if s.permutes {
+		for ; i < len(l.argv); i, o = l.options(s, i+1, o) {
+		}
+	}
+	l.runsInput = l.runsInput || o.stdin && l.hasStdin
+	return i
+}
+
+func isStdin(file string) bool {
+	return slices.Contains([]string{"-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}, path.Clean(file))
+}
+
+// options is what a program's options say about where its code comes from.
+type options struct{ code, file, stdin bool }
+
+// options reads the options from i on, and returns the index of the first operand.
+func (l *linter) options(s syntax, i int, o options) (int, options) {
+	for ; i < len(l.argv); i++ {
+		arg := l.argv[i]
+		head := arg.head()
+		switch {
+		case head == "--" && arg.constant():
+			return i + 1, o
+		case head == "-" && arg.constant() && !s.wraps && !(s.shell && o.code),
+			!strings.HasPrefix(head, "-") && !(s.shell && strings.HasPrefix(head, "+")):
+			return i, o
+		}
+		flag, attached := s.flag(head, &o)
+		if flag == "" {
+			if p := arg.first(); !attached && !s.wraps {
+				l.refuse(i, p, "picks an interpreter's option; write the option out")
+			} else if p != nil && !s.wraps {
+				l.value(i)
+			}
+			// An unknown long option may take the next word, and more options follow that.
+			if strings.HasPrefix(head, "--") && !attached && !s.shell && !s.wraps && !s.codeFirst && i+2 < len(l.argv) && strings.HasPrefix(l.argv[i+2].head(), "-") &&
+				!strings.HasPrefix(l.argv[i+1].head(), "-") {
+				i++
+				l.value(i)
+			}
+			continue
+		}
+		if !attached && arg.constant() {
+			if i++; i == len(l.argv) {
+				break
+			}
+		}
+		switch {
+		case has(s.code, flag):
+			l.code(i)
+			if o.code = true; s.codeEnds {
+				return i + 1, o
+			}
+		case has(s.file, flag):
+			o.file, o.stdin = true, o.stdin || isStdin(l.argv[i].head())
+			l.runsInput = l.runsInput || !l.argv[i].constant()
+		case !s.wraps && !s.codeFirst && !s.joins:
+			l.value(i)
+		}
+	}
+	return i, o
+}
+
+// value checks the value of an interpreter's option, which may name code to load.
+func (l *linter) value(i int) {
+	l.runsInput = l.runsInput || l.argv[i].find(func(p *param) bool { return p.Type != Int && p.Type != Bool && p.Type != IP }) != nil
+}
+
+// notCodeVariable refuses a caller's text in a variable that decides which code runs.
+func (k *compiler) notCodeVariable(at place, name string, value template) {
+	const codeVariables = "PATH ENV BASH_ENV SHELL SHELLOPTS PS4 PROMPT_COMMAND LD_PRELOAD LD_LIBRARY_PATH LD_AUDIT " +
+		"NODE_OPTIONS NODE_PATH PYTHONPATH PYTHONHOME PYTHONSTARTUP PERL5OPT PERL5LIB RUBYOPT RUBYLIB " +
+		"JAVA_TOOL_OPTIONS GIT_SSH GIT_SSH_COMMAND"
+	if p := value.find(func(p *param) bool { return p.Type == Name || p.Type == Text }); p != nil && has(codeVariables, name) {
+		k.Addf(at, "{%s} stands in %s, which decides what code runs; use a choice, or another variable", p.name, name)
+	}
+}
