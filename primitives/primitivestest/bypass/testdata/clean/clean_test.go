@@ -1,0 +1,3 @@
+package clean_test
+
+import _ "github.com/moby/moby/client"

@@ -1,0 +1,5 @@
+//go:build legacy
+
+package clean
+
+import _ "github.com/moby/moby/client"
