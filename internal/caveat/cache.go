@@ -15,16 +15,16 @@ type compiled struct {
 
 // NewCache returns an empty cache.
 func NewCache() Cache {
-	return Cache{cache.New(cacheSize, func(text string, c compiled) int {
-		const base, perByte, perInstruction = 4096, 128, 512
-		size := base + perByte*len(text)
-		if c.program != nil && c.program.cost != nil {
-			for _, instructions := range c.program.cost.patternSizes {
-				size += perInstruction * instructions
-			}
-		}
-		return size
-	})}
+	return Cache{cache.New(cacheSize, weigh)}
+}
+
+// weigh bounds the heap that a cache entry holds.
+func weigh(text string, c compiled) int {
+	const base, perByte, perInstruction, perWideClass = 4096, 256, 256, 32 << 10
+	if c.program == nil {
+		return base + len(text) + len(c.err.Error())
+	}
+	return base + perByte*len(text) + perInstruction*c.program.instructions + perWideClass*c.program.wideClasses
 }
 
 // Compile is [Compile], remembered.

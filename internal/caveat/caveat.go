@@ -8,13 +8,14 @@ package caveat
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
-	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/parser"
 )
@@ -24,13 +25,22 @@ const (
 	// cost limit covers.
 	MaxLen   = 1024
 	maxDepth = 16
+
+	// maxNegatives bounds CEL's parser, whose grammar reads -1 in two ways and tries both at length.
+	maxNegatives = 32
 )
+
+// negative finds each minus that may be the sign of a number, but not the one in "node-1".
+var negative = regexp.MustCompile(`(?:\B|\b(?:\d\w*)?in)-\s*[\d./]`)
 
 // A Program is a compiled caveat. It is safe for concurrent use.
 type Program struct {
-	cel   cel.Program
-	reads Fact
-	cost  *cost // nil if the program takes time linear in the facts, with a small constant
+	cel     cel.Program
+	reads   Fact
+	cost    term
+	sources []source
+
+	instructions, wideClasses int // of its regular expressions
 }
 
 // Reads reports whether the caveat mentions any of the facts.
@@ -65,6 +75,8 @@ func Compile(text string) (*Program, error) {
 		return nil, errors.New("is empty")
 	case !utf8.ValidString(text):
 		return nil, errors.New("is not UTF-8")
+	case strings.Count(text, "-") > maxNegatives && len(negative.FindAllString(text, -1)) > maxNegatives:
+		return nil, fmt.Errorf("holds more than %d negative numbers; split it into several caveats", maxNegatives)
 	}
 	env, err := environment()
 	if err != nil {
@@ -86,22 +98,16 @@ func Compile(text string) (*Program, error) {
 		return nil, fmt.Errorf("1:1: gives %s, and a caveat must give true or false", out)
 	}
 
-	p := &Program{reads: factsRead(checked.NativeRep()), cost: newCost(checked.NativeRep(), shape)}
-	if p.cost != nil && p.cost.steps(modestFacts) > maxSteps {
+	planner := planner{tree: checked.NativeRep(), patternSizes: shape.patternSizes}
+	p := &Program{cost: planner.plan(planner.tree.Expr()), instructions: shape.patternTotal, wideClasses: shape.wideClasses}
+	p.reads, p.sources = planner.reads, planner.sources
+	if steps, _ := p.cost.estimate(slices.Repeat([]extent{modestFact}, len(p.sources)), 0); steps > maxSteps {
 		return nil, fmt.Errorf("1:1: %w; use a shorter list or a simpler pattern", ErrTooCostly)
 	}
 	if p.cel, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize)); err != nil {
 		return nil, fmt.Errorf("1:1: %s", printable(err.Error()))
 	}
 	return p, nil
-}
-
-func factsRead(tree *ast.AST) (reads Fact) {
-	for _, reference := range tree.ReferenceMap() {
-		// A leading dot reaches past a loop variable of the same name.
-		reads |= variables[strings.TrimPrefix(reference.Name, ".")].fact
-	}
-	return reads
 }
 
 func firstIssue(issues *cel.Issues) error {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/types/ref"
 )
 
 // Facts describe one call. A container fact that holds its zero value is unbound: a caveat that
@@ -39,6 +38,11 @@ const (
 	Container = State | labels | identity
 )
 
+const (
+	argsVariable   = "args"
+	labelsVariable = "container.labels"
+)
+
 type variable struct {
 	kind *cel.Type
 	fact Fact
@@ -54,83 +58,59 @@ var variables = map[string]variable{
 	"path":               {cel.StringType, Path},
 	"now":                {cel.TimestampType, Now},
 	"force":              {cel.BoolType, Force},
-	"args":               {cel.MapType(cel.StringType, cel.DynType), Args},
+	argsVariable:         {cel.MapType(cel.StringType, cel.DynType), Args},
 	"container.id":       {cel.StringType, identity},
 	"container.name":     {cel.StringType, identity},
 	"container.image":    {cel.StringType, identity},
 	"container.image_id": {cel.StringType, identity},
 	"container.created":  {cel.TimestampType, identity},
 	"container.state":    {cel.StringType, State},
-	"container.labels":   {cel.MapType(cel.StringType, cel.StringType), labels},
+	labelsVariable:       {cel.MapType(cel.StringType, cel.StringType), labels},
 }
 
 // ResolveName gives CEL the value of a variable.
 func (r *Run) ResolveName(name string) (any, bool) {
-	known := func(s string) (ref.Val, bool) { return r.text(s), s != "" }
 	switch name {
-	case "node":
-		return r.text(r.Node), true
-	case "verb":
-		return r.text(r.Verb), true
-	case "effect":
-		return r.text(r.Effect), true
-	case "command":
-		return r.text(r.Command), true
-	case "profile":
-		return r.text(r.Profile), true
-	case "path":
-		return r.text(r.Path), true
 	case "now":
 		return timestamp(r.Now)
 	case "force":
 		return r.Force, true
-	case "args":
+	case argsVariable:
 		return r.Args, true
-	case "container.id":
-		return known(r.ID)
-	case "container.name":
-		return known(r.Name)
-	case "container.image":
-		return known(r.Image)
-	case "container.image_id":
-		return known(r.ImageID)
 	case "container.created":
 		return timestamp(r.Created)
-	case "container.state":
-		return known(r.State)
-	case "container.labels":
+	case labelsVariable:
 		return labelMap{r}, r.Labels != nil
 	}
-	return nil, false
+	text, bound := r.textOf(name)
+	return r.text(text), bound
 }
 
-// extent measures the facts that p can read.
-func (f *Facts) extent(p *Program) (x extent) {
-	for _, s := range [...]string{f.Node, f.Verb, f.Effect, f.Command, f.Profile, f.Path, f.ID, f.Name, f.Image, f.ImageID, f.State} {
-		x.text = max(x.text, len(s))
+// textOf returns the value of a variable that is a string.
+func (f *Facts) textOf(name string) (text string, bound bool) {
+	switch name {
+	case "node":
+		return f.Node, true
+	case "verb":
+		return f.Verb, true
+	case "effect":
+		return f.Effect, true
+	case "command":
+		return f.Command, true
+	case "profile":
+		return f.Profile, true
+	case "path":
+		return f.Path, true
+	case "container.id":
+		text = f.ID
+	case "container.name":
+		text = f.Name
+	case "container.image":
+		text = f.Image
+	case "container.image_id":
+		text = f.ImageID
+	case "container.state":
+		text = f.State
 	}
-	x.total = x.text
-	if p.Reads(labels) {
-		x.elements = len(f.Labels)
-		for key, value := range f.Labels {
-			x.add(key)
-			x.add(value)
-		}
-	}
-	if p.Reads(Args) {
-		x.elements = max(x.elements, len(f.Args))
-		for name, value := range f.Args {
-			x.add(name)
-			switch value := value.(type) {
-			case string:
-				x.add(value)
-			case []string:
-				x.elements = max(x.elements, len(value))
-				for _, s := range value {
-					x.add(s)
-				}
-			}
-		}
-	}
-	return x
+	return text, text != ""
 }

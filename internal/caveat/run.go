@@ -17,7 +17,8 @@ var ErrRefused = errors.New("does not hold")
 // A Run evaluates the caveats of one decision, against one budget. It is not safe for concurrent use.
 type Run struct {
 	Facts
-	steps int
+	steps   float64
+	extents []extent // room to measure a program's sources in
 
 	// texts keeps recent strings as CEL values, which cost an allocation to make. Nodes, verbs and
 	// label values repeat from call to call.
@@ -37,10 +38,14 @@ func (r *Run) Close() {
 
 // Check returns nil only if p gives true, with no error, on r's facts.
 func (r *Run) Check(p *Program) error {
-	if p.cost != nil {
-		if r.steps += p.cost.steps(r.extent(p)); r.steps > maxSteps {
-			return ErrTooCostly
-		}
+	r.extents = r.extents[:0]
+	for i := range p.sources {
+		x := r.measure(&p.sources[i])
+		r.extents, r.steps = append(r.extents, x), r.steps+x.count*stepsPerMeasured
+	}
+	steps, _ := p.cost.estimate(r.extents, 0)
+	if r.steps += steps; r.steps > maxSteps {
+		return ErrTooCostly
 	}
 	if out, _, err := p.cel.Eval(r); err != nil || out != types.True {
 		return ErrRefused

@@ -2,23 +2,25 @@ package caveat
 
 import (
 	"fmt"
-	"regexp/syntax"
+	"strings"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
 )
 
-// maxPatternSize bounds the compiled size of all of a caveat's regular expressions. A pattern of a
-// few bytes can compile to thousands of instructions, and matching costs their number per byte.
-const maxPatternSize = 1000
+// maxOperations bounds the calls, lists and maps in a caveat, not counting && and ||. CEL's type
+// checker takes time quadratic in their number.
+const maxOperations = 128
 
 // shape is what checkShape learns of a caveat before its types are known.
 type shape struct {
 	source       *ast.SourceInfo
 	patternSizes map[int64]int // by the ID of the call to matches
-	patternTotal int
+
+	operations, patternTotal, wideClasses int
 }
 
 // checkShape refuses the forms whose cost to type-check or run has no useful bound.
@@ -36,23 +38,22 @@ func (s *shape) check(e ast.NavigableExpr, inLoop, inLiteral bool) error {
 			return s.mistake(e, "lists and maps cannot be nested")
 		}
 		inLiteral = true
+		s.operations++
 	case ast.ComprehensionKind:
 		if inLoop {
 			return s.mistake(e, "all and exists cannot be nested")
 		}
 		inLoop = true
-		if over := e.AsComprehension().IterRange(); !isFact(over) && over.Kind() != ast.ListKind {
+		if over := e.AsComprehension().IterRange(); !canLoopOver(over) {
 			return s.mistake(over, "all and exists run over a fact or a list literal, not a computed value")
 		}
 	case ast.CallKind:
-		switch name := e.AsCall().FunctionName(); name {
-		case operators.Map, operators.Filter, operators.ExistsOne:
-			return s.mistake(e, name+" is not available; use all or exists")
-		case overloads.Matches:
-			if err := s.checkPattern(e); err != nil {
-				return err
-			}
+		if err := s.checkCall(e); err != nil {
+			return err
 		}
+	}
+	if s.operations > maxOperations {
+		return s.mistake(e, fmt.Sprintf("more than %d operations; split it into several caveats", maxOperations))
 	}
 	for _, child := range e.Children() {
 		if err := s.check(child, inLoop, inLiteral); err != nil {
@@ -62,46 +63,44 @@ func (s *shape) check(e ast.NavigableExpr, inLoop, inLiteral bool) error {
 	return nil
 }
 
-func (s *shape) checkPattern(call ast.Expr) error {
-	args := call.AsCall().Args()
-	if len(args) == 0 {
-		return s.mistake(call, "matches needs a pattern")
+// canLoopOver reports whether the number of elements in e can be known without running anything.
+func canLoopOver(e ast.Expr) bool {
+	if whole, _, ok := constantMember(e); ok {
+		return whole.Kind() == ast.IdentKind
 	}
-	arg := args[len(args)-1]
-	pattern, ok := arg.AsLiteral().(types.String)
-	if !ok {
-		return s.mistake(arg, "the pattern of matches must be a string literal")
+	return e.Kind() == ast.IdentKind || e.Kind() == ast.ListKind
+}
+
+func (s *shape) checkCall(e ast.Expr) error {
+	name := e.AsCall().FunctionName()
+	if name != operators.LogicalAnd && name != operators.LogicalOr {
+		s.operations++
 	}
-	parsed, err := syntax.Parse(string(pattern), syntax.Perl)
-	if err != nil {
-		return s.mistake(arg, printable(err.Error()))
-	}
-	size := patternSize(parsed)
-	s.patternSizes[call.ID()] = size
-	if s.patternTotal += size; s.patternTotal > maxPatternSize {
-		return s.mistake(arg, fmt.Sprintf("the patterns compile to over %d instructions; use smaller repeat counts", maxPatternSize))
+	switch {
+	case name == operators.Map, name == operators.Filter, name == operators.ExistsOne:
+		return s.mistake(e, name+" is not available; use all or exists")
+	case name == overloads.Matches:
+		return s.checkPattern(e)
+	case takesTimeZone(e.AsCall()):
+		return s.checkTimeZone(e.AsCall().Args()[0])
 	}
 	return nil
 }
 
-// patternSize bounds the instructions that re compiles to, without expanding its repeats.
-func patternSize(re *syntax.Regexp) int {
-	size := 1
-	switch re.Op {
-	case syntax.OpLiteral:
-		size = len(re.Rune)
-	case syntax.OpCharClass:
-		size += len(re.Rune) / 64 // a Unicode class is a large table, which anchored patterns copy
-	case syntax.OpCapture, syntax.OpStar, syntax.OpAlternate:
-		size += len(re.Sub)
+func takesTimeZone(call ast.CallExpr) bool {
+	return strings.HasPrefix(call.FunctionName(), "get") && call.IsMemberFunction() && len(call.Args()) == 1
+}
+
+// checkTimeZone reports a misspelled zone now, and keeps a run from reading files that are no zones.
+func (s *shape) checkTimeZone(arg ast.Expr) error {
+	zone, ok := arg.AsLiteral().(types.String)
+	if !ok {
+		return s.mistake(arg, "a time zone must be a string literal")
 	}
-	for _, sub := range re.Sub {
-		size += patternSize(sub)
+	if types.IsError(types.Timestamp{}.Receive(overloads.TimeGetHours, "", []ref.Val{zone})) {
+		return s.mistake(arg, fmt.Sprintf(`this machine knows no time zone %.80q; use a name like "Europe/Paris" or an offset like "+01:00"`, string(zone)))
 	}
-	if re.Op == syntax.OpRepeat {
-		size *= max(re.Min, re.Max, 1)
-	}
-	return min(size, maxPatternSize+1)
+	return nil
 }
 
 func (s *shape) mistake(e ast.Expr, message string) error {

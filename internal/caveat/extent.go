@@ -1,0 +1,59 @@
+package caveat
+
+// A source is a fact whose size bears on the cost of a caveat: a variable, or one member of it.
+// Measuring members singly keeps a large label from making a caveat on another label too costly.
+type source struct {
+	variable, key string
+	keyed         bool
+}
+
+// An extent measures a source.
+type extent struct {
+	size    float64 // bytes, and stepsPerElement for each element
+	count   float64 // of its members
+	largest float64 // the size of its largest key or member
+}
+
+// modestFact is any fact of an ordinary call. A caveat too costly for it is refused at mint.
+var modestFact = extent{size: 64, count: 16, largest: 64}
+
+func (x *extent) add(key string, size float64) {
+	x.size += stepsPerElement + float64(len(key)) + size
+	x.largest = max(x.largest, float64(len(key)), size)
+	x.count++
+}
+
+func (f *Facts) measure(s *source) (x extent) {
+	switch {
+	case s.variable == argsVariable && s.keyed:
+		return measureArg(f.Args[s.key])
+	case s.variable == argsVariable:
+		for name, value := range f.Args {
+			x.add(name, measureArg(value).size)
+		}
+	case s.variable == labelsVariable && s.keyed:
+		x.size = float64(len(f.Labels[s.key]))
+	case s.variable == labelsVariable:
+		for key, value := range f.Labels {
+			x.add(key, float64(len(value)))
+		}
+	default:
+		text, _ := f.textOf(s.variable)
+		x.size = float64(len(text))
+	}
+	return x
+}
+
+func measureArg(value any) (x extent) {
+	switch value := value.(type) {
+	case string:
+		x.size = float64(len(value))
+	case []string:
+		for _, s := range value {
+			x.add("", float64(len(s)))
+		}
+	default:
+		x.size = scalarSize
+	}
+	return x
+}
