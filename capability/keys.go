@@ -50,7 +50,7 @@ func parseKeys(data []byte) (public []ed25519.PublicKey, private []ed25519.Priva
 	if len(data) > maxKeyFileLen {
 		return nil, nil, fmt.Errorf("%d bytes of keys; the limit is %d", len(data), maxKeyFileLen)
 	}
-	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff")))
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(byteOrderMark)))
 	decode := pemKeys
 	if bytes.HasPrefix(data, []byte("{")) {
 		decode = jsonKeys
@@ -93,8 +93,8 @@ func pemKeys(data []byte) (keys []any, err error) {
 		keys = append(keys, key)
 	}
 	// pem.Decode passes over a damaged block, which would drop a trusted key without a word.
-	if begun := bytes.Count(data, []byte("-----BEGIN")); begun != len(keys) {
-		return nil, fmt.Errorf("only %d of %d PEM blocks can be read; look for indented, joined or missing lines", len(keys), begun)
+	if blocks := max(bytes.Count(data, []byte("-----BEGIN")), bytes.Count(data, []byte("-----END"))); blocks != len(keys) {
+		return nil, fmt.Errorf("only %d of %d PEM blocks can be read; look for indented, joined or missing lines", len(keys), blocks)
 	}
 	return keys, nil
 }

@@ -20,6 +20,8 @@ import (
 const (
 	separator = "~"
 	secretLen = 43 // a 32-byte seed in base64url
+
+	byteOrderMark = "\ufeff"
 )
 
 // A Token is a capability that nobody has verified yet. It is immutable, and its zero value allows
@@ -47,8 +49,8 @@ func checkOutline(encoded string) error {
 		return malformed(errors.New("it is empty"))
 	case len(encoded) > MaxTokenLen:
 		return malformed(fmt.Errorf("%d bytes long; the limit is %d", len(encoded), MaxTokenLen))
-	case strings.TrimSpace(encoded) != encoded:
-		return malformed(errors.New("it begins or ends with white space"))
+	case strings.TrimSpace(encoded) != encoded || strings.HasPrefix(encoded, byteOrderMark):
+		return malformed(errors.New("it begins or ends with white space or a byte order mark; trim it"))
 	}
 	rest := encoded
 	for n := 1; ; n++ {

@@ -28,6 +28,8 @@ func (c *Chain) Contents() Contents { return c.contents }
 type Verifier struct {
 	issuers jws.KeySet
 	chains  cache.Cache[*Chain] // by their encoded links
+
+	checkSignature func(jws.Message, ed25519.PublicKey) error // a field, so that tests can count
 }
 
 // NewVerifier returns a verifier that trusts each of the issuers' keys.
@@ -39,11 +41,14 @@ func NewVerifier(issuers []ed25519.PublicKey) (*Verifier, error) {
 	if err != nil {
 		return nil, fmt.Errorf("trusted %w", err)
 	}
-	return &Verifier{issuers: keys, chains: cache.New(chainCacheSize, func(links string, _ *Chain) int {
-		// Decoded, a list of short strings takes several times the room.
-		const base, perByte = 512, 6
-		return base + perByte*len(links)
-	})}, nil
+	return &Verifier{issuers: keys, chains: cache.New(chainCacheSize, weighChain), checkSignature: jws.Message.Verify}, nil
+}
+
+// weighChain bounds the heap that a cache entry holds. Decoded, a small map or a list of short
+// strings takes many times the room.
+func weighChain(links string, _ *Chain) int {
+	const base, perByte = 512, 12
+	return base + perByte*len(links)
 }
 
 // Verify checks that a trusted issuer signed the first link, that each other link was signed by the
@@ -88,13 +93,13 @@ func (v *Verifier) chain(links string) (*Chain, error) {
 	}
 	contents, err := parent.extend(links[start:end], func(m jws.Message, issuer string) error {
 		if start > 0 {
-			return m.Verify(parent.last().next)
+			return v.checkSignature(m, parent.last().next)
 		}
 		key, trusted := v.issuers[issuer]
 		if !trusted {
-			return fmt.Errorf("%w: its key is %.43q", ErrUntrusted, issuer)
+			return fmt.Errorf("%w: its key is %s", ErrUntrusted, issuer)
 		}
-		return m.Verify(key)
+		return v.checkSignature(m, key)
 	})
 	if err != nil {
 		return nil, err

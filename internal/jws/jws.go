@@ -48,7 +48,7 @@ func Sign(signer crypto.Signer, typ, keyID string, claims any) (string, error) {
 	}
 	payload, err := json.Marshal(claims, json.Deterministic(true))
 	if err != nil {
-		return "", err
+		return "", errors.New("the claims hold text that is not UTF-8")
 	}
 	signed := strictBase64.AppendEncode(nil, head)
 	signed = strictBase64.AppendEncode(append(signed, '.'), payload)
@@ -56,8 +56,11 @@ func Sign(signer crypto.Signer, typ, keyID string, claims any) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("signing: %w", err)
 	}
-	if len(signature) != ed25519.SignatureSize {
-		return "", errors.New("signing: the signer gave no Ed25519 signature")
+	// A remote signer may use another key or scheme, which is best found out now.
+	if _, local := signer.(ed25519.PrivateKey); !local {
+		if key, _, err := Identify(signer); err != nil || !ed25519.Verify(key, signed, signature) {
+			return "", errors.New("signing: the signer gave no plain Ed25519 signature by its own public key")
+		}
 	}
 	return string(strictBase64.AppendEncode(append(signed, '.'), signature)), nil
 }
@@ -95,8 +98,8 @@ func (m Message) KeyID(typ string) (string, error) {
 		return "", errors.New("header: typ must be " + typ)
 	case h.KeyID == nil:
 		return "", nil
-	case *h.KeyID == "":
-		return "", errors.New("header: kid is empty")
+	case !DecodeExactly(make([]byte, sha256.Size), *h.KeyID):
+		return "", errors.New("header: kid must be a key's RFC 7638 thumbprint")
 	}
 	return *h.KeyID, nil
 }

@@ -26,6 +26,9 @@ func Identify(signer crypto.Signer) (ed25519.PublicKey, string, error) {
 	if v := reflect.ValueOf(signer); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, "", errors.New("no signing key")
 	}
+	if pointer, ok := signer.(*ed25519.PrivateKey); ok {
+		signer = *pointer
+	}
 	if private, ok := signer.(ed25519.PrivateKey); ok && len(private) != ed25519.PrivateKeySize {
 		return nil, "", fmt.Errorf("the signing key has %d bytes, not %d", len(private), ed25519.PrivateKeySize)
 	}
