@@ -67,7 +67,7 @@ func (t *term) estimate(sources []extent, element float64) (steps, size float64)
 		return t.steps, element
 	case factLoopTerm:
 		over := sources[t.source]
-		body, _ := t.operands[0].estimate(sources, over.largest)
+		body, _ := t.operands[0].estimate(sources, over.item)
 		return t.steps + over.count*body, scalarSize
 	case listLoopTerm:
 		list := &t.operands[1]

@@ -11,15 +11,16 @@ type source struct {
 type extent struct {
 	size    float64 // bytes, and stepsPerElement for each element
 	count   float64 // of its members
-	largest float64 // the size of its largest key or member
+	largest float64 // the size of its largest member
+	item    float64 // the most that the variable of a loop holds: a map's key, or a list's element
 }
 
 // modestFact is any fact of an ordinary call. A caveat too costly for it is refused at mint.
-var modestFact = extent{size: 64, count: 16, largest: 64}
+var modestFact = extent{size: 64, count: 16, largest: 64, item: 64}
 
 func (x *extent) add(key string, size float64) {
 	x.size += stepsPerElement + float64(len(key)) + size
-	x.largest = max(x.largest, float64(len(key)), size)
+	x.largest, x.item = max(x.largest, size), max(x.item, float64(len(key)))
 	x.count++
 }
 
@@ -52,6 +53,7 @@ func measureArg(value any) (x extent) {
 		for _, s := range value {
 			x.add("", float64(len(s)))
 		}
+		x.item = x.largest
 	default:
 		x.size = scalarSize
 	}
