@@ -25,6 +25,9 @@ func resolve(n *yaml.Node) *yaml.Node {
 
 // decode stores n in v. noun is what the entries are called, if v is a map.
 func (d *Document) decode(n *yaml.Node, v reflect.Value, at Place, noun string) {
+	if d.broken[""] {
+		return
+	}
 	n = resolve(n)
 	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
@@ -70,8 +73,8 @@ func (d *Document) pairs(n *yaml.Node, at Place) []pair {
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		key, value := resolve(n.Content[i]), n.Content[i+1]
 		switch first, repeated := seen[key.Value]; {
-		case key.Kind != yaml.ScalarNode:
-			d.note(key.Line, at, "a key must be plain text; put it in quotes")
+		case key.Kind != yaml.ScalarNode || len(key.Value) > maxKeyLength:
+			d.note(key.Line, at, "a key must be plain text of at most %d bytes; put it in quotes, or shorten it", maxKeyLength)
 			continue
 		case repeated:
 			d.note(key.Line, at, "key %s is already on line %d; keep one of them", Quote(key.Value), first)
@@ -123,6 +126,9 @@ func (d *Document) structure(n *yaml.Node, v reflect.Value, at Place) {
 		}
 	}
 	for _, p := range d.pairs(n, at) {
+		if d.broken[""] {
+			return
+		}
 		f, ok := fields[p.key.Value]
 		if !ok {
 			known := slices.Sorted(maps.Keys(fields))

@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -29,6 +30,8 @@ const (
 	MaxSize = 4 << 20
 	// maxDepth bounds nesting, and so ends an alias that contains itself.
 	maxDepth = 32
+	// maxKeyLength leaves room for a long path. Each value below a key is filed under a copy of it.
+	maxKeyLength = 512
 	// maxExpanded bounds the document with its aliases written out, counting nodeCost for each
 	// value beside its text.
 	maxExpanded = 8 * MaxSize
@@ -98,6 +101,10 @@ func (d *Document) Err() error {
 }
 
 func (d *Document) note(line int, at Place, format string, args ...any) {
+	if d.mistakes.Full() {
+		d.broken[""] = true // decoding stops here
+		return
+	}
 	d.mistakes = append(d.mistakes, Mistake{d.file, line, at, fmt.Sprintf(format, args...)})
 }
 
@@ -113,10 +120,18 @@ func (d *Document) parse(data []byte) (root *yaml.Node) {
 		d.fail(0, Place{}, "larger than %d MiB; is this the right file?", MaxSize>>20)
 		return nil
 	}
+	// Pasted from a web page, it looks like a space, and YAML and shells take it for a letter.
+	if before, _, found := bytes.Cut(data, []byte("\u00a0")); found && utf8.Valid(data) {
+		d.fail(bytes.Count(before, []byte("\n"))+1, Place{}, `a no-break space (U+00A0); type a plain space, or write \u00a0 in double quotes`)
+		return nil
+	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
 		case errors.Is(err, io.EOF):
+			if root == nil {
+				d.fail(0, Place{}, "is empty; write {} if it is meant to declare nothing")
+			}
 			return root
 		case err != nil:
 			d.syntax(err)
@@ -140,8 +155,11 @@ func (d *Document) syntax(err error) {
 	m := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1]) // 0 where the parser names none
 	remedy := "check the indentation (spaces, not tabs) and brackets here and below, and quote text that holds any of {}[]:,#"
-	if strings.Contains(m[2], "UTF-") || strings.Contains(m[2], "control characters") {
+	switch {
+	case strings.Contains(m[2], "UTF-"), strings.Contains(m[2], "control characters"):
 		remedy = "save the file as plain UTF-8 text"
+	case strings.Contains(m[2], "cannot start any token"):
+		line, remedy = max(line, 1), "indent with spaces and not tabs, remove any ``` fence, and quote text that begins with @, % or `"
 	}
 	d.fail(line, Place{}, "not valid YAML: %s; %s", m[2], remedy)
 }

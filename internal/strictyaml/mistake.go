@@ -8,7 +8,7 @@ import (
 )
 
 // maxShown bounds the mistakes in one message. A file with more is the wrong file.
-const maxShown = 100
+const maxShown = 200
 
 // maxQuoted bounds a quoted piece of input: enough to recognise it by.
 const maxQuoted = 64
@@ -70,9 +70,14 @@ func (m Mistake) Error() string {
 // Mistakes is an error of one line for each mistake.
 type Mistakes []Mistake
 
+// Full reports whether there are more mistakes than a message shows, so that checking may stop.
+func (ms Mistakes) Full() bool { return len(ms) > maxShown }
+
 // Addf adds a mistake at a place.
 func (ms *Mistakes) Addf(at Place, format string, args ...any) {
-	*ms = append(*ms, Mistake{Place: at, Text: fmt.Sprintf(format, args...)})
+	if !ms.Full() {
+		*ms = append(*ms, Mistake{Place: at, Text: fmt.Sprintf(format, args...)})
+	}
 }
 
 func (ms Mistakes) Error() string {
@@ -80,8 +85,8 @@ func (ms Mistakes) Error() string {
 	for _, m := range ms[:min(len(ms), maxShown)] {
 		lines = append(lines, m.Error())
 	}
-	if len(ms) > maxShown {
-		lines = append(lines, fmt.Sprintf("and %d more", len(ms)-maxShown))
+	if ms.Full() {
+		lines = append(lines, "and more")
 	}
 	return strings.Join(lines, "\n")
 }

@@ -74,6 +74,9 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 		"words: [!x y]":            "tag",
 		"nodes: {a: {port: 010}}":  `f:1: node "a": port: "010": must be a whole number`,
 		"nodes: {[a]: b}":          "a key must be plain text",
+		"# nothing":                "is empty",
+		"\nwords: [a\u00a0b]":      "f:2: a no-break space",
+		"```yaml":                  "fence",
 		"- a":                      "must be keys with values",
 		"on: true\n---\non: false": "second YAML document",
 		"nodes:\n\ta: b":           "f:2: not valid YAML",
@@ -82,7 +85,7 @@ func TestMistakesNameTheirLineAndRemedy(t *testing.T) {
 		bomb:                       "aliases are written out",
 
 		strings.Repeat("#", strictyaml.MaxSize+1):      "larger than 4 MiB",
-		"words: [" + strings.Repeat("[], ", 150) + "]": "and 50 more",
+		"words: [" + strings.Repeat("[], ", 300) + "]": "and more",
 	} {
 		assert.ErrorContains(t, strictyaml.Decode("f", []byte(text), new(config)).Err(), want)
 	}

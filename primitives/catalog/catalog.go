@@ -138,7 +138,7 @@ func (k *compiler) start(description string, params map[string]Param, secrets ma
 	if len(params) > maxParams {
 		k.Addf(k.at.Key("params"), "more than %d parameters; split the %s", maxParams, k.kind)
 	}
-	for i, name := range sortedKeys(params) {
+	for i, name := range sortedKeys(params)[:min(len(params), maxParams)] {
 		k.params = append(k.params, k.compileParam(i, name, params[name]))
 	}
 }

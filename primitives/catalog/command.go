@@ -58,7 +58,7 @@ func (k *compiler) command(s Command, known []string) *command {
 		k.Addf(k.at.Key("argv"), "is required; list the program and its arguments, as in [df, -k]")
 	}
 	if !s.Effect.Valid() {
-		k.Addf(k.at.Key("effect"), "must be read, write or destructive; say how much the command can change")
+		k.Addf(k.at.Key("effect"), "must be read, write or destructive, not %s; say how much the command can change", quote(string(s.Effect)))
 	}
 	if c.confirm = s.Effect == capability.Destructive; s.Confirm != nil {
 		c.confirm = *s.Confirm

@@ -21,8 +21,13 @@ type linter struct {
 func (k *compiler) lint(at place, argv []template, hasStdin bool) bool {
 	l := linter{compiler: k, at: at, argv: argv, hasStdin: hasStdin, refused: map[int]bool{}}
 	program := l.program(0)
+	for i := program + 1; l.base(program) == "find" && i < len(argv); i++ {
+		if has("-exec -execdir -ok -okdir", l.base(i)) {
+			i = l.program(i + 1)
+		}
+	}
 	runsInput := l.runsInput
-	// Any program may start an interpreter, as find -exec does. That is only a guess, so it counts
+	// Any other program may start an interpreter too. That is only a guess, so it counts
 	// only where a code flag follows.
 	for i := program + 1; i < len(argv); i++ {
 		if s, ok := syntaxOf(l.base(i)); ok && !s.wraps && !s.codeFirst && !s.joins {
@@ -33,7 +38,7 @@ func (k *compiler) lint(at place, argv []template, hasStdin bool) bool {
 }
 
 func (l *linter) base(i int) string {
-	if !l.argv[i].constant() {
+	if i >= len(l.argv) || !l.argv[i].constant() {
 		return ""
 	}
 	return path.Base(l.argv[i].head())
@@ -67,10 +72,11 @@ func (l *linter) program(i int) int {
 			break
 		}
 		next, o := l.options(s, i+1, options{})
-		for range s.operands {
-			if next < len(l.argv) && l.argv[next].whole() != nil && l.argv[next].whole().spread() {
-				break // a list could run on into the program
-			}
+		if s.runs != "" && !has(s.runs, l.base(next)) {
+			break
+		}
+		// A list is no operand, since it could run on into the program.
+		if s.operands > 0 && !o.operand && next < len(l.argv) && l.argv[next].find((*param).spread) == nil {
 			next, o = l.options(s, next+1, o)
 		}
 		for ; s.assigns && next < len(l.argv) && strings.Contains(l.argv[next].head(), "="); next++ {
@@ -89,14 +95,15 @@ func (l *linter) interpreter(s syntax, start int) int {
 	i, o := l.options(s, start, options{})
 	switch {
 	case s.joins:
+		o.stdin = i+s.operands >= len(l.argv)
 		for i += s.operands; i < len(l.argv); i++ {
 			l.code(i)
 		}
 	case s.shell && o.code, s.codeFirst && !o.code && !o.file:
 		l.code(i)
 	case o.code || o.file:
-	case i < len(l.argv) && s.subcommand(l.base(i)) != "":
-		s.codeFirst, s.runs, s.evals = s.subcommand(l.base(i)) == "eval", "", ""
+	case has(s.runs, l.base(i)), has(s.evals, l.base(i)):
+		s.codeFirst, s.runs, s.evals = has(s.evals, l.base(i)), "", ""
 		return l.interpreter(s, i+1)
 	case i < len(l.argv) && !l.argv[i].constant():
 		l.runsInput = true
@@ -106,9 +113,8 @@ func (l *linter) interpreter(s syntax, start int) int {
 	case i >= len(l.argv) || isStdin(l.argv[i].head()):
 		o.stdin = true
 	}
-	if s.permutes {
-		for ; i < len(l.argv); i, o = l.options(s, i+1, o) {
-		}
+	for s.permutes && i < len(l.argv) {
+		i, o = l.options(s, i+1, o)
 	}
 	l.runsInput = l.runsInput || o.stdin && l.hasStdin
 	return i
@@ -118,34 +124,27 @@ func isStdin(file string) bool {
 	return slices.Contains([]string{"-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}, path.Clean(file))
 }
 
-// options is what a program's options say about where its code comes from.
-type options struct{ code, file, stdin bool }
+// options is what a program's options say: where its code comes from, and whether its operand is given.
+type options struct{ code, file, stdin, operand bool }
 
 // options reads the options from i on, and returns the index of the first operand.
 func (l *linter) options(s syntax, i int, o options) (int, options) {
 	for ; i < len(l.argv); i++ {
 		arg := l.argv[i]
 		head := arg.head()
-		switch {
-		case head == "--" && arg.constant():
-			return i + 1, o
-		case head == "-" && arg.constant() && !s.wraps && !(s.shell && o.code),
-			!strings.HasPrefix(head, "-") && !(s.shell && strings.HasPrefix(head, "+")):
+		isOption := strings.HasPrefix(head, "-") || s.shell && strings.HasPrefix(head, "+")
+		if head == "-" && arg.constant() { // stdin to an interpreter, but not to env, su or sh -c
+			isOption = s.wraps || s.shell && o.code
+		}
+		if !isOption {
 			return i, o
+		}
+		if head == "--" && arg.constant() {
+			return i + 1, o
 		}
 		flag, attached := s.flag(head, &o)
 		if flag == "" {
-			if p := arg.first(); !attached && !s.wraps {
-				l.refuse(i, p, "picks an interpreter's option; write the option out")
-			} else if p != nil && !s.wraps {
-				l.value(i)
-			}
-			// An unknown long option may take the next word, and more options follow that.
-			if strings.HasPrefix(head, "--") && !attached && !s.shell && !s.wraps && !s.codeFirst && i+2 < len(l.argv) && strings.HasPrefix(l.argv[i+2].head(), "-") &&
-				!strings.HasPrefix(l.argv[i+1].head(), "-") {
-				i++
-				l.value(i)
-			}
+			i = l.otherOption(s, i, attached)
 			continue
 		}
 		if !attached && arg.constant() {
@@ -153,6 +152,7 @@ func (l *linter) options(s syntax, i int, o options) (int, options) {
 				break
 			}
 		}
+		o.operand = o.operand || has(s.operand, flag)
 		switch {
 		case has(s.code, flag):
 			l.code(i)
@@ -162,11 +162,29 @@ func (l *linter) options(s syntax, i int, o options) (int, options) {
 		case has(s.file, flag):
 			o.file, o.stdin = true, o.stdin || isStdin(l.argv[i].head())
 			l.runsInput = l.runsInput || !l.argv[i].constant()
+		case l.argv[i].find((*param).spread) != nil:
+			l.refuse(i, l.argv[i].first(), "is a list, which could run on into the program; give it a separator")
 		case !s.wraps && !s.codeFirst && !s.joins:
 			l.value(i)
 		}
 	}
 	return i, o
+}
+
+// otherOption checks an option that is not known to take a value, and returns its last index.
+func (l *linter) otherOption(s syntax, i int, attached bool) int {
+	dashed := func(i int, dashes string) bool { return i < len(l.argv) && strings.HasPrefix(l.argv[i].head(), dashes) }
+	switch {
+	case s.wraps:
+	case attached:
+		l.value(i)
+	case !l.argv[i].constant():
+		l.refuse(i, l.argv[i].first(), "picks an interpreter's option; write the option out")
+	case !s.shell && !s.codeFirst && dashed(i, "--") && !dashed(i+1, "-") && dashed(i+2, "-"):
+		l.value(i + 1) // it may take that word, and then the options go on
+		return i + 1
+	}
+	return i
 }
 
 // value checks the value of an interpreter's option, which may name code to load.

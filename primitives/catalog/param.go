@@ -15,6 +15,8 @@ import (
 const (
 	// maxParams is far above what a person can keep in mind for one command.
 	maxParams = 64
+	// maxChoices and maxChoiceLength bound the work of trying each choice in each of its slots.
+	maxChoices, maxChoiceLength = 4096, 4096
 	// maxListItems keeps a list within what an approver can read.
 	maxListItems = 256
 	// defaultTextLength suits titles and addresses.
@@ -170,6 +172,10 @@ func (k *compiler) choices(at place, p *param) {
 	if len(p.Choices) == 0 {
 		k.Addf(at, "is required; list the values, as in [web, worker]")
 	}
+	if len(p.Choices) > maxChoices || slices.ContainsFunc(p.Choices, func(s string) bool { return len(s) > maxChoiceLength }) {
+		k.Addf(at, "has more than %d values, or one of over %d bytes; use a name with signed values", maxChoices, maxChoiceLength)
+		p.Choices = nil
+	}
 	p.choices = map[string]bool{}
 	for i, choice := range p.Choices {
 		if k.literal(at.Index(i), choice); p.choices[choice] {
@@ -184,7 +190,7 @@ func (k *compiler) pathRoot(at place, p *param) {
 	if p.Root == "" && len(roots) == 1 {
 		p.Root = sortedKeys(roots)[0]
 	}
-	if p.root = roots[p.Root]; p.root == nil && k.kind == "command" {
+	if p.root = roots[p.Root]; p.root == nil && k.kind == "command" && !k.Full() {
 		k.Addf(at, "must name one of the catalog's roots; %s", strictyaml.Hint(p.Root, sortedKeys(roots)))
 	}
 }

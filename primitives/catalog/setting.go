@@ -24,7 +24,7 @@ func compileSetting[T any](k *compiler, at place, key, s string, where site, par
 	}
 	before := len(*k.Mistakes)
 	set := setting[T]{k.template(at, s, where), key, parse}
-	if len(*k.Mistakes) == before {
+	if len(*k.Mistakes) == before && !k.Full() {
 		k.sample(set.template, func(text string) bool {
 			_, err := parse(text)
 			if err != nil && set.constant() {

@@ -18,12 +18,13 @@ type syntax struct {
 	codeEnds  bool   // what follows the code belongs to the code
 	permutes  bool   // options may follow operands
 	joins     bool   // the operands are joined and given to a shell
-	runs      string // the subcommand that runs a file
+	runs      string // the subcommand that runs a file or program
 	evals     string // the subcommand that runs code
 
-	wraps    bool // it runs the program that follows its options and operands
-	operands int  // operands before that program
-	assigns  bool // NAME=value may come before that program
+	wraps    bool   // it runs the program that follows its options and operands
+	operands int    // 1 if an operand comes before that program
+	operand  string // options that take the place of that operand
+	assigns  bool   // NAME=value may come before that program
 }
 
 // syntaxOf knows the common interpreters and wrappers, with or without a version in their names.
@@ -66,7 +67,8 @@ func syntaxOf(program string) (syntax, bool) {
 	case "su":
 		return syntax{wraps: true, operands: 1, code: "-c --command --session-command", file: "-s --shell", valued: "-g -G -w --group"}, true
 	case "runuser":
-		return syntax{wraps: true, code: "-c --command --session-command", file: "-s --shell", valued: "-u -l -g -G -w --user --group"}, true
+		return syntax{wraps: true, operands: 1, operand: "-u --user",
+			code: "-c --command --session-command", file: "-s --shell", valued: "-u -g -G -w --user --group"}, true
 	case "flock", "script":
 		return syntax{wraps: true, operands: 1, code: "-c --command", valued: "-w -E --timeout"}, true
 	case "timeout":
@@ -83,6 +85,12 @@ func syntaxOf(program string) (syntax, bool) {
 		return syntax{wraps: true, valued: "-o -e -s --output --format"}, true
 	case "nsenter", "unshare", "setpriv":
 		return syntax{wraps: true, valued: "-t -S -G --target --reuid --regid --groups --inh-caps --bounding-set"}, true
+	case "uv", "poetry", "pipenv", "pdm":
+		return syntax{wraps: true, operands: 1, runs: "run", valued: "-p --python --with --project --directory"}, true
+	case "npm", "pnpm", "yarn", "bundle":
+		return syntax{wraps: true, operands: 1, runs: "exec dlx", code: "-c --call", valued: "--package --prefix"}, true
+	case "npx":
+		return syntax{wraps: true, code: "-c --call", valued: "-p --package"}, true
 	case "busybox", "toybox", "nohup", "setsid", "tini", "dumb-init", "docker-init", "exec", "command", "prlimit":
 		return syntax{wraps: true}, true
 	}
@@ -90,17 +98,6 @@ func syntaxOf(program string) (syntax, bool) {
 }
 
 func has(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
-
-func (s syntax) subcommand(word string) string {
-	switch {
-	case word == "":
-	case word == s.runs:
-		return "run"
-	case word == s.evals:
-		return "eval"
-	}
-	return ""
-}
 
 // flag reads one word of options, such as -lc or --eval=x. It returns the option in it that takes a
 // value, if one does, and whether a value is in the same word. It notes the other options in o.

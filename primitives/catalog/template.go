@@ -164,7 +164,7 @@ func (k *compiler) template(at place, s string, where site) template {
 	k.literal(at, s)
 	t := split(s, func(name string) bool { return k.param(name) != nil || where == inStdin && k.isSecret(name) })
 	for i, part := range t {
-		if !part.slot {
+		if !part.slot || k.Full() {
 			continue
 		}
 		switch p := k.param(part.text); {
