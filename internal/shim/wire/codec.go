@@ -87,3 +87,8 @@ func list[T any](c *codec, v *[]T, each func(*codec, *T)) {
 		each(c, &(*v)[i])
 	}
 }
+
+// Raw is a payload of plain bytes. It is only ever encoded: a receiver has the payload already.
+type Raw []byte
+
+func (r Raw) fields(c *codec) { c.buf = append(c.buf, r...) }

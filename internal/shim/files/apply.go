@@ -1,0 +1,176 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+// Apply makes all of a batch's changes or none. It returns the version that each change's file has
+// afterwards. An error wraps [wire.ErrDoubt] if the batch could not be undone.
+func Apply(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
+	t, err := openTree(ctx, fsys, batch.Root, true)
+	if err != nil {
+		return nil, false, err
+	}
+	defer t.close()
+
+	p := &plan{tree: t, mode: batch.Root.Mode, byPath: map[string]*draft{}}
+	for i := range batch.Changes {
+		if ctx.Err() != nil {
+			return nil, false, wire.Abandoned
+		}
+		if err := p.add(&batch.Changes[i]); err != nil {
+			return nil, false, wire.At(batch.Changes[i].Path, err)
+		}
+	}
+	var drafts []*draft
+	for _, d := range p.drafts {
+		if d.After = wire.Absent; d.exists {
+			d.After = wire.VersionOf(d.data)
+		}
+		if !p.same(d) {
+			drafts = append(drafts, d)
+		}
+	}
+	if len(drafts) > 0 {
+		if err := t.commit(batch.Root, drafts); err != nil {
+			return nil, false, err
+		}
+	}
+	for _, change := range batch.Changes {
+		versions = append(versions, p.byPath[change.Path].After)
+	}
+	return versions, len(drafts) > 0, nil
+}
+
+// A plan works a batch out in memory, so that a refusal comes before anything is touched.
+type plan struct {
+	tree
+	mode         fs.FileMode
+	drafts       []*draft
+	byPath       map[string]*draft
+	loaded, made int64 // bytes
+}
+
+// A draft is one file, as it is and as it will be.
+type draft struct {
+	wire.Step
+	before   Info
+	original []byte // nil until it is needed
+
+	exists bool
+	data   []byte
+	mode   fs.FileMode
+	dirty  bool // data, not original, is the content so far
+}
+
+func (p *plan) draft(path string) (*draft, error) {
+	if d := p.byPath[path]; d != nil {
+		return d, nil
+	}
+	d := &draft{Step: wire.Step{Path: path}}
+	err := p.at(path, func(dir Dir, name string) (err error) {
+		if d.before, err = dir.Stat(name); err != nil {
+			return err
+		}
+		d.Existed, d.exists, d.mode = true, true, d.before.Mode
+		return d.before.Regular()
+	})
+	if err != nil && !errors.Is(err, wire.NotFound) {
+		return nil, err
+	}
+	p.byPath[path], p.drafts = d, append(p.drafts, d)
+	return d, nil
+}
+
+func (p *plan) original(d *draft) ([]byte, error) {
+	if d.original != nil || !d.Existed {
+		return d.original, nil
+	}
+	err := p.at(d.Path, func(dir Dir, name string) (err error) {
+		d.original, err = load(dir, name, wire.MaxFileSize-p.loaded)
+		return err
+	})
+	p.loaded += int64(len(d.original))
+	return d.original, err
+}
+
+// same reports whether the file is as the batch would leave it.
+func (p *plan) same(d *draft) bool {
+	if !d.exists || !d.Existed {
+		return d.exists == d.Existed
+	}
+	if d.mode != d.before.Mode || !d.before.Mine || int64(len(d.data)) != d.before.Size {
+		return false
+	}
+	original, err := p.original(d)
+	return err == nil && bytes.Equal(original, d.data)
+}
+
+func (p *plan) checkVersion(d *draft, want wire.Version) error {
+	switch {
+	case want == "" || want == wire.Absent && !d.Existed:
+		return nil
+	case want == wire.Absent:
+		return wire.Refuse(wire.Stale, "", "it exists")
+	case !d.Existed:
+		return wire.Refuse(wire.Stale, "", "it does not exist")
+	}
+	original, err := p.original(d)
+	if err == nil && wire.VersionOf(original) != want {
+		return wire.Stale
+	}
+	return err
+}
+
+func (p *plan) add(change *wire.Change) error {
+	d, err := p.draft(change.Path)
+	if err != nil {
+		return err
+	}
+	if err := p.checkVersion(d, change.IfVersion); err != nil {
+		return err
+	}
+	data, err := p.result(d, change)
+	if err != nil {
+		return err
+	}
+	if p.made += int64(len(data) - len(d.data)); p.made > wire.MaxFileSize {
+		return errTooLarge()
+	}
+	if change.Op == wire.Write || !d.exists {
+		d.mode = p.mode
+	}
+	d.data, d.dirty, d.exists = data, true, change.Op != wire.Delete
+	return nil
+}
+
+// result returns the file's content after one more change.
+func (p *plan) result(d *draft, change *wire.Change) (data []byte, err error) {
+	switch {
+	case change.Op == wire.Write:
+		return change.Data, nil
+	case change.Op == wire.Delete && len(change.Hunks) == 0:
+		return nil, nil
+	case change.Creates && d.exists:
+		return nil, wire.Exists
+	case !change.Creates && !d.exists:
+		return nil, wire.NotFound
+	}
+	if data = d.data; !d.dirty {
+		if data, err = p.original(d); err != nil {
+			return nil, err
+		}
+	}
+	if change.Op == wire.Edit {
+		return edit(data, change)
+	}
+	if data, err = patch(data, change.Hunks); change.Op == wire.Delete && len(data) > 0 {
+		return nil, wire.Refuse(wire.NoMatch, "", "the file has lines that the diff does not remove")
+	}
+	return data, err
+}

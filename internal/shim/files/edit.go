@@ -1,0 +1,97 @@
+package files
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+// Edits and patches work on bytes, so whatever they do not name stays exactly as it was.
+
+func edit(data []byte, change *wire.Change) ([]byte, error) {
+	first := bytes.Index(data, change.Old)
+	switch {
+	case first < 0 || len(change.Old) == 0:
+		return nil, wire.Refuse(wire.NoMatch, "", "%s", advice(data, change.Old))
+	case !change.All && bytes.Contains(data[first+1:], change.Old):
+		return nil, wire.Refuse(wire.Ambiguous, "", "include more of the text around it, or replace all")
+	}
+	growth := int64(bytes.Count(data, change.Old)) * int64(len(change.Data)-len(change.Old))
+	if int64(len(data))+growth > wire.MaxFileSize {
+		return nil, errTooLarge()
+	}
+	return bytes.ReplaceAll(data, change.Old, change.Data), nil
+}
+
+func advice(data, missing []byte) string {
+	crlf := []byte("\r\n")
+	if bytes.Contains(data, crlf) && bytes.Count(missing, []byte{'\n'}) > bytes.Count(missing, crlf) {
+		return "the file has CRLF line endings, and the text has LF"
+	}
+	return "it must match exactly, white space included; read the file again"
+}
+
+func patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
+	out := make([]byte, 0, len(data))
+	line := 0 // how many lines come before data, by the diff's count
+	for i, hunk := range hunks {
+		at, reason := locate(data, hunk, hunk.Skip-line)
+		if reason != nil {
+			detail := fmt.Sprintf("hunk %d is not at line %d", i+1, hunk.Skip+1)
+			return nil, wire.Refuse(wire.At("", reason).Reason, "", "%s: %s", detail, advice(data, hunk.Old))
+		}
+		out = append(append(out, data[:at]...), hunk.New...)
+		data = data[at+len(hunk.Old):]
+		line = hunk.Skip + bytes.Count(hunk.Old, []byte{'\n'}) // later hunks have moved with this one
+	}
+	return append(out, data...), nil
+}
+
+// locate finds a hunk after skip lines or, failing that, at the only place where it fits.
+func locate(data []byte, hunk wire.Hunk, skip int) (int, error) {
+	at := 0
+	for ; skip > 0; skip-- {
+		n := bytes.IndexByte(data[at:], '\n')
+		if n < 0 {
+			break
+		}
+		at += n + 1
+	}
+	if skip == 0 && fits(data, at, hunk) {
+		return at, nil
+	}
+	if len(hunk.Old) == 0 {
+		return 0, wire.NoMatch
+	}
+
+	found := -1
+	for from := 0; ; {
+		n := bytes.Index(data[from:], hunk.Old)
+		if n < 0 {
+			break
+		}
+		if at = from + n; fits(data, at, hunk) {
+			if found >= 0 {
+				return 0, wire.Ambiguous
+			}
+			found = at
+		}
+		if n = bytes.IndexByte(data[at:], '\n'); n < 0 {
+			break
+		}
+		from = at + n + 1
+	}
+	if found < 0 {
+		return 0, wire.NoMatch
+	}
+	return found, nil
+}
+
+// fits reports whether the hunk's old lines are whole lines at this place. Only a file's last line
+// may lack its newline, before or after.
+func fits(data []byte, at int, hunk wire.Hunk) bool {
+	unended := func(lines []byte) bool { return len(lines) > 0 && lines[len(lines)-1] != '\n' }
+	return !unended(data[:at]) && bytes.HasPrefix(data[at:], hunk.Old) &&
+		(at+len(hunk.Old) == len(data) || !unended(hunk.Old) && !unended(hunk.New))
+}

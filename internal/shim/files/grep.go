@@ -1,0 +1,117 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+const (
+	// grepBuffer holds most source files in one read. It grows for longer lines.
+	grepBuffer = 128 << 10
+	// binarySniff is how far into a file a NUL marks it as binary, as in git.
+	binarySniff = 8000
+)
+
+// Grep sends each line that matches q.Pattern, in q.Path or in the files below it that match q.Glob.
+func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
+	pattern, err := compile(q.Pattern)
+	if err != nil {
+		return wire.Refuse(wire.Invalid, "", "%v", err)
+	}
+	g := &grep{ctx: ctx, pattern: pattern, sink: sink, buf: make([]byte, grepBuffer)}
+	w := newWalk(ctx, q, sink, func(dir Dir, child Child, p string) error {
+		if child.Kind != wire.File {
+			return nil
+		}
+		return g.file(dir, child.Name, p)
+	})
+	return visit(ctx, fsys, q, func(dir Dir, name string) error {
+		info, err := dir.Stat(name)
+		switch {
+		case err != nil:
+			return err
+		case info.Kind == wire.Directory:
+			return w.enter(dir, name, "", 1)
+		case info.Kind != wire.File:
+			return info.Regular()
+		}
+		return g.file(dir, name, q.Path)
+	})
+}
+
+type grep struct {
+	ctx     context.Context
+	pattern *pattern
+	sink    Sink
+	buf     []byte
+}
+
+func (g *grep) file(dir Dir, name, path string) error {
+	file, _, err := dir.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
+	source := cancellable{g.ctx, file}
+	line, held := 1, 0
+	for {
+		n, err := io.ReadFull(source, g.buf[held:])
+		last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+		if err != nil && !last {
+			return err
+		}
+		text := g.buf[:held+n]
+		if line == 1 && bytes.IndexByte(text[:min(len(text), binarySniff)], 0) >= 0 {
+			return nil
+		}
+		if last {
+			g.lines(text, path, line)
+			return nil
+		}
+		whole := bytes.LastIndexByte(text, '\n') + 1
+		g.lines(text[:whole], path, line)
+		line += bytes.Count(text[:whole], []byte{'\n'})
+		if held = copy(g.buf, text[whole:]); held == len(g.buf) {
+			if held >= wire.MaxFileSize {
+				return wire.TooLarge
+			}
+			g.buf = slices.Grow(g.buf, held)[:2*held]
+		}
+	}
+}
+
+func (g *grep) lines(text []byte, path string, number int) {
+	if number == 1 {
+		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	}
+	if !g.pattern.mayMatch(text) {
+		return
+	}
+	for line := range bytes.Lines(text) {
+		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte{'\n'}), []byte{'\r'})
+		if g.pattern.mayMatch(line) && g.pattern.Match(line) {
+			shown := shorten(line)
+			g.sink(wire.Found, &wire.Match{Path: path, Line: number, Text: string(shown), Cut: len(shown) < len(line)})
+		}
+		number++
+	}
+}
+
+// shorten cuts a long line between two characters.
+func shorten(line []byte) []byte {
+	if len(line) <= wire.MaxLine {
+		return line
+	}
+	end := wire.MaxLine
+	for end > wire.MaxLine-utf8.UTFMax && !utf8.RuneStart(line[end]) {
+		end--
+	}
+	return line[:end]
+}

@@ -1,0 +1,116 @@
+package files
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+// Stat describes q.Path, with its version if q.Hash is set and it can be read.
+func Stat(ctx context.Context, fsys FS, q *wire.Query) (entry *wire.Entry, err error) {
+	err = visit(ctx, fsys, q, func(dir Dir, name string) error {
+		info, err := dir.Stat(name)
+		if err != nil {
+			return err
+		}
+		entry = info.entry(q.Path)
+		if !q.Hash || info.Kind != wire.File {
+			return nil
+		}
+		hashed, err := read(ctx, dir, name, &wire.Query{Path: q.Path}, io.Discard)
+		if err == nil {
+			entry = hashed
+		} else if !errors.Is(err, wire.Permission) {
+			return err
+		}
+		return nil
+	})
+	return entry, err
+}
+
+// Read writes a range of q.Path to w, and describes the file.
+func Read(ctx context.Context, fsys FS, q *wire.Query, w io.Writer) (entry *wire.Entry, err error) {
+	err = visit(ctx, fsys, q, func(dir Dir, name string) (err error) {
+		entry, err = read(ctx, dir, name, q, w)
+		return err
+	})
+	return entry, err
+}
+
+func visit(ctx context.Context, fsys FS, q *wire.Query, f func(dir Dir, name string) error) error {
+	t, err := openTree(ctx, fsys, q.Root, false)
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	return t.at(q.Path, f)
+}
+
+// read hashes the very bytes that it sends, so that the version is theirs even if a command is
+// rewriting the file.
+func read(ctx context.Context, dir Dir, name string, q *wire.Query, w io.Writer) (*wire.Entry, error) {
+	file, info, err := open(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	entry := info.entry(q.Path)
+	source := cancellable{ctx, file}
+	if info.Size > wire.MaxFileSize {
+		if _, err := file.Seek(min(q.Offset, info.Size), io.SeekStart); err != nil {
+			return nil, err
+		}
+		_, err = io.Copy(w, io.LimitReader(source, q.Length))
+		return entry, err
+	}
+
+	hash := sha256.New()
+	whole := io.TeeReader(io.LimitReader(source, wire.MaxFileSize), hash)
+	buf := make([]byte, min(max(info.Size, 512), wire.MaxChunk))
+	entry.Size = 0
+	for _, part := range []struct {
+		to   io.Writer
+		size int64
+	}{{io.Discard, q.Offset}, {w, q.Length}, {io.Discard, wire.MaxFileSize}} {
+		n, err := io.CopyBuffer(struct{ io.Writer }{part.to}, io.LimitReader(whole, part.size), buf)
+		if err != nil {
+			return nil, err
+		}
+		entry.Size += n
+		if n < part.size {
+			break
+		}
+	}
+	entry.Version = wire.Version(hex.EncodeToString(hash.Sum(nil)))
+	return entry, nil
+}
+
+// CheckPin checks a pinned file, whose path is relative to dir unless it is absolute.
+func CheckPin(ctx context.Context, fsys FS, dir string, pin wire.Pin) error {
+	name := pin.Path
+	if dir != "" && !path.IsAbs(name) {
+		name = dir + "/" + name // not Join: after a link, ".." is not a matter of spelling
+	}
+	hash := sha256.New()
+	file, err := fsys.OpenFollowing(name)
+	if err == nil {
+		defer file.Close()
+		_, err = io.Copy(hash, cancellable{ctx, file})
+	}
+	if errors.Is(err, wire.Abandoned) {
+		return err
+	}
+	if err != nil {
+		return wire.Refuse(wire.PinMismatch, pin.Path, "%v", err)
+	}
+	if !strings.EqualFold(hex.EncodeToString(hash.Sum(nil)), pin.SHA256) {
+		return wire.Refuse(wire.PinMismatch, pin.Path, "review the file, then update the pin")
+	}
+	return nil
+}

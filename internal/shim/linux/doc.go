@@ -1,0 +1,6 @@
+// Package linux gives the shim real processes and a real file system. It is empty on other systems.
+//
+// Each command runs under a reaper: the shim's own program, run again as a child subreaper, so that
+// every process the command starts stays its descendant and can be found and killed. The shim is a
+// subreaper too, and inherits the tree of a reaper that is killed.
+package linux

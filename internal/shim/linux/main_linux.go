@@ -1,0 +1,90 @@
+package linux
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/capdock/capdock/internal/shim/server"
+)
+
+// ReaperArg is the argument with which the shim runs its own program as a reaper.
+const ReaperArg = "--reaper"
+
+// The threads that may be in system calls at once. The shim has its file calls, and its pipes.
+const (
+	shimThreads   = fileThreads + 3
+	reaperThreads = 2
+)
+
+// Serve answers the library on standard input and output, until it goes away.
+func Serve() error {
+	// One running thread can fill Docker's pipes, and each thread counts against the pids limit.
+	runtime.GOMAXPROCS(1)
+	if err := prepare(shimThreads); err != nil {
+		return err
+	}
+	for fd := range 2 {
+		if err := unix.SetNonblock(fd, true); err != nil { // so that Close interrupts Read and Write
+			return fmt.Errorf("standard input and output must be open: %w", err)
+		}
+	}
+	widen(unix.Stdout)
+	processes := newProcesses()
+	defer processes.retireIdle()
+	return server.Serve(stdio{os.NewFile(0, "stdin"), os.NewFile(1, "stdout")}, server.System{
+		Processes: processes,
+		FS:        newFS(),
+		Idle: func() {
+			processes.retireIdle()
+			debug.FreeOSMemory()
+		},
+	})
+}
+
+func prepare(threads int) error {
+	// This keeps other processes of the same user out of our memory and descriptors.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("PR_SET_DUMPABLE: %w", err)
+	}
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("PR_SET_CHILD_SUBREAPER: %w", err)
+	}
+	return reserveThreads(threads)
+}
+
+// reserveThreads makes the runtime start its threads now, by blocking n of them at once. Go crashes
+// when it cannot start one, as it could not once a command had used up the pids limit.
+func reserveThreads(n int) error {
+	var gate [2]int
+	if err := unix.Pipe2(gate[:], unix.O_CLOEXEC); err != nil {
+		return err
+	}
+	defer unix.Close(gate[0])
+	var started, done sync.WaitGroup
+	started.Add(n)
+	for range n {
+		done.Go(func() {
+			started.Done()
+			_, _ = retry(func() (int, error) { return unix.Read(gate[0], make([]byte, 1)) })
+		})
+	}
+	started.Wait()
+	err := unix.Close(gate[1])
+	done.Wait()
+	return err
+}
+
+type stdio struct{ in, out *os.File }
+
+func (s stdio) Read(p []byte) (int, error)  { return s.in.Read(p) }
+func (s stdio) Write(p []byte) (int, error) { return s.out.Write(p) }
+
+func (s stdio) Close() error {
+	_ = s.in.Close()
+	return s.out.Close()
+}

@@ -1,0 +1,153 @@
+package linux
+
+import (
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+const (
+	// maxIdle is how many reapers wait for another command, until the session falls quiet. Starting
+	// one costs more than a small command does; keeping one costs its threads.
+	maxIdle = 2
+	// maxJobs retires a reaper before its garbage, which it never collects, amounts to much.
+	maxJobs = 200
+	// readyWait bounds the start of a reaper.
+	readyWait = 3 * time.Second
+)
+
+// processes starts reapers and clears up after them.
+type processes struct {
+	// mu is held while a child is started or reaped, so that sweep never takes a reaper for a stray.
+	mu      sync.Mutex
+	reapers map[int]bool
+	idle    []*reaper
+}
+
+func newProcesses() *processes { return &processes{reapers: map[int]bool{}} }
+
+// A reaper is the shim's handle on one. Its pid is safe to signal until bury has returned.
+type reaper struct {
+	*wire.Framer
+	pid    int
+	socket *os.File
+	jobs   int
+}
+
+// take returns a reaper that has no children.
+func (ps *processes) take() (*reaper, error) {
+	for {
+		ps.mu.Lock()
+		if len(ps.idle) == 0 {
+			ps.mu.Unlock()
+			return ps.spawn()
+		}
+		r := ps.idle[len(ps.idle)-1]
+		ps.idle = ps.idle[:len(ps.idle)-1]
+		ps.mu.Unlock()
+		if r.well() {
+			return r, nil
+		}
+		ps.bury(r)
+	}
+}
+
+// well reports whether the reaper has been neither killed nor stopped.
+func (r *reaper) well() bool {
+	var info unix.Siginfo
+	err := unix.Waitid(unix.P_PID, r.pid, &info, unix.WEXITED|unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return err == nil && info.Signo == 0
+}
+
+// giveBack takes a reaper that has confirmed that it has no children.
+func (ps *processes) giveBack(r *reaper) {
+	ps.mu.Lock()
+	r.jobs++
+	keep := len(ps.idle) < maxIdle && r.jobs < maxJobs
+	if keep {
+		ps.idle = append(ps.idle, r)
+	}
+	ps.mu.Unlock()
+	if !keep {
+		ps.bury(r)
+	}
+}
+
+func (ps *processes) retireIdle() {
+	ps.mu.Lock()
+	idle := ps.idle
+	ps.idle = nil
+	ps.mu.Unlock()
+	for _, r := range idle {
+		ps.bury(r)
+	}
+}
+
+func (ps *processes) spawn() (*reaper, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, refusal(err)
+	}
+	r := &reaper{socket: pollable(pair[0])}
+	r.Framer = wire.NewFramer(r.socket, wire.MaxChunk)
+
+	const closed = ^uintptr(0) // the runtime opens /dev/null in its place
+	ps.mu.Lock()
+	r.pid, err = syscall.ForkExec("/proc/self/exe", []string{"capdock-shim", ReaperArg}, &syscall.ProcAttr{
+		Env:   []string{"GOMAXPROCS=1", "GOGC=off", "GOMEMLIMIT=32MiB"},
+		Files: []uintptr{closed, closed, closed, uintptr(pair[1])},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+	if err == nil {
+		ps.reapers[r.pid] = true
+	}
+	ps.mu.Unlock()
+	_ = unix.Close(pair[1])
+	if err != nil {
+		_ = r.socket.Close()
+		return nil, startFailure("/proc/self/exe", err)
+	}
+
+	_ = r.socket.SetReadDeadline(time.Now().Add(readyWait))
+	if _, _, err := r.Receive(); err != nil {
+		ps.bury(r)
+		return nil, wire.Refuse(wire.NoResources, "", "the command's supervisor could not start; wait, or raise the pids limit")
+	}
+	_ = r.socket.SetReadDeadline(time.Time{})
+	return r, nil
+}
+
+// bury kills and reaps a reaper. Any children that it had are then the shim's.
+func (ps *processes) bury(r *reaper) {
+	_ = unix.Kill(r.pid, unix.SIGKILL)
+	_ = r.socket.Close()
+	until(killWait, time.Sleep, func() bool {
+		ps.mu.Lock()
+		defer ps.mu.Unlock()
+		pid, _ := unix.Wait4(r.pid, nil, unix.WNOHANG, nil)
+		if pid == r.pid {
+			delete(ps.reapers, pid)
+		}
+		return pid == r.pid
+	})
+}
+
+// sweep kills the trees of reapers that died, and reports whether they are gone. A stray child
+// stays in the process table until it is reaped here, so an empty list cannot have missed a tree.
+func (ps *processes) sweep() bool {
+	return until(killWait, time.Sleep, func() bool {
+		ps.mu.Lock()
+		defer ps.mu.Unlock()
+		strays, err := descendants(ps.reapers)
+		kill(strays)
+		for _, p := range strays {
+			_, _ = unix.Wait4(p.pid, nil, unix.WNOHANG|unix.WALL, nil)
+		}
+		return err == nil && len(strays) == 0
+	})
+}
