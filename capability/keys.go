@@ -94,7 +94,7 @@ func pemKeys(data []byte) (keys []any, err error) {
 	}
 	// pem.Decode passes over a damaged block, which would drop a trusted key without a word.
 	if blocks := max(bytes.Count(data, []byte("-----BEGIN")), bytes.Count(data, []byte("-----END"))); blocks != len(keys) {
-		return nil, fmt.Errorf("only %d of %d PEM blocks can be read; look for indented, joined or missing lines", len(keys), blocks)
+		return nil, fmt.Errorf("only %d of %d PEM blocks can be read; look for indented, joined or missing lines, or CR line ends", len(keys), blocks)
 	}
 	return keys, nil
 }
