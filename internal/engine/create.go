@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/moby/moby/api/types/blkiodev"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/capdock/capdock/primitives/catalog"
+)
+
+// ErrNameTaken means that another container has the name.
+var ErrNameTaken = errors.New("a container of that name exists")
+
+// Create makes a container and its missing volumes and networks, and does not start it. If it fails
+// and the error does not match [ErrUncertain], there is no new container. shim may be nil.
+func (e *Engine) Create(ctx context.Context, name string, spec *catalog.Container, shim *Shim) (*Container, error) {
+	if err := e.prepare(ctx, name, spec, shim); err != nil {
+		return nil, settled(err)
+	}
+	config, host := containerConfig(spec), hostConfig(spec)
+	if shim != nil {
+		host.Mounts = append(host.Mounts, shim.mount(true))
+	}
+	id, err := e.create(ctx, name, config, host)
+	if hasStatus(err, http.StatusConflict) {
+		return nil, ErrNameTaken
+	}
+	if err != nil {
+		return nil, err
+	}
+	c, err := e.Complete(ctx, id, spec, shim)
+	if err != nil {
+		// Half a container would block the name, and pass for a whole one.
+		if _, failure := e.Remove(context.WithoutCancel(ctx), &Container{ID: id}, true, true); failure != nil {
+			return nil, uncertain(errors.Join(err, failure))
+		}
+	}
+	return c, settled(err)
+}
+
+func (e *Engine) prepare(ctx context.Context, name string, spec *catalog.Container, shim *Shim) error {
+	if shim != nil {
+		if err := e.checkArchitecture(ctx, shim); err != nil {
+			return err
+		}
+	}
+	for _, v := range spec.Volumes {
+		if err := e.ensureVolume(ctx, v, name); err != nil {
+			return fmt.Errorf("volume %s: %w", v.Name, err)
+		}
+	}
+	for _, n := range spec.Networks {
+		if err := e.ensureNetwork(ctx, n); err != nil {
+			return fmt.Errorf("network %s: %w", n.Name, err)
+		}
+	}
+	return nil
+}
+
+// Complete does what Create does once the container exists. It is safe to repeat.
+func (e *Engine) Complete(ctx context.Context, id string, spec *catalog.Container, shim *Shim) (*Container, error) {
+	c, err := e.Inspect(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range spec.Networks[min(1, len(spec.Networks)):] {
+		if err := e.connect(ctx, n.Name, c); err != nil {
+			return nil, fmt.Errorf("network %s: %w", n.Name, err)
+		}
+	}
+	if shim != nil {
+		if err := e.fillShimVolume(ctx, c, shim); err != nil {
+			return nil, fmt.Errorf("installing the shim: %w", err)
+		}
+	}
+	return c, nil
+}
+
+func (e *Engine) create(ctx context.Context, name string, config *container.Config, host *container.HostConfig) (string, error) {
+	result, err := ask(ctx, e, func(ctx context.Context) (client.ContainerCreateResult, error) {
+		return e.docker.ContainerCreate(ctx, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
+	})
+	return result.ID, err
+}
+
+func containerConfig(spec *catalog.Container) *container.Config {
+	config := &container.Config{
+		Image: spec.Image, Hostname: spec.Hostname, Labels: spec.Labels,
+		Env: spec.Env(), User: spec.User, WorkingDir: spec.Dir,
+	}
+	if len(spec.Argv) > 0 {
+		// As a command alone, it would become arguments to the image's entrypoint.
+		config.Entrypoint, config.Cmd = spec.Argv[:1], spec.Argv[1:]
+	}
+	if h := spec.Healthcheck; h != nil {
+		config.Healthcheck = &container.HealthConfig{
+			Test:     append([]string{"CMD"}, h.Argv...),
+			Interval: h.Interval, Timeout: h.Timeout, StartPeriod: h.StartPeriod, Retries: h.Retries,
+		}
+	}
+	return config
+}
+
+func hostConfig(spec *catalog.Container) *container.HostConfig {
+	host := &container.HostConfig{
+		NetworkMode: "none", IpcMode: container.IPCModePrivate, Runtime: spec.Runtime, Init: &spec.Init,
+		ReadonlyRootfs: !spec.WritableRoot, Tmpfs: spec.Tmpfs, Privileged: spec.Privileged,
+		CapDrop: []string{"ALL"}, CapAdd: spec.Capabilities, SecurityOpt: spec.SecurityOpt,
+		// Swap counts with memory, so an equal limit allows none.
+		Resources: container.Resources{Memory: spec.Memory, MemorySwap: spec.Memory, NanoCPUs: spec.NanoCPUs, PidsLimit: &spec.Pids},
+	}
+	if len(spec.Networks) > 0 {
+		host.NetworkMode = container.NetworkMode(spec.Networks[0].Name)
+	}
+	if spec.HostNetwork {
+		host.NetworkMode = "host"
+	}
+	if spec.HostPID {
+		host.PidMode = "host"
+	}
+	if spec.HostIPC {
+		host.IpcMode = container.IPCModeHost
+	}
+	for _, path := range spec.Devices {
+		host.Devices = append(host.Devices, container.DeviceMapping{PathOnHost: path, PathInContainer: path, CgroupPermissions: "rw"})
+	}
+	for _, v := range spec.Volumes {
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: v.Name, Target: v.Target, ReadOnly: v.ReadOnly})
+	}
+	for _, b := range spec.Binds {
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: b.Source, Target: b.Target, ReadOnly: !b.Writable})
+	}
+	for _, disk := range spec.DiskIO {
+		throttle := func(list *[]*blkiodev.ThrottleDevice, rate int64) {
+			if rate > 0 {
+				*list = append(*list, &blkiodev.ThrottleDevice{Path: disk.Device, Rate: uint64(rate)})
+			}
+		}
+		throttle(&host.BlkioDeviceReadBps, disk.ReadBPS)
+		throttle(&host.BlkioDeviceWriteBps, disk.WriteBPS)
+		throttle(&host.BlkioDeviceReadIOps, disk.ReadIOPS)
+		throttle(&host.BlkioDeviceWriteIOps, disk.WriteIOPS)
+	}
+	return host
+}

@@ -1,0 +1,143 @@
+// Package engine makes Docker calls, and is the only importer of Docker's client. It checks no
+// authority. Its job is to report truly: the client hides whether a request was sent, what status
+// came back, and which container answered to a name.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/moby/moby/client"
+
+	"github.com/capdock/capdock/internal/cache"
+)
+
+const (
+	// maxIdleConns lets a burst of calls reuse its connections. The client's default is 2.
+	maxIdleConns = 64
+	idleTimeout  = 90 * time.Second
+
+	// replyTimeout bounds a call that should be answered at once, so that a hung daemon gives an
+	// error and not a hung caller.
+	replyTimeout = 2 * time.Minute
+
+	volumeCacheSize = 4 << 20
+
+	pollInterval = 25 * time.Millisecond
+)
+
+// An Engine is one Docker daemon. It is safe for concurrent use.
+type Engine struct {
+	docker    *client.Client
+	transport *http.Transport // the client has a copy of its own
+	dialer    *dialer
+
+	greeted  atomic.Bool
+	greeting chan struct{} // held by the one caller who is greeting the daemon
+
+	builtInShim atomic.Bool
+	suitedShim  atomic.Pointer[Shim] // is known to have the daemon's architecture
+	filling     sync.Mutex           // the shim's volume
+	networking  sync.Mutex
+	volumes     func() cache.Cache[map[string]string] // their options, by container and name
+}
+
+// New prepares to call a daemon. It connects only when first used.
+func New(endpoint Endpoint) (*Engine, error) {
+	d, err := newDialer(endpoint)
+	if err != nil {
+		return nil, err
+	}
+	// The dialer does all of the addressing, TLS included. That way an attached exec goes the same
+	// way as any other request, and no proxy variable can divert either.
+	transport := &http.Transport{DialContext: d.dial, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout, DisableCompression: true}
+	docker, err := client.New(
+		client.WithHost("unix:///capdock"),
+		client.WithHTTPClient(&http.Client{
+			Transport:     transport,
+			CheckRedirect: func(*http.Request, []*http.Request) error { return client.ErrRedirect },
+		}),
+		client.WithScheme("http"),
+		client.WithHTTPResponseHook(noteResponse),
+	)
+	if err != nil {
+		return nil, err
+	}
+	volumes := sync.OnceValue(func() cache.Cache[map[string]string] {
+		return cache.New(volumeCacheSize, func(key string, options map[string]string) int { return len(key) + 256*(1+len(options)) })
+	})
+	return &Engine{docker: docker, transport: transport, dialer: d, greeting: make(chan struct{}, 1), volumes: volumes}, nil
+}
+
+// Close closes the idle connections.
+func (e *Engine) Close() error {
+	e.transport.CloseIdleConnections()
+	return e.docker.Close()
+}
+
+// greet agrees on an API version. The client would do so by itself, but drops the error.
+func (e *Engine) greet(ctx context.Context) error {
+	if e.greeted.Load() {
+		return nil
+	}
+	select {
+	case e.greeting <- struct{}{}:
+		defer func() { <-e.greeting }()
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", ErrUnreachable, context.Cause(ctx))
+	}
+	if e.greeted.Load() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	defer cancel()
+	ctx, x := newExchange(ctx)
+	pong, err := e.docker.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true, ForceNegotiate: true})
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: %w", ErrUnreachable, x.cause(ctx, err))
+	case pong.APIVersion == "":
+		return fmt.Errorf("%w: what answers there is not a Docker engine", ErrUnreachable)
+	}
+	e.builtInShim.Store(x.header.Get(BuiltInShimHeader) != "")
+	e.greeted.Store(true)
+	return nil
+}
+
+// stream makes one request whose response may be read for as long as ctx lasts.
+func (e *Engine) stream(ctx context.Context, request func(context.Context) error) (*exchange, error) {
+	ctx, x := newExchange(ctx)
+	if err := e.greet(ctx); err != nil {
+		return x, err
+	}
+	return x, x.classify(ctx, request(ctx))
+}
+
+// call makes one request, which may take extra time on top of replyTimeout.
+func (e *Engine) call(ctx context.Context, extra time.Duration, request func(context.Context) error) (*exchange, error) {
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout+extra)
+	defer cancel()
+	return e.stream(ctx, request)
+}
+
+// ask is call for the common case.
+func ask[T any](ctx context.Context, e *Engine, request func(context.Context) (T, error)) (result T, err error) {
+	_, err = e.call(ctx, 0, func(ctx context.Context) (err error) {
+		result, err = request(ctx)
+		return err
+	})
+	return result, err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

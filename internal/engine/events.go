@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/api/types/events"
+	"github.com/moby/moby/client"
+)
+
+const (
+	// Connected is the action of the first event, and Reconnected of one that marks where some may be
+	// missing. They name no container.
+	Connected   = "connected"
+	Reconnected = "reconnected"
+
+	longestReconnectPause = 2 * time.Second
+)
+
+// lifecycle lists the actions that are passed on. The others include exec, whose events hold argv.
+var lifecycle = []string{"create", "start", "restart", "stop", "kill", "die", "oom", "pause", "unpause", "rename", "destroy", "health_status"}
+
+// An Event is a change in the life of a container.
+type Event struct {
+	Time      time.Time
+	Action    string
+	Container Container // its ID, name, image and labels; its exit code or health if the event tells it
+}
+
+// Events calls handle with each event of the containers that have the labels, from since or else
+// from now, until ctx ends or handle fails. Once it has connected, it reconnects by itself.
+func (e *Engine) Events(ctx context.Context, since time.Time, labels map[string]string, handle func(Event) error) error {
+	s := subscription{engine: e, since: since, handle: handle,
+		filters: labelFilters(labels).Add("type", "container").Add("event", lifecycle...)}
+	for pause := pollInterval; ; pause = min(2*pause, longestReconnectPause) {
+		began := time.Now()
+		if err := s.follow(ctx); err != nil {
+			return err
+		}
+		if time.Since(began) > longestReconnectPause {
+			pause = pollInterval
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+type subscription struct {
+	engine    *Engine
+	filters   client.Filters
+	handle    func(Event) error
+	since     time.Time
+	connected bool // ever
+}
+
+// follow reads one connection. It returns nil if another should be tried.
+func (s *subscription) follow(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var stream client.EventsResult
+	x, err := s.engine.stream(ctx, func(ctx context.Context) error {
+		stream = s.engine.docker.Events(ctx, client.EventsListOptions{Since: timestamp(s.since), Filters: s.filters})
+		if status := exchangeOf(ctx).status; status == 0 || status >= 400 {
+			return <-stream.Err
+		}
+		return nil
+	})
+	if err != nil {
+		if s.connected && (errors.Is(err, ErrUnreachable) || errors.Is(err, ErrUncertain)) {
+			return nil
+		}
+		return err
+	}
+	// The client's goroutine has ended once it has given its error.
+	defer func() { cancel(); <-stream.Err }()
+
+	// The daemon replays by its own clock, so that is the one to resume from.
+	now, err := http.ParseTime(x.header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	if s.since.IsZero() {
+		s.since = now
+	}
+	action := Connected
+	if s.connected {
+		action = Reconnected
+	}
+	s.connected = true
+	if err := s.handle(Event{Time: now, Action: action}); err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-stream.Err:
+			return nil
+		case message := <-stream.Messages:
+			s.since = time.Unix(0, message.TimeNano+1)
+			if event, ok := readEvent(message); ok {
+				if err := s.handle(event); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+func readEvent(message events.Message) (Event, bool) {
+	action, detail, _ := strings.Cut(string(message.Action), ": ")
+	if message.Type != events.ContainerEventType || !slices.Contains(lifecycle, action) {
+		return Event{}, false
+	}
+	// The daemon mixes its own attributes in with the labels.
+	attributes := message.Actor.Attributes
+	c := Container{ID: message.Actor.ID, Name: attributes["name"], Image: attributes["image"], Labels: known(maps.Clone(attributes))}
+	for _, own := range []string{"name", "image", "exitCode", "execDuration", "signal", "oldName"} {
+		delete(c.Labels, own)
+	}
+	if action == "die" {
+		c.ExitCode, _ = strconv.Atoi(attributes["exitCode"])
+	}
+	if detail == "healthy" || detail == "unhealthy" {
+		c.Health = detail
+	}
+	return Event{Time: time.Unix(0, message.TimeNano).UTC(), Action: action, Container: c}, true
+}

@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+)
+
+// exitLag is how long after the end of its output the daemon may still call a process running.
+const exitLag = 500 * time.Millisecond
+
+// ErrNotStarted means that the program, directory or user does not exist in the container.
+var ErrNotStarted = errors.New("the command could not be started")
+
+// A Process is a command for Docker to run in a container.
+type Process struct {
+	Argv, Env []string
+	User, Dir string
+}
+
+// An Attachment is the standard input and output of a running process. Closing it unblocks both, and
+// leaves the process running: Docker cannot kill one.
+type Attachment struct {
+	io.Reader
+	id   string
+	conn client.HijackedResponse
+}
+
+func (a *Attachment) Write(p []byte) (int, error) { return a.conn.Conn.Write(p) }
+
+// Close disconnects from the process.
+func (a *Attachment) Close() error { return a.conn.Conn.Close() }
+
+// Attach starts a process. Its standard error goes to stderr while the attachment is read. Only an
+// error that matches [ErrUncertain] can have started anything.
+func (e *Engine) Attach(ctx context.Context, c *Container, p Process, withStdin bool, stderr io.Writer) (*Attachment, error) {
+	created, err := ask(ctx, e, func(ctx context.Context) (client.ExecCreateResult, error) {
+		return e.docker.ExecCreate(ctx, c.ID, client.ExecCreateOptions{
+			Cmd: p.Argv, Env: p.Env, User: p.User, WorkingDir: p.Dir,
+			AttachStdin: withStdin, AttachStdout: true, AttachStderr: true,
+		})
+	})
+	if err != nil {
+		return nil, settled(err) // an exec that is created and never started does nothing
+	}
+	attached, err := ask(ctx, e, func(ctx context.Context) (client.ExecAttachResult, error) {
+		return e.docker.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Attachment{Reader: &frames{source: attached.Reader, stderr: stderr}, id: created.ID, conn: attached.HijackedResponse}, nil
+}
+
+// Exec runs a process to its end, and returns its exit code only if that and all of its output have
+// arrived. When ctx ends it disconnects, and the error matches [ErrUncertain]. It does not wait for
+// a read of stdin that is in progress.
+func (e *Engine) Exec(ctx context.Context, c *Container, p Process, stdin io.Reader, stdout, stderr io.Writer) (exitCode int, err error) {
+	if stdin != nil && e.dialer.noHalfClose.Load() {
+		return 0, errors.New("the node's dialer gives connections with no CloseWrite method, so a command would never see its input end")
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	out := newRelay(ctx)
+	attachment, err := e.Attach(ctx, c, p, stdin != nil, out.to(stderr))
+	if err != nil {
+		return 0, err
+	}
+	defer attachment.Close()
+	defer context.AfterFunc(ctx, func() { attachment.Close() })()
+	if stdin != nil {
+		go attachment.feed(stdin, cancel)
+	}
+	out.running = func(ctx context.Context) bool {
+		state, err := e.execState(ctx, attachment.id)
+		return err == nil && state.Running
+	}
+	err = out.run(cancel, func() error {
+		_, err := io.Copy(out.to(stdout), attachment)
+		return err
+	})
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w; the command may still be running", ErrUncertain, err)
+	}
+	return e.exitCode(ctx, attachment.id)
+}
+
+// feed copies stdin to the process. A process that stops reading is no error, but input that fails
+// is: the process cannot tell it from input that has ended.
+func (a *Attachment) feed(stdin io.Reader, fail context.CancelCauseFunc) {
+	buffer := make([]byte, 128<<10)
+	for {
+		n, err := stdin.Read(buffer)
+		if n > 0 {
+			if _, err := a.Write(buffer[:n]); err != nil {
+				return
+			}
+		}
+		switch {
+		case err == io.EOF:
+			_ = a.conn.CloseWrite() // if the connection has ended, the reader of the output will see that
+			return
+		case err != nil:
+			fail(fmt.Errorf("reading the input: %w", err))
+			return
+		}
+	}
+}
+
+// exitCode asks how a process ended. The end of its output proves nothing: a dropped connection and
+// a restarted daemon look the same.
+func (e *Engine) exitCode(ctx context.Context, id string) (int, error) {
+	for deadline := time.Now().Add(exitLag); ; {
+		state, err := e.execState(ctx, id)
+		switch {
+		case err != nil:
+			return 0, fmt.Errorf("%w: the daemon cannot say how the command ended: %s", ErrUncertain, err.Error())
+		case !state.Running && state.ExitCode != nil && *state.ExitCode != 0 && state.Pid == 0:
+			return *state.ExitCode, ErrNotStarted
+		case !state.Running && state.ExitCode != nil:
+			return *state.ExitCode, nil
+		case time.Now().After(deadline) || sleep(ctx, pollInterval) != nil:
+			return 0, fmt.Errorf("%w: the connection ended, and the command may still be running", ErrUncertain)
+		}
+	}
+}
+
+// execState reads the daemon's own reply, because the client turns a missing exit code into 0.
+func (e *Engine) execState(ctx context.Context, id string) (state container.ExecInspectResponse, err error) {
+	err = e.direct(ctx, http.MethodGet, "/exec/"+url.PathEscape(id)+"/json", nil, &state)
+	return state, err
+}

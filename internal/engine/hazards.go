@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/api/types/volume"
+	"github.com/moby/moby/client"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/hazard"
+)
+
+// Hazards returns the ways in which a container can reach its host. It makes a request for each
+// container whose namespace it shares, and once for each of its volumes.
+func (e *Engine) Hazards(ctx context.Context, c *Container) ([]hazard.Finding, error) {
+	return e.hazards(ctx, c, map[string]bool{c.ID: true})
+}
+
+func (e *Engine) hazards(ctx context.Context, c *Container, seen map[string]bool) ([]hazard.Finding, error) {
+	settings, err := e.settings(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	found := hazard.Find(settings)
+	for _, mode := range []string{settings.PIDMode, settings.IPCMode, settings.NetworkMode, settings.UTSMode} {
+		reference, shared := strings.CutPrefix(mode, "container:")
+		if !shared {
+			continue
+		}
+		peer, err := e.inspect(ctx, strings.TrimPrefix(reference, "/"))
+		switch {
+		case errors.Is(err, ErrNoContainer):
+			found = append(found, hazard.Finding{
+				Hazard: capability.HostNamespace, What: "a namespace of a container that is gone",
+				Why: "it may have been the host's, and nothing says otherwise", Alternative: "recreate the container",
+			})
+			continue
+		case err != nil:
+			return nil, err
+		case seen[peer.ID]:
+			continue
+		}
+		seen[peer.ID] = true
+		inherited, err := e.hazards(ctx, peer, seen)
+		if err != nil {
+			return nil, err
+		}
+		for _, f := range inherited {
+			f.What = "through a container whose namespace it shares: " + f.What
+			found = append(found, f)
+		}
+	}
+	return found, nil
+}
+
+func (e *Engine) settings(ctx context.Context, c *Container) (hazard.Settings, error) {
+	h := c.host
+	s := hazard.Settings{
+		Privileged: h.Privileged, CapAdd: h.CapAdd, SecurityOpt: h.SecurityOpt, DeviceCgroupRules: h.DeviceCgroupRules,
+		NetworkMode: string(h.NetworkMode), PIDMode: string(h.PidMode), IPCMode: string(h.IpcMode),
+		UTSMode: string(h.UTSMode), UsernsMode: string(h.UsernsMode), CgroupnsMode: string(h.CgroupnsMode),
+		PathsUnmasked: h.MaskedPaths != nil && len(h.MaskedPaths) == 0 || h.ReadonlyPaths != nil && len(h.ReadonlyPaths) == 0,
+		EngineSockets: e.dialer.sockets(),
+	}
+	if slices.Contains(c.networks, "host") {
+		s.NetworkMode = "host" // it may have named that network by its ID
+	}
+	for _, device := range h.Devices {
+		s.Devices = append(s.Devices, device.PathOnHost)
+	}
+	for _, request := range h.DeviceRequests {
+		s.DeviceRequests = append(s.DeviceRequests, request.Driver)
+	}
+	// These include what came by volumes-from.
+	for _, m := range c.mounts {
+		switch {
+		case m.Type == mount.TypeBind:
+			s.Binds = append(s.Binds, hazard.Bind{Source: m.Source, ReadOnly: !m.RW})
+		case m.Type == mount.TypeVolume && (m.Driver == "local" || m.Driver == ""):
+			options, err := e.volumeOptions(ctx, c, m.Name)
+			if err != nil {
+				return s, fmt.Errorf("looking at a volume of the container: %w", err)
+			}
+			s.Volumes = append(s.Volumes, hazard.Volume{Name: m.Name, Options: options, ReadOnly: !m.RW})
+		}
+	}
+	return s, nil
+}
+
+// volumeOptions can be remembered, since a volume cannot change or go while its container exists.
+func (e *Engine) volumeOptions(ctx context.Context, c *Container, name string) (map[string]string, error) {
+	key := c.ID + name
+	if options, ok := e.volumes().Get(key); ok {
+		return options, nil
+	}
+	v, err := e.volume(ctx, name)
+	if err == nil {
+		e.volumes().Put(key, v.Options)
+	}
+	return v.Options, err
+}
+
+func (e *Engine) volume(ctx context.Context, name string) (volume.Volume, error) {
+	result, err := ask(ctx, e, func(ctx context.Context) (client.VolumeInspectResult, error) {
+		return e.docker.VolumeInspect(ctx, name, client.VolumeInspectOptions{})
+	})
+	return result.Volume, err
+}

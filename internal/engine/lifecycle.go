@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/client"
+)
+
+// Start starts a container, and reports whether it was not running before.
+func (e *Engine) Start(ctx context.Context, c *Container) (changed bool, err error) {
+	x, err := e.call(ctx, 0, func(ctx context.Context) error {
+		_, err := e.docker.ContainerStart(ctx, c.ID, client.ContainerStartOptions{})
+		return err
+	})
+	return x.status != http.StatusNotModified, err
+}
+
+// Stop stops a container, and reports whether it was running. A nil grace means its own.
+func (e *Engine) Stop(ctx context.Context, c *Container, grace *time.Duration) (changed bool, err error) {
+	seconds, wait := c.grace(grace)
+	x, err := e.call(ctx, wait, func(ctx context.Context) error {
+		_, err := e.docker.ContainerStop(ctx, c.ID, client.ContainerStopOptions{Timeout: seconds})
+		return err
+	})
+	return x.status != http.StatusNotModified, partway(err)
+}
+
+// Restart stops a container if it is running, and starts it.
+func (e *Engine) Restart(ctx context.Context, c *Container, grace *time.Duration) error {
+	seconds, wait := c.grace(grace)
+	_, err := e.call(ctx, wait, func(ctx context.Context) error {
+		_, err := e.docker.ContainerRestart(ctx, c.ID, client.ContainerRestartOptions{Timeout: seconds})
+		return err
+	})
+	return partway(err)
+}
+
+// grace returns the daemon's timeout, rounded up, and how long the daemon may wait.
+func (c *Container) grace(grace *time.Duration) (seconds *int, wait time.Duration) {
+	if grace == nil {
+		return nil, c.stopTimeout
+	}
+	return new(int((*grace + time.Second - 1) / time.Second)), *grace
+}
+
+// Remove removes a container, and reports whether it was this call that did so. It returns nil only
+// once the container is gone.
+func (e *Engine) Remove(ctx context.Context, c *Container, force, anonymousVolumes bool) (changed bool, err error) {
+	_, err = ask(ctx, e, func(ctx context.Context) (client.ContainerRemoveResult, error) {
+		return e.docker.ContainerRemove(ctx, c.ID, client.ContainerRemoveOptions{Force: force, RemoveVolumes: anonymousVolumes})
+	})
+	switch {
+	case errors.Is(err, ErrNoContainer):
+		return false, nil
+	case hasStatus(err, http.StatusConflict) && strings.Contains(err.Error(), "already in progress"):
+		return false, e.awaitRemoval(ctx, c.ID)
+	}
+	return true, partway(err)
+}
+
+func (e *Engine) awaitRemoval(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+	defer cancel()
+	for {
+		c, err := e.Inspect(ctx, id)
+		switch {
+		case errors.Is(err, ErrNoContainer):
+			return nil
+		case err == nil && c.State == "dead":
+			return errors.New("another caller's removal of it failed")
+		case err == nil:
+			err = sleep(ctx, pollInterval)
+		}
+		if err != nil {
+			return fmt.Errorf("%w: another caller is removing it: %w", ErrUncertain, err)
+		}
+	}
+}
+
+// Await inspects a container until ready says so or fails, and returns what it last saw.
+func (e *Engine) Await(ctx context.Context, id string, ready func(*Container) (bool, error)) (last *Container, err error) {
+	const longestPause = 250 * time.Millisecond
+	for pause := pollInterval; ; pause = min(2*pause, longestPause) {
+		c, err := e.Inspect(ctx, id)
+		if errors.Is(err, ErrNoContainer) {
+			return nil, err
+		}
+		if err == nil {
+			last = c
+			if done, err := ready(c); done || err != nil {
+				return c, err
+			}
+			err = sleep(ctx, pause)
+		}
+		if err != nil {
+			return last, uncertain(err)
+		}
+	}
+}
+
+// partway marks the daemon's own failure as uncertain, for calls that send a signal before they fail.
+func partway(err error) error {
+	if hasStatus(err, http.StatusInternalServerError) {
+		return uncertain(err)
+	}
+	return err
+}

@@ -1,0 +1,193 @@
+package engine
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/capdock/capdock/internal/shim"
+)
+
+const (
+	shimVolumePrefix = "capdock-shim-"
+	shimDir          = "/.capdock"
+
+	// BuiltInShimHeader, in the reply to a ping, says that an engine plays [MountedShim] in every
+	// container, and needs no binary. The in-memory engine does.
+	BuiltInShimHeader = "Capdock-Shim"
+
+	// MountedShim is where a container that was made from a profile has the shim.
+	MountedShim = shimDir + "/shim"
+)
+
+// A Shim is a checked capdock-shim binary.
+type Shim struct {
+	binary []byte
+	name   string // differs from build to build
+}
+
+// NewShim checks that binary is a shim that can run in any Linux container of its architecture.
+func NewShim(binary []byte) (*Shim, error) {
+	if _, err := shim.CheckBinary(binary, ""); err != nil {
+		return nil, err
+	}
+	sum := sha256.Sum256(binary)
+	return &Shim{binary: binary, name: shimVolumePrefix + hex.EncodeToString(sum[:8])}, nil
+}
+
+func (s *Shim) mount(readOnly bool) mount.Mount {
+	// Without NoCopy, an image could plant a shim of its own in a volume that every container shares.
+	return mount.Mount{Type: mount.TypeVolume, Source: s.name, Target: shimDir, ReadOnly: readOnly, VolumeOptions: &mount.VolumeOptions{NoCopy: true}}
+}
+
+// HasBuiltInShim reports whether the engine, which must have been called before, plays the shim itself.
+func (e *Engine) HasBuiltInShim() bool { return e.builtInShim.Load() }
+
+// ShimPath returns where the container has the shim or can be given it, or "" if neither. s may be nil.
+func (e *Engine) ShimPath(c *Container, s *Shim) string {
+	if e.HasBuiltInShim() {
+		return MountedShim
+	}
+	if s == nil || c.host == nil {
+		return ""
+	}
+	for _, m := range c.mounts {
+		if m.Destination == shimDir && strings.HasPrefix(m.Name, shimVolumePrefix) {
+			return MountedShim
+		}
+	}
+	if c.host.ReadonlyRootfs {
+		return ""
+	}
+	return "/." + s.name
+}
+
+// OpenShim starts the shim as user, after uploading it if the container lacks it. An error means
+// that nothing of the caller's has run.
+func (e *Engine) OpenShim(ctx context.Context, c *Container, s *Shim, user string) (*shim.Session, error) {
+	program := e.ShimPath(c, s)
+	// Looking for the file would cost as much as trying it.
+	session, err := e.startShim(ctx, c, program, user)
+	if errors.Is(err, ErrNotStarted) && program != MountedShim {
+		if err = e.checkArchitecture(ctx, s); err == nil {
+			err = e.upload(ctx, c.ID, program, s)
+		}
+		if err == nil {
+			session, err = e.startShim(ctx, c, program, user)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("starting the shim: %w", settled(err))
+	}
+	return session, nil
+}
+
+func (e *Engine) startShim(ctx context.Context, c *Container, program, user string) (*shim.Session, error) {
+	attachment, err := e.Attach(ctx, c, Process{Argv: []string{program}, User: user}, true, io.Discard)
+	if err != nil {
+		return nil, err
+	}
+	opening := &opening{Reader: attachment.Reader}
+	attachment.Reader = opening
+	session, err := shim.Open(ctx, attachment)
+	if err != nil {
+		if _, ended := e.exitCode(ctx, attachment.id); errors.Is(ended, ErrNotStarted) {
+			return nil, fmt.Errorf("%w: %q", ended, bytes.TrimSpace(opening.bytes))
+		}
+	}
+	return session, err
+}
+
+// An opening keeps the first bytes of a stream, where Docker says why a program did not start.
+type opening struct {
+	io.Reader
+	bytes []byte
+}
+
+func (o *opening) Read(p []byte) (int, error) {
+	const kept = 400
+	n, err := o.Reader.Read(p)
+	o.bytes = append(o.bytes, p[:min(n, kept-len(o.bytes))]...)
+	return n, err
+}
+
+func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
+	if e.suitedShim.Load() == s {
+		return nil
+	}
+	version, err := ask(ctx, e, func(ctx context.Context) (client.ServerVersionResult, error) {
+		return e.docker.ServerVersion(ctx, client.ServerVersionOptions{})
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := shim.CheckBinary(s.binary, version.Arch); err != nil {
+		return err
+	}
+	e.suitedShim.Store(s)
+	return nil
+}
+
+// fillShimVolume puts the shim into the volume that c mounts, unless all of it is there. A crash
+// can leave the volume empty, and a prune can remove it, so its existence proves nothing.
+func (e *Engine) fillShimVolume(ctx context.Context, c *Container, s *Shim) error {
+	filled := func() bool {
+		file, err := ask(ctx, e, func(ctx context.Context) (client.ContainerStatPathResult, error) {
+			return e.docker.ContainerStatPath(ctx, c.ID, client.ContainerStatPathOptions{Path: MountedShim})
+		})
+		return err == nil && file.Stat.Size == int64(len(s.binary))
+	}
+	if !e.filling.TryLock() {
+		if filled() {
+			return nil
+		}
+		e.filling.Lock()
+	}
+	defer e.filling.Unlock()
+	if filled() {
+		return nil
+	}
+	// Only a container can write to a volume. This one is never started.
+	porter, err := e.create(ctx, s.name+"-"+strings.ToLower(rand.Text()),
+		&container.Config{Image: c.ImageID, Entrypoint: []string{MountedShim}},
+		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{s.mount(false)}})
+	if err != nil {
+		return err
+	}
+	err = e.upload(ctx, porter, MountedShim, s)
+	_, failure := e.Remove(context.WithoutCancel(ctx), &Container{ID: porter}, true, true)
+	return errors.Join(err, failure)
+}
+
+func (e *Engine) upload(ctx context.Context, id, target string, s *Shim) error {
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	// Root's, and unreadable: that keeps other processes of the same user out of its memory.
+	file := &tar.Header{Name: path.Base(target), Mode: 0o111, Size: int64(len(s.binary))}
+	err := w.WriteHeader(file)
+	if err == nil {
+		_, err = w.Write(s.binary)
+	}
+	if err = errors.Join(err, w.Close()); err != nil {
+		return err
+	}
+	_, err = ask(ctx, e, func(ctx context.Context) (client.CopyToContainerResult, error) {
+		return e.docker.CopyToContainer(ctx, id, client.CopyToContainerOptions{
+			DestinationPath: path.Dir(target),
+			Content:         &archive,
+		})
+	})
+	return err
+}

@@ -1,0 +1,153 @@
+package primitives
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+// A Change is one step of a batch. Make one with [Write], [Edit], [Patch] or [Delete].
+type Change struct {
+	steps []shim.Change
+	err   error
+}
+
+// Write gives a file this content and the root's mode, making its folders if need be.
+func Write(name string, data []byte) Change {
+	return Change{steps: []shim.Change{{Op: shim.Write, Path: name, Data: slices.Clone(data)}}}
+}
+
+// Edit replaces the text before, which must occur exactly once, with the text after.
+func Edit(name, before, after string) Change {
+	return Change{steps: []shim.Change{{Op: shim.Edit, Path: name, Old: before, New: after}}}
+}
+
+// EditAll is [Edit] for every occurrence, of which there must be at least one.
+func EditAll(name, before, after string) Change {
+	change := Edit(name, before, after)
+	change.steps[0].All = true
+	return change
+}
+
+// Patch applies a unified diff, which may change, add and delete several files. Hunks must match exactly.
+func Patch(diff string) Change {
+	steps, err := shim.SplitDiff(diff)
+	return Change{steps, err}
+}
+
+// Delete removes a file. One that does not exist is no error.
+func Delete(name string) Change { return Change{steps: []shim.Change{{Op: shim.Delete, Path: name}}} }
+
+// IfVersion makes the whole batch fail with [ErrStale] unless the change's one file has this
+// version beforehand. It may be [Absent].
+func (c Change) IfVersion(v Version) Change {
+	switch {
+	case c.err != nil:
+	case len(c.steps) != 1 || v == "":
+		c.err = errors.New("a version must not be empty, and applies to a change of exactly one file")
+	default:
+		c.steps = slices.Clone(c.steps)
+		c.steps[0].IfVersion = shim.Version(v)
+	}
+	return c
+}
+
+// A FileResult says what became of a change to files. [Unchanged] means that they were so already.
+type FileResult struct {
+	Result
+
+	// Versions holds each file's version afterwards, by its clean path.
+	Versions map[string]Version `json:"versions,omitempty"`
+}
+
+// WriteFile applies one [Write], atomically. See [IfVersion].
+func (c *Client) WriteFile(ctx context.Context, container, root, name string, data []byte, opts ...Option) (FileResult, error) {
+	return c.apply(ctx, call{container: container, entry: root, given: opts, accepts: versioned}, Write(name, data))
+}
+
+// EditFile applies one [Edit], atomically. See [IfVersion].
+func (c *Client) EditFile(ctx context.Context, container, root, name, before, after string, opts ...Option) (FileResult, error) {
+	return c.apply(ctx, call{container: container, entry: root, given: opts, accepts: versioned}, Edit(name, before, after))
+}
+
+// DeleteFile applies one [Delete]. See [IfVersion].
+func (c *Client) DeleteFile(ctx context.Context, container, root, name string, opts ...Option) (FileResult, error) {
+	return c.apply(ctx, call{container: container, entry: root, given: opts, accepts: versioned}, Delete(name))
+}
+
+// PatchFiles applies one [Patch], wholly or not at all.
+func (c *Client) PatchFiles(ctx context.Context, container, root, diff string, opts ...Option) (FileResult, error) {
+	return c.apply(ctx, call{container: container, entry: root, given: opts, accepts: versioned}, Patch(diff))
+}
+
+// ChangeFiles applies a batch wholly or not at all, also if the shim is killed half way. The token
+// must allow file-delete on each path that it deletes, and file-write on each of the others.
+func (c *Client) ChangeFiles(ctx context.Context, container, root string, changes []Change, opts ...Option) (FileResult, error) {
+	var batch Change
+	for _, change := range changes {
+		batch.steps, batch.err = append(batch.steps, change.steps...), errors.Join(batch.err, change.err)
+	}
+	return c.apply(ctx, call{container: container, entry: root, given: opts}, batch)
+}
+
+func (c *Client) apply(ctx context.Context, change call, batch Change) (res FileResult, err error) {
+	change.verb, change.into = capability.FileWrite, &res
+	if len(batch.steps) > 0 && !slices.ContainsFunc(batch.steps, func(step shim.Change) bool { return step.Op != shim.Delete }) {
+		change.verb = capability.FileDelete
+	}
+	change.accepts |= changing
+	change.bind = func(t *target) error {
+		if t.ifVersion != "" {
+			batch = batch.IfVersion(t.ifVersion)
+		}
+		return t.bindChanges(batch)
+	}
+	err = c.guardFiles(ctx, fileCall{call: change}, func(ctx context.Context, _ *target, s *shim.Session, root shim.Root) (Outcome, error) {
+		applied, err := s.Apply(ctx, root, batch.steps)
+		if err != nil {
+			return "", err
+		}
+		res.Versions = make(map[string]Version, len(batch.steps))
+		for i, step := range batch.steps {
+			res.Versions[step.Path] = Version(applied.Versions[i])
+		}
+		return doneIf(applied.Changed), nil
+	})
+	return res, err
+}
+
+// bindChanges cleans the batch's paths in place, and puts them in the request.
+func (t *target) bindChanges(batch Change) (err error) {
+	if batch.err != nil {
+		return batch.err
+	}
+	if len(batch.steps) == 0 || len(batch.steps) > wire.MaxChanges {
+		return fmt.Errorf("a batch has from 1 to %d changes", wire.MaxChanges)
+	}
+	r := &t.request
+	for i := range batch.steps {
+		step := &batch.steps[i]
+		if step.Path, err = cleanPath(step.Path); err != nil {
+			return err
+		}
+		if step.Op == shim.Delete && r.Verb == capability.FileWrite {
+			r.Deletes = append(r.Deletes, step.Path)
+		} else {
+			r.Paths = append(r.Paths, step.Path)
+		}
+	}
+	r.Data = func() (string, error) {
+		hash := sha256.New()
+		for _, s := range batch.steps {
+			fmt.Fprintf(hash, "%d %q %q %q %q %t %q %x\n", s.Op, s.Path, s.IfVersion, s.Old, s.New, s.All, s.Diff, sha256.Sum256(s.Data))
+		}
+		return fmt.Sprintf("sha256:%x", hash.Sum(nil)), nil
+	}
+	return nil
+}

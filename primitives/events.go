@@ -1,0 +1,111 @@
+package primitives
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/engine"
+)
+
+// An Action is what happened to a container.
+type Action string
+
+// The actions. Docker's other events are left out; those of exec would show command lines.
+const (
+	ActionCreate  Action = "create"
+	ActionStart   Action = "start"
+	ActionRestart Action = "restart"
+	ActionStop    Action = "stop"
+	ActionKill    Action = "kill"
+	ActionDie     Action = "die"
+	ActionOOM     Action = "oom"
+	ActionPause   Action = "pause"
+	ActionUnpause Action = "unpause"
+	ActionRename  Action = "rename"
+	ActionDestroy Action = "destroy"
+	ActionHealth  Action = "health_status"
+
+	// ActionReconnected names no container. It marks where the connection broke. What the daemon
+	// remembers follows, but a daemon that restarted remembers nothing, so list to be sure.
+	ActionReconnected Action = engine.Reconnected
+)
+
+// An Event is a change in the life of a container.
+type Event struct {
+	Time   time.Time `json:"time"`
+	Action Action    `json:"action"`
+
+	// Container holds the ID, name, image and labels, with the exit code of a die and the verdict of
+	// a health_status.
+	Container Container `json:"container,omitzero"`
+}
+
+// Events calls handle with each event of the containers that the token may see, and reconnects if
+// the connection breaks. It returns only with an error: that of handle, that of ctx, or a denial
+// once the token has expired or been revoked.
+func (c *Client) Events(ctx context.Context, handle func(Event) error, opts ...Option) error {
+	watch := call{verb: capability.Events, given: opts, accepts: selecting | historic}
+	watch.bind = func(*target) error {
+		if handle == nil {
+			return errors.New("there is no function to handle the events")
+		}
+		return nil
+	}
+	return c.guard(ctx, watch, func(ctx context.Context, t *target) (Outcome, error) {
+		w := watcher{target: t}
+		return Failed, t.engine.Events(ctx, t.since, t.labels, func(e engine.Event) error {
+			visible := e.Action == engine.Reconnected
+			if visible || e.Action == engine.Connected {
+				w.survey(ctx)
+			} else {
+				visible = w.sees(ctx, e)
+			}
+			if err := t.permit.Live(); err != nil || !visible {
+				return err
+			}
+			return handle(Event{Time: e.Time, Action: Action(e.Action), Container: describe(&e.Container)})
+		})
+	})
+}
+
+// A watcher decides which events a token may see. An event lacks some facts of its container, and
+// by the last event the container cannot be inspected, so the watcher remembers them.
+type watcher struct {
+	*target
+	known, earlier map[string]enforce.Container // by ID
+}
+
+// survey learns the containers that exist. If it fails, an event has only its own facts to pass on.
+func (w *watcher) survey(ctx context.Context) {
+	all, _ := w.engine.List(ctx, w.labels)
+	// Those that went while the connection was down are kept once, for the events still to come.
+	w.earlier, w.known = w.known, make(map[string]enforce.Container, len(all))
+	for i := range all {
+		w.known[all[i].ID] = facts(&all[i])
+	}
+}
+
+func (w *watcher) sees(ctx context.Context, e engine.Event) bool {
+	id := e.Container.ID
+	c, remembered := w.known[id]
+	if !remembered {
+		c, remembered = w.earlier[id]
+	}
+	switch current, err := w.engine.Inspect(ctx, id); {
+	case err == nil:
+		c = facts(current)
+		w.known[id] = c
+	case remembered:
+		c.State = ""
+	default:
+		c = facts(&e.Container)
+	}
+	if Action(e.Action) == ActionDestroy {
+		delete(w.known, id)
+	}
+	c.Name = e.Container.Name // the one that the event shows
+	return w.permit.Allows(c)
+}

@@ -1,0 +1,199 @@
+package primitives
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/redact"
+	"github.com/capdock/capdock/primitives/catalog"
+)
+
+// Args are the arguments of a command, profile or root, by parameter. The catalog declares each
+// one's type, and takes a string, an integer, a bool, a [net/netip.Addr] or a slice of strings.
+// Numbers and bools may also come as text.
+type Args map[string]any
+
+// An ExecResult says what became of a command. Its secrets are redacted from the output.
+type ExecResult struct {
+	Result
+	Output
+
+	// ExitCode is -1 if the command has none: it did not start, was killed, or was not seen to end.
+	// Without the shim, death by a signal shows as 128 plus its number.
+	ExitCode int `json:"exit_code"`
+	Signal   int `json:"signal,omitzero"`
+
+	Started  time.Time `json:"started,omitzero"`
+	Finished time.Time `json:"finished,omitzero"`
+
+	// Supervised says that the shim ran the command, so that a timeout or a cancellation kills it.
+	Supervised bool `json:"supervised"`
+
+	// Detached says that the command was left running, as it declares.
+	Detached bool `json:"detached,omitzero"`
+}
+
+// Exec runs a command that the catalog declares, and waits for it. An exit code that the command
+// does not list as good is [Failed]. See [Stdin], [Stdout] and [Stderr].
+//
+// Docker cannot kill a command, so without the shim a timeout or a cancellation is [Unknown].
+func (c *Client) Exec(ctx context.Context, container, command string, args Args, opts ...Option) (ExecResult, error) {
+	return c.exec(ctx, call{container: container, entry: command, given: opts, accepts: changing | input | output}, args)
+}
+
+func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, error) {
+	res := ExecResult{ExitCode: -1}
+	var bound *catalog.BoundCommand
+	var data spool
+	defer data.close()
+	exec.verb, exec.into = capability.Exec, &res
+	exec.bind = func(t *target) (err error) {
+		if bound, err = t.fleet.catalog.BindCommand(exec.entry, args); err != nil {
+			return err
+		}
+		if data.Reader = t.stdin; t.stdin != nil {
+			t.stdin, t.request.Data = &data, func() (string, error) { return data.digest(ctx) }
+		}
+		return t.bindCommand(bound)
+	}
+	err := c.guard(ctx, exec, func(ctx context.Context, t *target) (Outcome, error) {
+		outcome, err := t.execute(ctx, bound, streams{t.stdin, t.stdout, t.stderr}, &res)
+		if verify := bound.Verify(); err == nil && verify != nil {
+			return t.verify(ctx, verify)
+		}
+		return outcome, err
+	})
+	return res, err
+}
+
+func (t *target) bindCommand(bound *catalog.BoundCommand) error {
+	settings, r := bound.Settings(), &t.request
+	r.Args, r.Effect = bound.Args(), bound.Effect()
+	r.Entry = enforce.Entry{
+		Digest: bound.Digest(), Preview: bound.Preview(), Confirm: bound.Confirm(), Idempotent: settings.Idempotent,
+		Secrets: bound.UsesSecrets(), Egress: len(bound.Egress()) > 0,
+	}
+	for _, p := range bound.Paths() {
+		r.Paths = append(r.Paths, p.Path)
+	}
+	if verify := bound.Verify(); verify != nil && len(verify.Egress()) > 0 {
+		r.Entry.Egress = true
+	}
+	switch {
+	case t.stdin != nil && !settings.StdinData:
+		return errors.New("the command takes no input; it would have to declare stdin_data")
+	case t.stdout == nil && settings.Output == catalog.Raw && !t.dryRun:
+		return errors.New("the command's output is raw and is not kept, so it needs a writer for its stdout")
+	}
+	return nil
+}
+
+// streams are a command's input and outputs. Any may be nil.
+type streams struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// execute runs one command, and fills in all of res but its Result.
+func (t *target) execute(ctx context.Context, bound *catalog.BoundCommand, live streams, res *ExecResult) (Outcome, error) {
+	settings := bound.Settings()
+	if err := t.running(); err != nil {
+		return Failed, err
+	}
+	if pinned := settings.Pin.Image; pinned != "" && pinned != t.container.ImageID {
+		return Failed, fmt.Errorf("the command is pinned to the image %s, and the container runs another", pinned)
+	}
+	run, err := t.runner(bound, res)
+	if err != nil {
+		return Failed, err
+	}
+	paths, err := t.resolvePaths(ctx, bound.Paths())
+	if err != nil {
+		return Failed, err
+	}
+	process, err := bound.Render(ctx, t.fleet.secrets, paths)
+	if err != nil {
+		return Failed, err
+	}
+
+	// Redaction comes before the cap, so that the cap cannot cut a secret in two.
+	kept, secrets := newCapture(settings.MaxOutput), process.Secrets()
+	stdout := redact.NewWriter(tee(&kept.stdout, live.stdout), secrets)
+	stderr := redact.NewWriter(tee(&kept.stderr, live.stderr), secrets)
+	wired := streams{live.stdin, stdout, stderr}
+	if declared := process.Stdin(); len(declared) > 0 {
+		wired.stdin = bytes.NewReader(declared)
+	}
+	if settings.Output == catalog.Raw {
+		wired.stdout = live.stdout
+	}
+	res.Started = time.Now()
+	t.share(*res, kept)
+
+	outcome, err := run(ctx, process, wired)
+	unwritten := errors.Join(stdout.Close(), stderr.Close())
+	res.Finished, res.Output = time.Now(), kept.output()
+	if err == nil && unwritten != nil {
+		outcome, err = Unknown, fmt.Errorf("writing the output: %w", unwritten)
+	}
+	if err == nil {
+		outcome, err = judge(settings, res)
+	}
+	return outcome, redactError(err, secrets)
+}
+
+// judge holds a command that ran to what it declares.
+func judge(settings catalog.Settings, res *ExecResult) (Outcome, error) {
+	switch {
+	case res.Detached:
+		return Done, nil
+	case res.Signal != 0:
+		return Failed, fmt.Errorf("the command was killed by signal %d", res.Signal)
+	case !slices.Contains(settings.OKExit, res.ExitCode):
+		return Failed, fmt.Errorf("the command exited with code %d", res.ExitCode)
+	case settings.Output == catalog.JSON && res.StdoutGap.Dropped > 0:
+		return Failed, errors.New("the command's JSON is longer than its max_output")
+	case settings.Output == catalog.JSON && !json.Valid(res.Stdout):
+		return Failed, errors.New("the command's output is not the JSON that it declares")
+	}
+	return Done, nil
+}
+
+// verify runs the postcondition of a command that has succeeded.
+func (t *target) verify(ctx context.Context, check *catalog.BoundCommand) (Outcome, error) {
+	res := ExecResult{ExitCode: -1}
+	outcome, err := t.execute(ctx, check, streams{stdout: io.Discard}, &res)
+	switch {
+	case err == nil:
+		return Done, nil
+	case outcome == Failed && res.ExitCode >= 0:
+		return Failed, fmt.Errorf("the command ran, but %s says that it did not work: %w", check.Name(), err)
+	}
+	return Unknown, fmt.Errorf("the command ran, but %s could not confirm it: %w", check.Name(), err)
+}
+
+// share offers the output so far to those who look the operation up. The first command to ask, and
+// not its postcondition, is the one that they see.
+func (t *target) share(res ExecResult, kept *capture) {
+	if t.operation == "" || t.started {
+		return
+	}
+	res.Result = Result{Container: t.result.Container}
+	shared := int64(-1)
+	t.permit.Progress(func() []byte {
+		written := kept.written()
+		if written == shared {
+			return nil
+		}
+		shared, res.Output = written, kept.output()
+		return encode(&res)
+	})
+}

@@ -1,0 +1,129 @@
+package primitives
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/primitives/catalog"
+)
+
+// Errors of the file calls, to test for with [errors.Is]. After each, no file has changed.
+var (
+	ErrNoFile    error = shim.NotFound
+	ErrIsLink    error = shim.IsLink    // the path is or passes through a link, which is never followed
+	ErrStale     error = shim.Stale     // the file does not have the version that was asked for
+	ErrNoMatch   error = shim.NoMatch   // the text or hunk to replace is not in the file
+	ErrAmbiguous error = shim.Ambiguous // it is there more than once
+)
+
+// A Version names a file's content. It is the SHA-256 in hex.
+type Version string
+
+// Absent is the version of a file that does not exist.
+const Absent = Version(shim.Absent)
+
+// A FileInfo describes a file. A link is described, not followed.
+type FileInfo struct {
+	Path     string      `json:"path"` // relative to the root
+	Size     int64       `json:"size"`
+	Mode     fs.FileMode `json:"mode"` // with fs.ModeDir, fs.ModeSymlink or fs.ModeIrregular
+	Modified time.Time   `json:"modified"`
+
+	// Version comes from StatFile and ReadFile, for a regular file of at most 32 MiB.
+	Version Version `json:"version,omitzero"`
+}
+
+// A File is part of a file's content. Its FileInfo describes the whole file.
+type File struct {
+	FileInfo
+	Data      []byte `json:"data"`
+	Truncated bool   `json:"truncated,omitzero"` // the file goes on after Data
+}
+
+// ReadFile returns the first MiB of a regular file under a root, or a [Range] of it. All file calls
+// need the shim, run as the root's user, and follow no link.
+func (c *Client) ReadFile(ctx context.Context, container, root, name string, opts ...Option) (file File, err error) {
+	read := fileCall{call: call{verb: capability.FileRead, container: container, entry: root, given: opts, accepts: ranged}, path: &name}
+	err = c.guardFiles(ctx, read, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
+		content, err := s.Read(ctx, root, name, t.offset, t.length)
+		file = File{FileInfo: fileInfo(content.Entry), Data: content.Data, Truncated: content.Truncated}
+		return Done, err
+	})
+	return file, err
+}
+
+// StatFile describes a file under a root, or returns [ErrNoFile].
+func (c *Client) StatFile(ctx context.Context, container, root, name string, opts ...Option) (info FileInfo, err error) {
+	stat := fileCall{call: call{verb: capability.FileRead, container: container, entry: root, given: opts}, path: &name}
+	err = c.guardFiles(ctx, stat, func(ctx context.Context, _ *target, s *shim.Session, root shim.Root) (Outcome, error) {
+		entry, err := s.Stat(ctx, root, name)
+		info = fileInfo(entry)
+		return Done, err
+	})
+	return info, err
+}
+
+func fileInfo(e shim.Entry) FileInfo {
+	switch e.Kind {
+	case shim.Directory:
+		e.Mode |= fs.ModeDir
+	case shim.Link:
+		e.Mode |= fs.ModeSymlink
+	case shim.Special:
+		e.Mode |= fs.ModeIrregular
+	}
+	return FileInfo{Path: e.Path, Size: e.Size, Mode: e.Mode, Modified: e.ModTime, Version: Version(e.Version)}
+}
+
+// A fileCall is a call under a root.
+type fileCall struct {
+	call
+	path *string // the one file that it reads, if so; it is cleaned in place
+}
+
+type fileAction func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error)
+
+// guardFiles is the gate, with the root bound before it and the root's shim opened behind it.
+func (c *Client) guardFiles(ctx context.Context, f fileCall, act fileAction) error {
+	var root *catalog.BoundRoot
+	bindPaths := f.bind
+	f.accepts |= rooted
+	f.bind = func(t *target) (err error) {
+		if root, err = t.fleet.catalog.BindRoot(f.entry, t.rootArgs); err != nil {
+			return err
+		}
+		t.request.Args = root.Args()
+		t.request.Entry = enforce.Entry{Digest: root.Digest(), Preview: []string{"under " + root.Path()}}
+		if f.path == nil {
+			return bindPaths(t)
+		}
+		*f.path, err = cleanPath(*f.path)
+		t.request.Paths = []string{*f.path}
+		return err
+	}
+	return c.guard(ctx, f.call, func(ctx context.Context, t *target) (Outcome, error) {
+		return withShim(ctx, t, root.User(), func(s *shim.Session) (Outcome, error) { return act(ctx, t, s, shimRoot(root)) })
+	})
+}
+
+// cleanPath gives a path its one spelling, which is what caveats see and what is acted on.
+func cleanPath(name string) (string, error) {
+	name = path.Clean(name)
+	if err := shim.CheckPath(name); err != nil {
+		return "", err
+	}
+	if !fs.ValidPath(name) {
+		return "", errors.New("a path must be UTF-8")
+	}
+	return name, nil
+}
+
+func shimRoot(root *catalog.BoundRoot) shim.Root {
+	return shim.Root{Path: root.Path(), Mode: root.Mode()}
+}

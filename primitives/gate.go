@@ -1,0 +1,288 @@
+package primitives
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/primitives/catalog"
+)
+
+// shortIDLen is the length at which Docker prints IDs.
+const shortIDLen = 12
+
+// A call is what a primitive tells the gate.
+type call struct {
+	verb      capability.Verb
+	container string
+	entry     string // the command, profile or root
+	given     []Option
+	accepts   optionKind
+
+	// bind adds to the request what the catalog makes of the caller's arguments.
+	bind func(*target) error
+
+	// launched, in a background call, is given the operation ID once the gate has let it through.
+	launched func(id string)
+
+	// into receives the outcome. It is what an operation's record keeps.
+	into outcomeHolder
+}
+
+// An outcomeHolder is a [Result], or a struct that embeds one.
+type outcomeHolder interface{ result() *Result }
+
+// A target is a call on its way through the gate. A primitive acts only on target.container.
+type target struct {
+	*Client
+	options
+	request enforce.Request
+	result  *Result
+
+	proposed  *enforce.Container // for a create, in place of an inspect
+	container *engine.Container
+	hazards   []hazard.Finding
+	permit    *enforce.Permit
+
+	// started says that the action may have had an effect, even if it has failed.
+	started bool
+}
+
+// An action does a primitive's work. With an error it may leave the outcome to the gate, which then
+// says unknown if the error leaves any doubt.
+type action func(ctx context.Context, t *target) (Outcome, error)
+
+// guard is the one gate. Every primitive passes it, and reaches the daemon only from inside act.
+func (c *Client) guard(ctx context.Context, call call, act action) (err error) {
+	if call.into == nil {
+		call.into = new(Result)
+	}
+	t := &target{Client: c, result: call.into.result()}
+	*t.result = Result{Outcome: Failed, RetrySafe: true}
+	ctx, leave, err := c.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+
+	if code, err := t.prepare(call); err != nil {
+		return c.fleet.enforcer.Refuse(ctx, c.token, t.request, code, err)
+	}
+	if t.dryRun {
+		return t.withheld(c.fleet.enforcer.Rehearse(ctx, c.token, t.request, t.resolver()))
+	}
+	if t.permit, err = c.fleet.enforcer.Begin(ctx, c.token, t.request, t.resolver()); err != nil {
+		return t.withheld(err)
+	}
+	if call.launched != nil {
+		call.launched(t.operation)
+	}
+	if record := t.permit.Recorded(); record != nil {
+		return errors.Join(replay(record, call.into), t.permit.Finish(enforce.Report{}))
+	}
+
+	// Deferred, so that a panic in a caller's writer still gives up the operation.
+	report := enforce.Report{Outcome: Unknown, Error: "the call panicked"}
+	defer func() {
+		if unrecorded := t.permit.Finish(report); unrecorded != nil {
+			err = errors.Join(err, unrecorded)
+		}
+	}()
+	report, err = t.report(call.into, t.run(act))
+	return err
+}
+
+// enter refuses a Client that no fleet made, and ties the call to the fleet's life.
+func (c *Client) enter(ctx context.Context) (context.Context, func(), error) {
+	if c == nil || c.fleet == nil {
+		return nil, nil, &enforce.Denial{Code: enforce.CodeMalformed, Reason: "the client has no token; get one from Fleet.Client"}
+	}
+	return c.fleet.join(ctx)
+}
+
+// prepare turns the caller's input into a request, or says what is wrong with it.
+func (t *target) prepare(call call) (code enforce.Code, err error) {
+	r := &t.request
+	*r = newRequest(t.node, call.verb, call.entry)
+	if !lists(call.verb) {
+		if names.IsID(call.container) {
+			r.Container.ID = call.container
+		} else if r.Container.Name = call.container; !names.Valid(call.container) {
+			return enforce.CodeRequest, fmt.Errorf("a container's name or ID has %s", names.Rule)
+		}
+	}
+	if t.options, err = readOptions(call.given, call.accepts); err != nil {
+		return enforce.CodeRequest, err
+	}
+	r.Force, r.Options, r.Approvals, r.Operation = t.force, t.values, t.approvals, t.operation
+	t.result.Operation = t.operation
+	if call.bind == nil {
+		return "", nil
+	}
+	err = call.bind(t)
+	if unknown, ok := errors.AsType[*catalog.UnknownError](err); ok {
+		return enforce.Code(unknown.Kind), err
+	}
+	if _, ok := errors.AsType[*catalog.ArgError](err); ok {
+		return enforce.CodeArgument, err
+	}
+	return enforce.CodeRequest, err
+}
+
+func newRequest(node string, verb capability.Verb, entry string) enforce.Request {
+	r := enforce.Request{Node: node, Verb: verb}
+	switch {
+	case verb == capability.Exec:
+		r.Command = entry
+	case verb == capability.Create:
+		r.Profile = entry
+	case verb.OnFiles():
+		r.Root = entry
+	}
+	return r
+}
+
+func lists(verb capability.Verb) bool { return verb == capability.List || verb == capability.Events }
+
+func (t *target) reference() string { return cmp.Or(t.request.Container.Name, t.request.Container.ID) }
+
+func (t *target) resolver() enforce.Resolver {
+	switch {
+	case lists(t.request.Verb):
+		return nil
+	case t.proposed != nil:
+		return func(context.Context) (enforce.Container, error) { return *t.proposed, nil }
+	}
+	return t.inspect
+}
+
+// inspect is the one look-up of the caller's reference.
+func (t *target) inspect(ctx context.Context) (enforce.Container, error) {
+	c, err := t.engine.Inspect(ctx, t.reference())
+	if _, ok := errors.AsType[*engine.Bystander](err); ok && len(t.request.Container.Name) >= shortIDLen && names.IsHex(t.reference()) {
+		// To call it absent would tell the caller that a running container is stopped.
+		return enforce.Container{}, fmt.Errorf("%w by that name; a short ID is not enough, so give the name or the full ID", ErrNotFound)
+	}
+	if errors.Is(err, ErrNotFound) {
+		return enforce.Container{}, enforce.ErrAbsent
+	}
+	if verb := t.request.Verb; err == nil && (verb == capability.Exec || verb.OnFiles()) {
+		t.hazards, err = t.engine.Hazards(ctx, c)
+	}
+	if err != nil {
+		return enforce.Container{}, err
+	}
+	t.container = c
+	found := facts(c)
+	found.Hazards = hazard.Names(t.hazards)
+	return found, nil
+}
+
+// withheld fills in the result of a call that the gate did not let act.
+func (t *target) withheld(err error) error {
+	denial, denied := errors.AsType[*enforce.Denial](err)
+	switch {
+	case err == nil:
+		t.result.Outcome = ""
+		return nil
+	case denied && denial.Code == enforce.CodeCancelled && t.operation != "":
+		t.result.Outcome = Unknown // another executor may be at it
+		return err
+	case denied:
+		return err
+	case errors.Is(err, enforce.ErrAbsent) && t.satisfiedByAbsence():
+		t.result.Outcome, t.result.Container = Unchanged, Container{ID: t.request.Container.ID, Name: t.request.Container.Name, State: Gone}
+		return nil
+	case errors.Is(err, enforce.ErrAbsent):
+		err = ErrNotFound
+	case errors.Is(err, engine.ErrUncertain):
+		err = fmt.Errorf("%w: %s", ErrUnreachable, err.Error()) // only the inspect is in doubt
+	}
+	return t.failure(err)
+}
+
+func (t *target) satisfiedByAbsence() bool {
+	return t.request.Verb == capability.Stop || t.request.Verb == capability.Remove
+}
+
+// run acts on the container that was checked, and settles the outcome.
+func (t *target) run(act action) error {
+	ctx := t.permit.Context()
+	err := t.reacquire(ctx)
+	outcome := Failed
+	if err == nil {
+		if t.container != nil {
+			t.result.Container = describe(t.container)
+			t.result.Container.Labels = maps.Clone(t.container.Labels)
+		}
+		outcome, err = act(ctx, t)
+	}
+	repeatable := t.permit.Repeatable()
+	switch {
+	case err == nil:
+	case outcome != "" && !outcome.OK():
+	case t.request.Verb.Effect() != capability.Read && inDoubt(err):
+		outcome, t.result.Container = Unknown, t.result.Container.in("")
+	default:
+		outcome = Failed
+	}
+	t.result.Outcome, t.result.RetrySafe = outcome, repeatable || outcome == Failed && !t.started
+	return err
+}
+
+// reacquire finds the container of an operation that is being finished, by its recorded ID alone.
+func (t *target) reacquire(ctx context.Context) (err error) {
+	recorded := t.permit.Container()
+	if recorded.ID == "" || t.container != nil && t.container.ID == recorded.ID {
+		return nil
+	}
+	t.container, err = t.engine.Inspect(ctx, recorded.ID)
+	if errors.Is(err, ErrNotFound) && t.satisfiedByAbsence() {
+		t.container, err = &engine.Container{ID: recorded.ID, Name: recorded.Name, Labels: recorded.Labels}, nil
+	}
+	return err
+}
+
+// report describes the outcome for the record, and for the caller.
+func (t *target) report(result outcomeHolder, err error) (enforce.Report, error) {
+	report := enforce.Report{Outcome: t.result.Outcome, Retryable: t.result.RetrySafe}
+	if err != nil {
+		// A denial promises that nothing changed, which a revocation half way cannot.
+		if errors.Is(err, enforce.ErrDenied) && t.request.Verb.Effect() != capability.Read {
+			err = errors.New(err.Error())
+		}
+		err = t.failure(err)
+		report.Error = err.Error()
+	}
+	if t.operation != "" {
+		report.Result = encode(result)
+	}
+	return report, err
+}
+
+func (t *target) failure(cause error) error {
+	where := t.node
+	if !lists(t.request.Verb) {
+		where += "/" + t.reference()
+	}
+	return fmt.Errorf("%s: %s %s: %w", t.result.Outcome, t.request.Verb, where, cause)
+}
+
+func encode(result outcomeHolder) []byte {
+	encoded, _ := json.Marshal(result) // results hold nothing that can fail to encode
+	return encoded
+}
+
+// inDoubt reports whether what failed with err may have happened all the same.
+func inDoubt(err error) bool {
+	return errors.Is(err, engine.ErrUncertain) || errors.Is(err, shim.ErrUnknown)
+}

@@ -1,0 +1,126 @@
+package primitives
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/engine"
+)
+
+// Stop stops the container, or reports [Unchanged] if it is not running or does not exist.
+func (c *Client) Stop(ctx context.Context, container string, opts ...Option) (res Result, err error) {
+	stop := call{verb: capability.Stop, container: container, given: opts, accepts: changing | stopping, into: &res}
+	err = c.guard(ctx, stop, func(ctx context.Context, t *target) (Outcome, error) {
+		changed, err := t.engine.Stop(ctx, t.container, t.grace)
+		switch {
+		case errors.Is(err, ErrNotFound):
+			res.Container = res.Container.in(Gone)
+			return Unchanged, nil
+		case err != nil:
+			return "", err
+		case t.container.RemovesItself() && changed:
+			res.Container = res.Container.in(Removing)
+		case changed || res.Container.State == Running:
+			res.Container = res.Container.in(Exited)
+		}
+		return doneIf(changed), nil
+	})
+	return res, err
+}
+
+// Remove removes the container, or reports [Unchanged] if it does not exist. A running one needs [Force].
+func (c *Client) Remove(ctx context.Context, container string, opts ...Option) (res Result, err error) {
+	remove := call{verb: capability.Remove, container: container, given: opts, accepts: changing | removing, into: &res}
+	err = c.guard(ctx, remove, func(ctx context.Context, t *target) (Outcome, error) {
+		changed, err := t.engine.Remove(ctx, t.container, t.force, t.volumes)
+		if err != nil {
+			return "", err
+		}
+		res.Container = res.Container.in(Gone)
+		if !t.volumes {
+			return doneIf(changed), nil
+		}
+		for volume := range strings.SplitSeq(t.container.Labels[volumesLabel], ",") {
+			removed, err := t.engine.RemoveOwnedVolume(ctx, volume, t.container.Name)
+			if err != nil {
+				return "", fmt.Errorf("the container is removed, but not its volume %s: %w", volume, err)
+			}
+			changed = changed || removed
+		}
+		return doneIf(changed), nil
+	})
+	return res, err
+}
+
+// Start starts the container, or reports [Unchanged] if it is running. The result holds the state
+// that it then saw, which is [Exited] for a program that ends at once.
+func (c *Client) Start(ctx context.Context, container string, opts ...Option) (res Result, err error) {
+	start := call{verb: capability.Start, container: container, given: opts, accepts: changing | starting, into: &res}
+	err = c.guard(ctx, start, func(ctx context.Context, t *target) (Outcome, error) {
+		changed, err := t.engine.Start(ctx, t.container)
+		if err != nil {
+			return "", err
+		}
+		return doneIf(changed), t.settle(ctx)
+	})
+	return res, err
+}
+
+// Restart stops the container if it is running, and starts it as [Client.Start] does.
+func (c *Client) Restart(ctx context.Context, container string, opts ...Option) (res Result, err error) {
+	restart := call{verb: capability.Restart, container: container, given: opts, accepts: changing | stopping | starting, into: &res}
+	err = c.guard(ctx, restart, func(ctx context.Context, t *target) (Outcome, error) {
+		if err := t.engine.Restart(ctx, t.container, t.grace); err != nil {
+			return "", err
+		}
+		t.started = true
+		return Done, t.settle(ctx)
+	})
+	return res, err
+}
+
+// settle waits for a started container to be as the options ask, and puts what it saw in the result.
+func (t *target) settle(ctx context.Context) error {
+	seen, err := t.engine.Await(ctx, t.container.ID, t.ready)
+	switch {
+	case seen != nil:
+		t.result.Container = describe(seen)
+	case errors.Is(err, ErrNotFound):
+		t.result.Container = t.result.Container.in(Gone)
+	default:
+		t.result.Container = t.result.Container.in("")
+	}
+	if err == nil || !t.waitHealthy && !t.waitAddress {
+		return nil // it did start, whether or not it could then be seen
+	}
+	return fmt.Errorf("it started, but is not ready: %w", err)
+}
+
+func (t *target) ready(c *engine.Container) (bool, error) {
+	switch state, health := State(c.State), Health(c.Health); {
+	case !t.waitHealthy && !t.waitAddress:
+		return true, nil
+	case state == Restarting:
+		return false, nil
+	case state != Running:
+		return false, fmt.Errorf("it is %s, with exit code %d", state, c.ExitCode)
+	case t.waitHealthy && health == "":
+		return false, errors.New("it has no health check")
+	case t.waitHealthy && health == Unhealthy:
+		return false, errors.New("its health check fails")
+	case t.waitAddress && !c.Networked():
+		return false, errors.New("it is on no network that gives addresses")
+	default:
+		return (!t.waitHealthy || health == Healthy) && (!t.waitAddress || len(c.Addresses) > 0), nil
+	}
+}
+
+func doneIf(changed bool) Outcome {
+	if changed {
+		return Done
+	}
+	return Unchanged
+}

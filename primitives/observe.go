@@ -1,0 +1,129 @@
+package primitives
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/engine"
+)
+
+// maxLogOutput is what Logs keeps of each stream: some thousands of lines.
+const maxLogOutput = 1 << 20
+
+// Inspect describes the container, or returns [ErrNotFound].
+func (c *Client) Inspect(ctx context.Context, container string, opts ...Option) (found Container, err error) {
+	inspect := call{verb: capability.Inspect, container: container, given: opts}
+	err = c.guard(ctx, inspect, func(_ context.Context, t *target) (Outcome, error) {
+		found = t.result.Container
+		return Done, nil
+	})
+	return found, err
+}
+
+// A Finding is one way in which a container can reach its host.
+type Finding struct {
+	Hazard      capability.Hazard `json:"hazard"`
+	What        string            `json:"what"`        // what the container can reach
+	Why         string            `json:"why"`         // why that matters
+	Alternative string            `json:"alternative"` // the narrower way
+}
+
+// Hazards reports the container's blast radius. Its verb is inspect.
+func (c *Client) Hazards(ctx context.Context, container string, opts ...Option) (findings []Finding, err error) {
+	inspect := call{verb: capability.Inspect, container: container, given: opts}
+	err = c.guard(ctx, inspect, func(ctx context.Context, t *target) (Outcome, error) {
+		found, err := t.engine.Hazards(ctx, t.container)
+		for _, f := range found {
+			findings = append(findings, Finding(f))
+		}
+		return Done, err
+	})
+	return findings, err
+}
+
+// List returns the containers that the token may list, stopped ones included, the newest first.
+func (c *Client) List(ctx context.Context, opts ...Option) (visible []Container, err error) {
+	list := call{verb: capability.List, given: opts, accepts: selecting}
+	err = c.guard(ctx, list, func(ctx context.Context, t *target) (Outcome, error) {
+		all, err := t.engine.List(ctx, t.labels)
+		if err != nil {
+			return Failed, err
+		}
+		found := make([]Container, 0, len(all))
+		for i := range all {
+			if ctx.Err() != nil {
+				return Failed, context.Cause(ctx)
+			}
+			if t.permit.Allows(facts(&all[i])) {
+				found = append(found, describe(&all[i]))
+			}
+		}
+		visible = found
+		return Done, nil
+	})
+	return visible, err
+}
+
+// Logs returns the container's logs, keeping the head and tail of 1 MiB for each stream. See [Tail],
+// [Since], [Follow] and [Stdout]. Nothing in them is redacted.
+func (c *Client) Logs(ctx context.Context, container string, opts ...Option) (out Output, err error) {
+	logs := call{verb: capability.Logs, container: container, given: opts, accepts: logging | historic | output}
+	err = c.guard(ctx, logs, func(ctx context.Context, t *target) (Outcome, error) {
+		kept := newCapture(maxLogOutput)
+		err := t.engine.Logs(ctx, t.container, engine.LogQuery{Tail: t.tail, Since: t.since, Follow: t.follow},
+			whileLive{t.permit, tee(&kept.stdout, t.stdout)}, whileLive{t.permit, tee(&kept.stderr, t.stderr)})
+		out = kept.output()
+		return Done, err
+	})
+	return out, err
+}
+
+// whileLive writes only while the token is known to be good.
+type whileLive struct {
+	permit *enforce.Permit
+	to     io.Writer
+}
+
+func (w whileLive) Write(p []byte) (int, error) {
+	if err := w.permit.Live(); err != nil {
+		return 0, err
+	}
+	return w.to.Write(p)
+}
+
+// Stats is what a container is using.
+type Stats struct {
+	CPUPercent    float64 `json:"cpu_percent"` // 100 is one whole CPU
+	MemoryPercent float64 `json:"memory_percent"`
+	MemoryBytes   uint64  `json:"memory_bytes"` // less the file cache that the kernel can drop
+	MemoryLimit   uint64  `json:"memory_limit"`
+	Pids          uint64  `json:"pids"`
+	ReceivedBytes uint64  `json:"received_bytes"`
+	SentBytes     uint64  `json:"sent_bytes"`
+}
+
+// Stats measures the container, or returns [ErrNotRunning]. It takes a second or two, since CPU use
+// needs two samples.
+func (c *Client) Stats(ctx context.Context, container string, opts ...Option) (stats Stats, err error) {
+	measure := call{verb: capability.Stats, container: container, given: opts}
+	err = c.guard(ctx, measure, func(ctx context.Context, t *target) (Outcome, error) {
+		// Docker would answer with zeros.
+		if err := t.running(); err != nil && State(t.container.State) != Paused {
+			return Failed, err
+		}
+		usage, err := t.engine.Stats(ctx, t.container)
+		stats = Stats(usage)
+		return Done, err
+	})
+	return stats, err
+}
+
+func (t *target) running() error {
+	if State(t.container.State) != Running {
+		return fmt.Errorf("%w: it is %s", ErrNotRunning, t.container.State)
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package primitives
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/primitives/catalog"
+)
+
+// An Offer is a kind of call that a token may make on some container.
+type Offer struct {
+	Verb capability.Verb `json:"verb"`
+
+	// Name is the command of an exec, the profile of a create, or the root of a file verb.
+	Name        string            `json:"name,omitzero"`
+	Description string            `json:"description,omitzero"`
+	Effect      capability.Effect `json:"effect"`
+
+	// Schema is a JSON Schema for the named entry's arguments. Signed values are enums in it.
+	Schema json.RawMessage `json:"schema,omitzero"`
+
+	// These are what a command declares.
+	Confirm    bool           `json:"confirm,omitzero"`
+	Idempotent bool           `json:"idempotent,omitzero"`
+	StdinData  bool           `json:"stdin_data,omitzero"`
+	Output     catalog.Output `json:"output,omitzero"`
+}
+
+// Offers lists the verbs, commands, profiles and roots that the token may use on this node. It asks
+// the daemon nothing and spends nothing. Each call is still checked when it is made.
+func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
+	ctx, leave, err := c.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	if err := c.fleet.enforcer.Admit(ctx, c.token, c.node); err != nil {
+		return nil, err
+	}
+	var offers []Offer
+	for _, verb := range capability.Verbs() {
+		for _, entry := range c.fleet.entries(verb) {
+			request := newRequest(c.node, verb, entry.Name)
+			if request.Effect = verb.Effect(); verb == capability.Exec {
+				request.Effect = entry.Effect
+			}
+			signed, err := c.fleet.enforcer.Offers(ctx, c.token, request)
+			if denial, ok := errors.AsType[*enforce.Denial](err); ok && !denial.Retryable {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			offer := Offer{
+				Verb: verb, Name: entry.Name, Description: entry.Description, Effect: request.Effect,
+				Confirm: entry.Confirm, Idempotent: entry.Idempotent, StdinData: entry.StdinData, Output: entry.Output,
+			}
+			if entry.Name != "" {
+				offer.Schema = entry.Schema(signed)
+			}
+			offers = append(offers, offer)
+		}
+	}
+	return offers, nil
+}
+
+// entries returns what the verb can name, or one empty entry if it names nothing.
+func (f *Fleet) entries(verb capability.Verb) []catalog.Entry {
+	switch {
+	case verb == capability.Exec:
+		return f.catalog.Commands()
+	case verb == capability.Create:
+		return f.catalog.Profiles()
+	case verb.OnFiles():
+		return f.catalog.Roots()
+	}
+	return []catalog.Entry{{}}
+}

@@ -1,0 +1,134 @@
+package primitives
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/redact"
+)
+
+// Output is what is kept of two streams. Of one that is longer than its cap, the head and the tail
+// are kept, and its Gap says what is missing between them.
+type Output struct {
+	Stdout    []byte `json:"stdout,omitempty"`
+	Stderr    []byte `json:"stderr,omitempty"`
+	StdoutGap Gap    `json:"stdout_gap,omitzero"`
+	StderrGap Gap    `json:"stderr_gap,omitzero"`
+}
+
+// A Gap says that Dropped bytes are missing before the byte at index At. Its zero value is no gap.
+type Gap struct {
+	At      int   `json:"at"`
+	Dropped int64 `json:"dropped"`
+}
+
+// Lines returns the whole lines of the standard output, without their endings. The lines that a gap
+// cuts through are left out.
+func (o Output) Lines() (lines []string) {
+	text := string(o.Stdout)
+	if gap := o.StdoutGap; gap.Dropped > 0 {
+		_, tail, _ := strings.Cut(text[gap.At:], "\n")
+		text = text[:strings.LastIndexByte(text[:gap.At], '\n')+1] + tail
+	}
+	for line := range strings.Lines(text) {
+		lines = append(lines, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
+	}
+	return lines
+}
+
+// A capture collects an Output. It may be read while it is written.
+type capture struct{ stdout, stderr headAndTail }
+
+func newCapture(limit int) *capture {
+	return &capture{stdout: headAndTail{limit: limit}, stderr: headAndTail{limit: limit}}
+}
+
+func (c *capture) output() (o Output) {
+	o.Stdout, o.StdoutGap = c.stdout.kept()
+	o.Stderr, o.StderrGap = c.stderr.kept()
+	return o
+}
+
+func (c *capture) written() int64 { return c.stdout.written() + c.stderr.written() }
+
+// headAndTail keeps the first and last bytes of a stream, in memory that grows no further than limit.
+type headAndTail struct {
+	limit int
+
+	mu     sync.Mutex
+	bytes  []byte // once full, its second half is a ring
+	oldest int    // in the ring
+	total  int64
+}
+
+func (h *headAndTail) Write(p []byte) (int, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.total += int64(len(p))
+	fits := min(len(p), h.limit-len(h.bytes))
+	h.bytes = append(h.bytes, p[:fits]...)
+	if rest := p[fits:]; len(rest) > 0 {
+		ring := h.bytes[h.limit/2:]
+		for rest = rest[max(0, len(rest)-len(ring)):]; len(rest) > 0; {
+			n := copy(ring[h.oldest:], rest)
+			rest, h.oldest = rest[n:], (h.oldest+n)%len(ring)
+		}
+	}
+	return len(p), nil
+}
+
+func (h *headAndTail) kept() ([]byte, Gap) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	dropped := h.total - int64(len(h.bytes))
+	if dropped == 0 {
+		return slices.Clone(h.bytes), Gap{}
+	}
+	head, ring := h.bytes[:h.limit/2], h.bytes[h.limit/2:]
+	return slices.Concat(head, ring[h.oldest:], ring[:h.oldest]), Gap{At: len(head), Dropped: dropped}
+}
+
+func (h *headAndTail) written() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.total
+}
+
+// tee also writes to the caller's writer, if there is one.
+func tee(kept, live io.Writer) io.Writer {
+	if live == nil {
+		return kept
+	}
+	return io.MultiWriter(kept, live)
+}
+
+// redactError returns err, or only its redacted text if it shows a secret, plainly or quoted.
+func redactError(err error, secrets [][]byte) error {
+	if err == nil || len(secrets) == 0 {
+		return err
+	}
+	for _, secret := range secrets {
+		quoted := strconv.Quote(string(secret))
+		secrets = append(secrets, []byte(quoted[1:len(quoted)-1]))
+	}
+	text := redact.String(err.Error(), secrets)
+	if text == err.Error() {
+		return err
+	}
+	if inDoubt(err) {
+		return redactedDoubt(text)
+	}
+	return errors.New(text)
+}
+
+// redactedDoubt keeps, of an error whose chain shows a secret, that its outcome is unknown.
+type redactedDoubt string
+
+func (e redactedDoubt) Error() string { return string(e) }
+
+func (redactedDoubt) Unwrap() error { return engine.ErrUncertain }

@@ -1,0 +1,84 @@
+package primitives
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/shim"
+)
+
+// Found is the result of a listing or a search, depth first and in order of name. Paths that the
+// token's caveats refuse are left out, and leave no trace.
+type Found[T FileInfo | Match] struct {
+	Items     []T      `json:"items"`
+	Truncated bool     `json:"truncated,omitzero"` // there is more than the [Limit]
+	Skipped   []string `json:"skipped,omitempty"`  // these could not be read
+}
+
+// A Search says what [Client.Grep] looks for.
+type Search struct {
+	Pattern    string // RE2, matched against each line
+	Literal    bool   // Pattern is plain text
+	IgnoreCase bool
+	Glob       string // the files to search, such as **/*.go; empty means all
+}
+
+// A Match is a line that [Client.Grep] found.
+type Match struct {
+	Path string `json:"path"`
+	Line int    `json:"line"` // counted from 1
+	Text string `json:"text"`
+	Cut  bool   `json:"cut,omitzero"` // the line goes on after 1 KiB
+}
+
+// ListFiles lists one folder under a root. The root itself is ".".
+func (c *Client) ListFiles(ctx context.Context, container, root, dir string, opts ...Option) (Found[FileInfo], error) {
+	return search(ctx, c, call{container: container, entry: root, given: opts}, dir, "list", fileInfo,
+		func(ctx context.Context, s *shim.Session, root shim.Root, dir string, filter shim.Filter) (shim.Results[shim.Entry], error) {
+			return s.List(ctx, root, dir, filter)
+		})
+}
+
+// FindFiles returns all below a folder whose path from there matches a glob, such as **/*.go.
+func (c *Client) FindFiles(ctx context.Context, container, root, dir, glob string, opts ...Option) (Found[FileInfo], error) {
+	return search(ctx, c, call{container: container, entry: root, given: opts}, dir, fmt.Sprintf("find %q", glob), fileInfo,
+		func(ctx context.Context, s *shim.Session, root shim.Root, dir string, filter shim.Filter) (shim.Results[shim.Entry], error) {
+			return s.Find(ctx, root, dir, glob, filter)
+		})
+}
+
+// Grep returns the matching lines of one file, or of the text files below a folder.
+func (c *Client) Grep(ctx context.Context, container, root, name string, query Search, opts ...Option) (Found[Match], error) {
+	return search(ctx, c, call{container: container, entry: root, given: opts}, name, fmt.Sprintf("grep %+v", query),
+		func(m shim.Match) Match { return Match(m) },
+		func(ctx context.Context, s *shim.Session, root shim.Root, name string, filter shim.Filter) (shim.Results[shim.Match], error) {
+			return s.Grep(ctx, root, name, shim.Search(query), filter)
+		})
+}
+
+func search[S shim.Entry | shim.Match, T FileInfo | Match](
+	ctx context.Context, c *Client, look call, where, what string, convert func(S) T,
+	ask func(context.Context, *shim.Session, shim.Root, string, shim.Filter) (shim.Results[S], error),
+) (found Found[T], err error) {
+	look.verb, look.accepts = capability.FileRead, limited
+	look.bind = func(t *target) (err error) {
+		// The folder is no path of the request: a caveat may refuse it, and allow files in it.
+		where, err = cleanPath(where)
+		t.request.Entry.Preview = append(t.request.Entry.Preview, what+" in "+where)
+		return err
+	}
+	err = c.guardFiles(ctx, fileCall{call: look}, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
+		results, err := ask(ctx, s, root, where, shim.Filter{Keep: t.permit.AllowsPath, Limit: t.limit})
+		if _, refused := errors.AsType[*shim.Refusal](err); refused && !errors.Is(err, shim.Invalid) && !t.permit.AllowsPath(where) {
+			err = nil // or the error would tell whether a refused path exists
+		}
+		found = Found[T]{Items: make([]T, len(results.Items)), Truncated: results.Truncated, Skipped: results.Skipped}
+		for i, item := range results.Items {
+			found.Items[i] = convert(item)
+		}
+		return Done, err
+	})
+	return found, err
+}

@@ -1,0 +1,156 @@
+package primitives
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/capdock/capdock/internal/shim"
+)
+
+const (
+	// sessionIdle is how long a shim stays for the next call. An agent's pauses are mostly shorter.
+	sessionIdle = 2 * time.Minute
+
+	// sessionOpenTimeout covers an exec, an upload and another exec, on a slow daemon.
+	sessionOpenTimeout = 30 * time.Second
+)
+
+// lacksShim says why the container cannot have a shim, or returns nil if it can.
+func (t *target) lacksShim() error {
+	switch {
+	case t.engine.ShimPath(t.container, t.fleet.shim) != "":
+		return nil
+	case t.fleet.shim == nil:
+		return fmt.Errorf("%w, and none is configured", ErrNeedsShim)
+	}
+	return fmt.Errorf("%w, and the container's root is read-only; create it from a profile, which mounts one", ErrNeedsShim)
+}
+
+// withShim calls use with the container's shim for a user, which it starts if need be.
+func withShim[T any](ctx context.Context, t *target, user string, use func(*shim.Session) (T, error)) (result T, err error) {
+	if err := t.running(); err != nil {
+		return result, err
+	}
+	if err := t.lacksShim(); err != nil {
+		return result, err
+	}
+	key := sessionKey{node: t.node, container: t.container.ID, user: user, started: t.container.Started.UnixNano()}
+	s := t.fleet.sessions.acquire(key, func() (*shim.Session, error) {
+		// Others may be waiting for it too, so it does not end with this call.
+		ctx, cancel := context.WithTimeout(t.fleet.open, sessionOpenTimeout)
+		defer cancel()
+		return t.engine.OpenShim(ctx, t.container, t.fleet.shim, user)
+	})
+	defer t.fleet.sessions.release(s)
+	select {
+	case <-s.opened:
+	case <-ctx.Done():
+		return result, context.Cause(ctx)
+	}
+	if s.err != nil {
+		return result, s.err
+	}
+	return use(s.shim)
+}
+
+// sessions holds one shim for each run of a container and each user.
+type sessions struct {
+	mu      sync.Mutex
+	live    map[sessionKey]*session
+	keepers sync.WaitGroup
+}
+
+type sessionKey struct {
+	node, container, user string
+	started               int64
+}
+
+type session struct {
+	opened chan struct{} // closed once shim or err is set
+	shim   *shim.Session
+	err    error
+
+	// These belong to sessions.mu.
+	users   int
+	idle    *time.Timer
+	retired chan struct{}
+}
+
+// usable reports whether the session is opening or alive.
+func (s *session) usable() bool {
+	select {
+	case <-s.opened:
+		return s.err == nil && s.shim.Err() == nil
+	default:
+		return true
+	}
+}
+
+func (p *sessions) acquire(key sessionKey, open func() (*shim.Session, error)) *session {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.live[key]
+	if s == nil || !s.usable() {
+		s = &session{opened: make(chan struct{}), retired: make(chan struct{}), idle: time.NewTimer(sessionIdle)}
+		if p.live == nil {
+			p.live = map[sessionKey]*session{}
+		}
+		p.live[key] = s
+		p.keepers.Go(func() { p.keep(key, s, open) })
+	}
+	s.users++
+	return s
+}
+
+func (p *sessions) release(s *session) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.users--
+	s.idle.Reset(sessionIdle)
+}
+
+// keep opens a session, and closes it once it is dead, idle or retired.
+func (p *sessions) keep(key sessionKey, s *session, open func() (*shim.Session, error)) {
+	s.shim, s.err = open()
+	close(s.opened)
+	if s.err != nil {
+		p.forget(key, s, true)
+		return
+	}
+	defer s.shim.Close()
+	for forgotten := false; !forgotten; {
+		select {
+		case <-s.idle.C:
+			forgotten = p.forget(key, s, false)
+		case <-s.shim.Done():
+			forgotten = p.forget(key, s, true)
+		case <-s.retired:
+			forgotten = p.forget(key, s, true)
+		}
+	}
+}
+
+func (p *sessions) forget(key sessionKey, s *session, evenInUse bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.users > 0 && !evenInUse {
+		return false
+	}
+	if p.live[key] == s {
+		delete(p.live, key)
+	}
+	return true
+}
+
+// close ends every session. No call may be in progress.
+func (p *sessions) close() {
+	p.mu.Lock()
+	for key, s := range p.live {
+		close(s.retired)
+		delete(p.live, key)
+	}
+	p.mu.Unlock()
+	p.keepers.Wait()
+}
