@@ -2,6 +2,7 @@ package linux
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -34,6 +35,8 @@ func Serve() error {
 		}
 	}
 	widen(unix.Stdout)
+	// Docker passes on no other descriptors, so it does not matter that old kernels lack this.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	processes := newProcesses()
 	defer processes.retireIdle()
 	return server.Serve(stdio{os.NewFile(0, "stdin"), os.NewFile(1, "stdout")}, server.System{
