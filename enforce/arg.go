@@ -53,6 +53,14 @@ func (a *Arg) value() any {
 	return nil
 }
 
+func argValues(args []Arg) map[string]any {
+	values := make(map[string]any, len(args))
+	for i := range args {
+		values[args[i].Name] = args[i].value()
+	}
+	return values
+}
+
 // maxArgs is far above what any command declares. It bounds the search for a repeated name.
 const maxArgs = 256
 

@@ -23,6 +23,9 @@ func (d *decision) checkCaveats(index int, run *caveat.Run, paths []string, unkn
 		if program.Reads(unknown) {
 			continue
 		}
+		if run.Args == nil && program.Reads(caveat.Args) {
+			run.Args = argValues(d.request.Args)
+		}
 		for _, run.Path = range paths {
 			if err := run.Check(program); err != nil {
 				return caveatDenial(index, text, program, run.Path, err)
@@ -35,18 +38,13 @@ func (d *decision) checkCaveats(index int, run *caveat.Run, paths []string, unkn
 	return nil
 }
 
+// bindFacts binds all but the path and the arguments, which wait for a caveat that reads them.
 func (d *decision) bindFacts(f *caveat.Facts, verb capability.Verb) {
 	r, c := d.request, &d.request.Container
 	f.Node, f.Verb, f.Effect, f.Now = r.Node, string(verb), string(r.effectOf(verb)), d.at
 	f.Command, f.Profile, f.Force = r.Command, r.Profile, r.Force
 	f.ID, f.Name, f.Image, f.ImageID = c.ID, c.Name, c.Image, c.ImageID
 	f.Labels, f.State, f.Created = c.Labels, c.State, c.Created
-	if len(r.Args) > 0 {
-		f.Args = make(map[string]any, len(r.Args))
-		for i := range r.Args {
-			f.Args[r.Args[i].Name] = r.Args[i].value()
-		}
-	}
 }
 
 func caveatDenial(index int, text string, program *caveat.Program, path string, err error) *Denial {

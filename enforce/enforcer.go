@@ -14,6 +14,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/capdock/capdock/capability"
@@ -68,6 +69,7 @@ type Enforcer struct {
 	maxLifetime time.Duration
 	lease       time.Duration
 	now         func() time.Time
+	requests    sync.Pool
 }
 
 // New returns an enforcer.
@@ -106,7 +108,8 @@ func New(config Config) (*Enforcer, error) {
 // To look the container up only once the token has passed, to record the outcome, or to use an
 // operation ID, call [Enforcer.Begin] instead.
 func (e *Enforcer) Authorize(ctx context.Context, token capability.Token, request Request) error {
-	d := decision{e: e, request: &request}
+	d := decision{e: e, request: e.borrow(&request)}
+	defer e.giveBack(d.request)
 	err := d.decide(ctx, token)
 	if err == nil {
 		err = d.spend(ctx, nil)
@@ -116,12 +119,29 @@ func (e *Enforcer) Authorize(ctx context.Context, token capability.Token, reques
 
 // Check is the dry run of [Enforcer.Authorize]. It spends nothing and records nothing.
 func (e *Enforcer) Check(ctx context.Context, token capability.Token, request Request) error {
-	d := decision{e: e, request: &request}
+	d := decision{e: e, request: e.borrow(&request)}
+	defer e.giveBack(d.request)
 	err := d.decide(ctx, token)
 	if err == nil {
 		err = d.canSpend(ctx)
 	}
 	return d.explain(err)
+}
+
+// borrow returns a recycled copy of request. A decision would otherwise move its request to the
+// heap, which is a tenth of what a known token costs.
+func (e *Enforcer) borrow(request *Request) *Request {
+	borrowed, ok := e.requests.Get().(*Request)
+	if !ok {
+		borrowed = new(Request)
+	}
+	*borrowed = *request
+	return borrowed
+}
+
+func (e *Enforcer) giveBack(request *Request) {
+	*request = Request{}
+	e.requests.Put(request)
 }
 
 // Admit checks a token's signatures, time and revocation, and that it is good for something on the
