@@ -151,15 +151,21 @@ func (s *scope) matchContainer(g *capability.Grant) bool {
 	}
 	// Before the look-up, a container named one way may yet match by the other.
 	pending := s.known == onlyNamed
-	return slices.ContainsFunc(g.Containers, func(entry string) bool {
+	for _, entry := range g.Containers {
+		var matches bool
 		switch {
 		case names.IsID(entry):
-			return entry == id || id == "" && pending
+			matches = entry == id || id == "" && pending
 		case name == "":
-			return entry == "*" || pending
+			matches = entry == "*" || pending
+		default:
+			matches = names.Match(entry, name)
 		}
-		return names.Match(entry, name)
-	})
+		if matches {
+			return true
+		}
+	}
+	return false
 }
 
 // boundElsewhere reports whether other matching grants list the argument's parameter, and none of
@@ -237,7 +243,12 @@ func entersContainer(verb capability.Verb) bool {
 }
 
 func matchAny(patterns []string, name string) bool {
-	return name != "" && slices.ContainsFunc(patterns, func(pattern string) bool { return names.Match(pattern, name) })
+	for _, pattern := range patterns {
+		if pattern == name || names.Match(pattern, name) {
+			return name != ""
+		}
+	}
+	return false
 }
 
 func within(values, allowed []string) bool {
@@ -245,6 +256,9 @@ func within(values, allowed []string) bool {
 }
 
 func hasLabels(have, want map[string]string) bool {
+	if len(want) == 0 {
+		return true // even an empty map takes time to range over
+	}
 	for key, value := range want {
 		if got, ok := have[key]; !ok || got != value {
 			return false
