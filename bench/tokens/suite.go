@@ -38,6 +38,7 @@ func Suite(report *interleave.Report) error {
 	for _, r := range []row{
 		{name: "same token again, 1 link", job: again(chain(1), c), systems: all, targets: known, allocs: 2},
 		{name: "same token again, 3 links", job: again(chain(3), c), systems: all, targets: known, allocs: 2},
+		{name: "100 known 3-link tokens in turn, each with caveat text of its own", job: inTurn(100, chain(3), c), systems: shared},
 		{name: "new link on a known 2-link parent, caveat text seen before", job: fresh(chain(3), 2, c, false), systems: signed, targets: overBiscuit(3), inV: true},
 		{name: "first sight, 1 link, caveat text seen before", job: fresh(chain(1), 0, c, false), systems: signed, targets: overBiscuit(1.6), inV: true},
 		{name: "first sight, 3 links, caveat text seen before", job: fresh(chain(3), 0, c, false), systems: signed, targets: overBiscuit(1.3), inV: true},
@@ -96,22 +97,37 @@ func oneVerify() interleave.Contender {
 }
 
 // again checks one token over and over.
-func again(links []link, c *call) job {
+func again(links []link, c *call) job { return inTurn(1, links, c) }
+
+// inTurn checks each of some known tokens, over and over. No two have a caveat in common.
+func inTurn(count int, links []link, c *call) job {
 	return func(s system) (func(int) (interleave.Op, error), error) {
-		token, err := issue(s, links)
-		if err != nil {
-			return nil, err
-		}
 		check, err := s.checker(true)
 		if err != nil {
 			return nil, err
 		}
-		// A cache must compare the bytes, as it would for a token that came over the network.
-		if err := check(strings.Clone(token), c); err != nil {
+		tokens, err := take(count, stream(s, "", links, count > 1))
+		if err != nil {
 			return nil, err
 		}
-		return interleave.Repeat("", func() error { return check(token, c) }).Prepare, nil
+		for _, token := range tokens {
+			// A cache must compare the bytes, as it would for a token that came over the network.
+			if err := check(strings.Clone(token), c); err != nil {
+				return nil, err
+			}
+		}
+		return func(int) (interleave.Op, error) {
+			return func(i int) error { return check(tokens[i%count], c) }, nil
+		}, nil
 	}
+}
+
+func take(n int, next func() (string, error)) (tokens []string, err error) {
+	tokens = make([]string, n)
+	for i := 0; i < n && err == nil; i++ {
+		tokens[i], err = next()
+	}
+	return tokens, err
 }
 
 // fresh checks each token once. All share their first few links, which the checker has seen. With
@@ -127,14 +143,9 @@ func fresh(links []link, shared int, c *call, newText bool) job {
 			err = check(parent, c)
 		}
 		next := stream(s, parent, links[shared:], newText)
-		return func(n int) (op interleave.Op, err error) {
-			tokens := make([]string, n)
-			for i := range tokens {
-				if tokens[i], err = next(); err != nil {
-					return nil, err
-				}
-			}
-			return func(i int) error { return check(tokens[i], c) }, nil
+		return func(n int) (interleave.Op, error) {
+			tokens, err := take(n, next)
+			return func(i int) error { return check(tokens[i], c) }, err
 		}, err
 	}
 }
