@@ -234,10 +234,12 @@ type muted struct {
 }
 
 func (m muted) Write(p []byte) (int, error) {
-	if m.mute.Err() != nil {
+	select {
+	case <-m.mute.Done():
 		return len(p), nil
+	default:
+		return m.child.Write(p)
 	}
-	return m.child.Write(p)
 }
 
 func (m muted) Close() error { return m.out.SetReadDeadline(time.Now()) }

@@ -38,14 +38,11 @@ func Serve() error {
 	// Docker passes on no other descriptors, so it does not matter that old kernels lack this.
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	processes := newProcesses()
-	defer processes.retireIdle()
+	defer processes.retire(func(*reaper) bool { return true })
 	return server.Serve(stdio{os.NewFile(0, "stdin"), os.NewFile(1, "stdout")}, server.System{
 		Processes: processes,
 		FS:        newFS(),
-		Idle: func() {
-			processes.retireIdle()
-			debug.FreeOSMemory()
-		},
+		Idle:      debug.FreeOSMemory,
 	})
 }
 

@@ -17,7 +17,7 @@ const widePipe = 1 << 20
 
 // pipes are a command's standard streams.
 type pipes struct {
-	theirs         []int // as the reaper expects them; it gets the first commandFDs for good
+	theirs         []int // the descriptors of a job, until they are handed to a reaper
 	stdin          *os.File
 	stdout, stderr *os.File
 }

@@ -2,6 +2,7 @@ package linux
 
 import (
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -12,9 +13,10 @@ import (
 )
 
 const (
-	// maxIdle is how many reapers wait for another command, until the session falls quiet. Starting
-	// one costs more than a small command does; keeping one costs its threads.
-	maxIdle = 2
+	// Starting a reaper costs more than a small command does, and keeping one costs its threads. So
+	// one waits a while for another command, and any others only for the next of a burst.
+	firstLinger = time.Second
+	otherLinger = 100 * time.Millisecond
 	// maxJobs retires a reaper before its garbage, which it never collects, amounts to much.
 	maxJobs = 200
 	// readyWait bounds the start of a reaper.
@@ -37,6 +39,7 @@ type reaper struct {
 	pid    int
 	socket *os.File
 	jobs   int
+	linger *time.Timer
 }
 
 // take returns a reaper that has no children.
@@ -49,6 +52,7 @@ func (ps *processes) take() (*reaper, error) {
 		}
 		r := ps.idle[len(ps.idle)-1]
 		ps.idle = ps.idle[:len(ps.idle)-1]
+		r.linger.Stop()
 		ps.mu.Unlock()
 		if r.well() {
 			return r, nil
@@ -66,24 +70,32 @@ func (r *reaper) well() bool {
 
 // giveBack takes a reaper that has confirmed that it has no children.
 func (ps *processes) giveBack(r *reaper) {
-	ps.mu.Lock()
-	r.jobs++
-	keep := len(ps.idle) < maxIdle && r.jobs < maxJobs
-	if keep {
-		ps.idle = append(ps.idle, r)
-	}
-	ps.mu.Unlock()
-	if !keep {
+	if r.jobs++; r.jobs == maxJobs {
 		ps.bury(r)
+		return
 	}
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	linger := otherLinger
+	if len(ps.idle) == 0 {
+		linger = firstLinger
+	}
+	ps.idle = append(ps.idle, r)
+	r.linger = time.AfterFunc(linger, func() { ps.retire(func(idle *reaper) bool { return idle == r }) })
 }
 
-func (ps *processes) retireIdle() {
-	ps.mu.Lock()
-	idle := ps.idle
-	ps.idle = nil
-	ps.mu.Unlock()
-	for _, r := range idle {
+// retire buries the chosen idle reapers.
+func (ps *processes) retire(chosen func(*reaper) bool) {
+	for {
+		ps.mu.Lock()
+		i := slices.IndexFunc(ps.idle, chosen)
+		if i < 0 {
+			ps.mu.Unlock()
+			return
+		}
+		r := ps.idle[i]
+		ps.idle = slices.Delete(ps.idle, i, i+1)
+		ps.mu.Unlock()
 		ps.bury(r)
 	}
 }

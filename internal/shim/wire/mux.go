@@ -17,8 +17,9 @@ const (
 	// GreetingPrefix starts the greeting of every version.
 	GreetingPrefix = "capdock-shim protocol "
 
-	// MaxCalls and MaxTunnels bound the streams of one session, and with window, its memory.
-	MaxCalls   = 128
+	// MaxCalls bounds the calls in progress on one session, and with window, their memory.
+	MaxCalls = 128
+	// MaxTunnels does the same for egress connections.
 	MaxTunnels = 128
 	// window is how much one stream may have in flight: enough to keep Docker's pipes full.
 	window = 1 << 20
