@@ -64,7 +64,7 @@ func TestNoRecordNoAction(t *testing.T) {
 	require.NoError(t, err)
 	g.auditErr = errors.New("disk full")
 
-	denial := expect(t, enforce.CodeAudit, g.Authorize(t.Context(), anyVerb(), stop()))
+	denial := denied(t, enforce.CodeAudit, g.Authorize(t.Context(), anyVerb(), stop()))
 	assert.EqualError(t, denial, "denied (audit): stop node-a/bench-7: the audit record cannot be written: disk full")
 	assert.ErrorIs(t, denial, g.auditErr)
 	assert.True(t, denial.Retryable)

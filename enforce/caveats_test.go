@@ -70,7 +70,7 @@ func TestAnUnknownFactIsNeverZero(t *testing.T) {
 func TestOnlyTrueAllows(t *testing.T) {
 	g := newGate(t)
 	for _, text := range []string{`1 / size(command) >= 0`, `args.missing == 1`, `dyn("true")`, `dyn(1)`} {
-		denial := expect(t, enforce.CodeCaveat, g.Check(t.Context(), anyVerb("true", text), stop()), text)
+		denial := denied(t, enforce.CodeCaveat, g.Check(t.Context(), anyVerb("true", text), stop()), text)
 		assert.Equal(t, text, denial.Caveat)
 	}
 	expect(t, enforce.CodeCaveat, g.Check(t.Context(), chain(link(grant(capability.Stop), "false"), only("true || true")), stop()))
@@ -102,14 +102,14 @@ func TestCostlyCaveatsAreRefused(t *testing.T) {
 	r.Container.Labels["note"] = "short"
 	require.NoError(t, g.Check(t.Context(), token, r))
 	r.Container.Labels["note"] = strings.Repeat("a", 4<<20)
-	assert.Contains(t, expect(t, enforce.CodeCaveat, g.Check(t.Context(), token, r)).Reason, "on this call")
+	assert.Contains(t, denied(t, enforce.CodeCaveat, g.Check(t.Context(), token, r)).Reason, "on this call")
 }
 
 func TestOneRefusedPathRefusesTheBatch(t *testing.T) {
 	g, token := newGate(t), anyVerb(`node == "node-a"`, `path.startsWith("src/")`)
 	require.NoError(t, g.Check(t.Context(), token, files(capability.FileWrite, "src/a", "src/b")))
 	for _, paths := range [][]string{{".git/config", "src/a"}, {"src/a", ".git/config", "src/b"}, {"src/a", ".git/config"}} {
-		denial := expect(t, enforce.CodeCaveat, g.Check(t.Context(), token, files(capability.FileWrite, paths...)))
+		denial := denied(t, enforce.CodeCaveat, g.Check(t.Context(), token, files(capability.FileWrite, paths...)))
 		assert.Contains(t, denial.Reason, `of the path ".git/config"`)
 	}
 }

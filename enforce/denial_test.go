@@ -80,7 +80,7 @@ func TestDenialsExplainThemselves(t *testing.T) {
 			dry := g.Check(t.Context(), test.token, test.request)
 			assert.Empty(t, g.records)
 
-			denial := expect(t, test.code, g.Authorize(t.Context(), test.token, test.request))
+			denial := denied(t, test.code, g.Authorize(t.Context(), test.token, test.request))
 			assert.Equal(t, test.link, denial.Link)
 			assert.Equal(t, test.grant, denial.Grant)
 			assert.Equal(t, test.retryable, denial.Retryable)
@@ -101,7 +101,7 @@ func TestACancelledCallIsDenied(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	require.NoError(t, g.Authorize(ctx, token, stop()))
 	cancel()
-	denial := expect(t, enforce.CodeCancelled, g.Authorize(ctx, token, stop()))
+	denial := denied(t, enforce.CodeCancelled, g.Authorize(ctx, token, stop()))
 	assert.True(t, denial.Retryable)
 	assert.ErrorIs(t, denial, context.Canceled)
 }

@@ -167,7 +167,7 @@ func TestAdmitChecksTheTokenAndTheNodeAlone(t *testing.T) {
 	assert.Empty(t, g.records)
 
 	assert.EqualError(t, g.Admit(t.Context(), token, "edge"), "denied (node): edge: link 1 grant 1 covers only the nodes node-*")
-	assert.Equal(t, 3, expect(t, enforce.CodeNode, g.Admit(t.Context(), token, "node-b")).Link)
+	assert.Equal(t, 3, denied(t, enforce.CodeNode, g.Admit(t.Context(), token, "node-b")).Link)
 	g.now = epoch.Add(time.Hour)
 	expect(t, enforce.CodeExpired, g.Admit(t.Context(), token, "node-a"))
 	assert.Equal(t, slices.Repeat([]enforce.Event{enforce.EventDenied}, 3), g.events())
@@ -188,7 +188,7 @@ func TestRefuseGivesItsCauseOnlyToATokenThatCoversTheCall(t *testing.T) {
 		enforce.CodeVerb:      chain(link(grant(capability.Stop))),
 		enforce.CodeCaveat:    chain(link(grant(capability.Exec), `command != "site.migrate"`)),
 	} {
-		denial := expect(t, code, g.Refuse(t.Context(), token, senseless, enforce.CodeArgument, cause))
+		denial := denied(t, code, g.Refuse(t.Context(), token, senseless, enforce.CodeArgument, cause))
 		assert.NotContains(t, denial.Error(), "1000")
 		assert.NotErrorIs(t, denial, cause)
 	}

@@ -89,7 +89,7 @@ func TestTheContainerThatAnswersIsTheOneChecked(t *testing.T) {
 	d := &daemon{container: enforce.Container{ID: benchID, Name: "db"}}
 	require.NoError(t, newGate(t).Rehearse(t.Context(), token, r, d.resolve))
 	d.container = enforce.Container{ID: otherID, Name: "payroll"}
-	denial := expect(t, enforce.CodeContainer, newGate(t).Rehearse(t.Context(), token, r, d.resolve))
+	denial := denied(t, enforce.CodeContainer, newGate(t).Rehearse(t.Context(), token, r, d.resolve))
 	assert.Equal(t, "db", denial.Container)
 }
 
@@ -144,7 +144,7 @@ func TestAbsenceIsToldOnlyToATokenThatCoversTheReference(t *testing.T) {
 func TestAbsentAndOutOfScopeLookAlike(t *testing.T) {
 	g, r := newGate(t), byID(stop())
 	absent, other := &daemon{err: enforce.ErrAbsent}, &daemon{container: enforce.Container{ID: benchID, Name: "payroll"}}
-	denial := expect(t, enforce.CodeContainer, g.Rehearse(t.Context(), anyVerb(), r, absent.resolve))
+	denial := denied(t, enforce.CodeContainer, g.Rehearse(t.Context(), anyVerb(), r, absent.resolve))
 	assert.Equal(t, denial, g.Rehearse(t.Context(), anyVerb(), r, other.resolve))
 }
 

@@ -169,15 +169,19 @@ func (d *daemon) resolve(context.Context) (enforce.Container, error) {
 	return d.container, d.err
 }
 
-// expect requires a denial with the code and returns it, or requires success if the code is [allowed].
-func expect(t require.TestingT, code enforce.Code, err error, message ...any) *enforce.Denial {
-	if t, ok := t.(interface{ Helper() }); ok {
-		t.Helper()
-	}
+// expect requires a denial with the code, or success if the code is [allowed].
+func expect(t *testing.T, code enforce.Code, err error, message ...any) {
+	t.Helper()
 	if code == allowed {
 		require.NoError(t, err, message...)
-		return nil
+	} else {
+		_ = denied(t, code, err, message...)
 	}
+}
+
+// denied requires a denial with the code, and returns it.
+func denied(t *testing.T, code enforce.Code, err error, message ...any) *enforce.Denial {
+	t.Helper()
 	var denial *enforce.Denial
 	require.ErrorAs(t, err, &denial, message...)
 	require.ErrorIs(t, err, enforce.ErrDenied)
