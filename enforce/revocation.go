@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -16,6 +17,9 @@ const (
 
 	// revocationMargin covers machines whose monotonic clocks run at slightly different rates.
 	revocationMargin = 10 * time.Millisecond
+
+	// filterWords makes a filter of 256 KiB, which 100,000 revocations leave 95% clear.
+	filterWords = 1 << 15
 )
 
 // Revoke ends a link and all of its descendants, and cancels what they are running. It takes a
@@ -48,13 +52,13 @@ type revocations struct {
 	refreshing chan struct{} // held by the one caller who is asking the store
 
 	mu     sync.RWMutex
-	ids    map[capability.ID]struct{}
+	ids    idSet
 	cursor int64
 	asOf   time.Time // on the monotonic clock, from before the last query
 }
 
 func newRevocations(store Store) *revocations {
-	return &revocations{store: store, refreshing: make(chan struct{}, 1), ids: map[capability.ID]struct{}{}}
+	return &revocations{store: store, refreshing: make(chan struct{}, 1)}
 }
 
 // check denies if a link is revoked, or if that cannot be known.
@@ -81,7 +85,7 @@ func (r *revocations) find(links []capability.Link) (revoked int, fresh bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for i := range links {
-		if _, ok := r.ids[links[i].ID]; ok {
+		if r.ids.has(links[i].ID) {
 			return i, true
 		}
 	}
@@ -106,10 +110,42 @@ func (r *revocations) refresh(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, id := range ids {
-		r.ids[id] = struct{}{}
+		r.ids.add(id)
 	}
 	if r.cursor = cursor; len(ids) < RevocationsPage {
 		r.asOf = asOf
 	}
 	return nil
+}
+
+// An idSet is a set that is quick to say no. A miss in a large map costs several trips to memory, and
+// nearly every check is a miss, so one bit for each ID is tested first.
+type idSet struct {
+	exact  map[capability.ID]struct{}
+	filter *[filterWords]uint64
+	seed   maphash.Seed
+}
+
+func (s *idSet) add(id capability.ID) {
+	if s.exact == nil {
+		*s = idSet{map[capability.ID]struct{}{}, new([filterWords]uint64), maphash.MakeSeed()}
+	}
+	word, bit := s.place(id)
+	*word |= bit
+	s.exact[id] = struct{}{}
+}
+
+func (s *idSet) has(id capability.ID) (found bool) {
+	if s.exact == nil {
+		return false
+	}
+	if word, bit := s.place(id); *word&bit != 0 {
+		_, found = s.exact[id]
+	}
+	return found
+}
+
+func (s *idSet) place(id capability.ID) (word *uint64, bit uint64) {
+	hash := maphash.String(s.seed, string(id))
+	return &s.filter[hash/64%filterWords], 1 << (hash % 64)
 }

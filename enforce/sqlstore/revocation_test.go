@@ -15,10 +15,10 @@ import (
 	"github.com/capdock/capdock/internal/testdb"
 )
 
-// revokeMany adds the IDs 1 to n to an empty store, faster than Revoke could.
+// revokeMany adds n IDs, numbered from 1, to an empty store, faster than Revoke could.
 func revokeMany(t testing.TB, db testdb.DB, n int) {
 	t.Helper()
-	id := map[string]string{"sqlite": "printf('%064x', i)", "pgx": "lpad(to_hex(i), 64, '0')"}[db.Driver]
+	id := map[string]string{"sqlite": "lower(hex(randomblob(32)))", "pgx": "encode(sha256(int4send(i)), 'hex')"}[db.Driver]
 	execute(t, db, fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 		INSERT INTO capdock_revocations SELECT %s, i FROM n; ANALYZE capdock_revocations`, n, id))
 }
