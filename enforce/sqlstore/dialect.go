@@ -45,6 +45,7 @@ func postgres() *dialect {
 		hasSchema:  "SELECT count(*) FROM pg_class WHERE relname = 'capdock_schema' AND pg_table_is_visible(oid)",
 		writers:    8,
 		remote:     true,
+		prepare:    preparePostgres,
 	}
 }
 
@@ -77,6 +78,14 @@ func prepareSQLite(c conn, pool sql.DBStats) error {
 	// remembers the mode.
 	_, err := c.exec("PRAGMA journal_mode = WAL")
 	return err
+}
+
+func preparePostgres(c conn, _ sql.DBStats) error {
+	var standby bool
+	if err := c.row("SELECT pg_is_in_recovery()").Scan(&standby); err != nil || !standby {
+		return err
+	}
+	return errors.New("this PostgreSQL server is a standby, which learns of revocations late; connect to the primary")
 }
 
 // busy recognises SQLite's refusal to wait for another connection. The words are SQLite's own, where

@@ -103,7 +103,9 @@ func TestAStoreThatIsDownDeniesAndLosesNothing(t *testing.T) {
 		free, spent, unspent, revoked := mint(t, capability.Spec{}), mint(t, capability.Spec{Uses: 1}), mint(t, capability.Spec{Uses: 1}), mint(t, capability.Spec{})
 		require.NoError(t, r.start(t, spent, "op", migrate()).Finish(done()))
 		require.NoError(t, open(t, db).Revoke(ctx, revoked.ID()))
-		running := r.start(t, free, "", migrate())
+		logs := stop()
+		logs.Verb = capability.Logs
+		running, stream := r.start(t, free, "", migrate()), r.start(t, free, "", logs)
 
 		begin()
 		unavailable(t, r.Authorize(ctx, unspent, stop()), "")
@@ -112,6 +114,7 @@ func TestAStoreThatIsDownDeniesAndLosesNothing(t *testing.T) {
 		unavailable(t, r.Authorize(ctx, free, stop()), "")
 		_, err := r.Operation(ctx, free, node, "op")
 		unavailable(t, err, "")
+		unavailable(t, ended(t, stream), "")
 		assert.NoError(t, running.Context().Err(), "an outage is no revocation")
 
 		end()
@@ -134,6 +137,19 @@ func TestAStoreThatIsDownDeniesAndLosesNothing(t *testing.T) {
 		}
 		outage(t, db, func() { rename("capdock", "away") }, func() { rename("away", "capdock") })
 	})
+}
+
+func TestAPostgresStandbyIsRefused(t *testing.T) {
+	t.Parallel()
+	cluster := testdb.NewCluster(t)
+	open(t, cluster.DB())
+	execute(t, cluster.DB(), `DO $$ BEGIN
+		EXECUTE format('COPY (SELECT 1) TO %L', current_setting('data_directory') || '/standby.signal');
+	END $$`)
+	cluster.Crash(t)
+	cluster.Start(t)
+	_, err := sqlstore.New(t.Context(), cluster.DB().Open(t))
+	assert.ErrorContains(t, err, "connect to the primary")
 }
 
 func TestErrorsHoldNoPassword(t *testing.T) {

@@ -148,12 +148,12 @@ func migrate() enforce.Request {
 	return r
 }
 
-func denial(t testing.TB, err error, code enforce.Code) *enforce.Denial {
+func denial(t testing.TB, err error, code enforce.Code) enforce.Denial {
 	t.Helper()
 	var d *enforce.Denial
 	require.ErrorAs(t, err, &d)
 	require.Equal(t, code, d.Code, "%v", err)
-	return d
+	return *d
 }
 
 // begin makes a call by name, under an operation ID. A container with no ID is absent.

@@ -182,7 +182,8 @@ func TestARecordNeedsATokenThatWouldAllowItsCall(t *testing.T) {
 		} {
 			narrow := attenuate(t, token, spec)
 			_, err := r.Operation(ctx, narrow, node, "op")
-			assert.NotContains(t, denial(t, err, code).Error(), "bench-7")
+			denial(t, err, code)
+			assert.NotContains(t, err.Error(), "bench-7")
 			denial(t, r.CancelOperation(ctx, narrow, node, "op"), code)
 			_, err = r.begin(ctx, narrow, "op", migrate())
 			denial(t, err, code)

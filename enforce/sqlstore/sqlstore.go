@@ -79,7 +79,7 @@ func (s *Store) open(ctx context.Context) error {
 	// a lock nor the right to create tables.
 	var version int
 	err := s.read(ctx, func(c conn) (err error) {
-		if version, err = c.version(); err == nil && s.dialect.prepare != nil {
+		if version, err = c.version(); err == nil {
 			err = s.dialect.prepare(c, s.db.Stats())
 		}
 		return err

@@ -23,6 +23,20 @@ func TestEachDatabaseIsFreshAndSharedByItsPools(t *testing.T) {
 	}
 }
 
+func TestTheEnvironmentCanNameAServer(t *testing.T) {
+	server := testdb.NewCluster(t).DB()
+	var socket string
+	require.NoError(t, server.Open(t).QueryRow("SHOW unix_socket_directories").Scan(&socket))
+	for _, dsn := range []string{server.DSN, "postgres://capdock@/postgres?port=5432&host=" + socket} {
+		t.Setenv("CAPDOCK_TEST_POSTGRES", dsn)
+		var schema, reached string
+		row := testdb.Postgres(t).Open(t).QueryRow("SELECT current_schema(), current_setting('unix_socket_directories')")
+		require.NoError(t, row.Scan(&schema, &reached))
+		require.Contains(t, schema, "capdock_test_")
+		require.Equal(t, socket, reached)
+	}
+}
+
 func TestAClusterIsRemovedEvenIfItsTestBinaryDies(t *testing.T) {
 	if os.Getenv("CAPDOCK_TEST_DIE") != "" {
 		os.Stdout.WriteString(testdb.NewCluster(t).DB().DSN)
