@@ -14,7 +14,7 @@ func (d *decision) checkCaveats(index int, run *caveat.Run, paths []string, unkn
 		paths = []string{""}
 	}
 	for _, text := range d.token.Links[index].Caveats {
-		program, err := d.e.caveats.Compile(text)
+		program, err := run.Compile(d.e.caveats, text)
 		if err != nil {
 			denial := linkDenial(CodeMalformed, index, "has the bad caveat %#.200q: %v", text, err)
 			denial.Cause = capability.ErrMalformed

@@ -40,6 +40,8 @@ type Program struct {
 	cost    term
 	sources []source
 
+	modestSteps float64 // its cost if each source is a modestFact
+
 	instructions, wideClasses int // of its regular expressions
 }
 
@@ -98,13 +100,13 @@ func Compile(text string) (*Program, error) {
 		return nil, fmt.Errorf("1:1: gives %s, and a caveat must give true or false", out)
 	}
 
-	planner := planner{tree: checked.NativeRep(), patternSizes: shape.patternSizes}
+	planner := planner{tree: checked.NativeRep(), patternSizes: shape.patternSizes, labelReads: map[int64]string{}}
 	p := &Program{cost: planner.plan(planner.tree.Expr()), instructions: shape.patternTotal, wideClasses: shape.wideClasses}
 	p.reads, p.sources = planner.reads, planner.sources
-	if steps, _ := p.cost.estimate(slices.Repeat([]extent{modestFact}, len(p.sources)), 0); steps > maxSteps {
+	if p.modestSteps, _ = p.cost.estimate(slices.Repeat([]extent{modestFact}, len(p.sources)), 0); p.modestSteps > maxSteps {
 		return nil, fmt.Errorf("1:1: %w; use a shorter list or a simpler pattern", ErrTooCostly)
 	}
-	if p.cel, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize)); err != nil {
+	if p.cel, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), readLabelsDirectly(planner.labelReads)); err != nil {
 		return nil, fmt.Errorf("1:1: %s", printable(err.Error()))
 	}
 	return p, nil

@@ -18,6 +18,10 @@ const (
 	// that a busy machine denies nothing.
 	maxSteps = 20_000_000
 
+	// roughSteps is how much of the budget may be charged at the price of modest facts, which is
+	// known beforehand, for facts that are smaller. Pricing them exactly costs a third of a short run.
+	roughSteps = maxSteps / 100
+
 	stepsPerNode        = 100
 	stepsPerElement     = 128     // of a list or map, on top of its bytes
 	stepsPerParsedByte  = 24      // a failed conversion quotes its whole input
@@ -102,8 +106,9 @@ type planner struct {
 	patternSizes map[int64]int
 	loopVariable string
 
-	sources []source
-	reads   Fact
+	sources    []source
+	reads      Fact
+	labelReads map[int64]string // by node, the key of each container.labels["key"]
 }
 
 func (p *planner) plan(e ast.Expr) term {
@@ -116,6 +121,9 @@ func (p *planner) plan(e ast.Expr) term {
 	if s, ok := p.source(e); ok {
 		if !t.scalar {
 			t.kind, t.source = factTerm, p.measure(s)
+			if s.variable == labelsVariable && s.keyed { // has() is scalar, and reads no value
+				p.labelReads[e.ID()] = s.key
+			}
 		}
 		return t
 	}

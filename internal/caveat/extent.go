@@ -18,6 +18,10 @@ type extent struct {
 // modestFact is any fact of an ordinary call. A caveat too costly for it is refused at mint.
 var modestFact = extent{size: 64, count: 16, largest: 64, item: 64}
 
+func (x *extent) modest() bool {
+	return x.size <= modestFact.size && x.count <= modestFact.count && x.largest <= modestFact.largest && x.item <= modestFact.item
+}
+
 func (x *extent) add(key string, size float64) {
 	x.size += stepsPerElement + float64(len(key)) + size
 	x.largest, x.item = max(x.largest, size), max(x.item, float64(len(key)))

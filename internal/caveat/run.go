@@ -23,6 +23,16 @@ type Run struct {
 	// texts keeps recent strings as CEL values, which cost an allocation to make. Nodes, verbs and
 	// label values repeat from call to call.
 	texts [64]ref.Val
+
+	// recent keeps the last decision's programs in the order that it asked for them. The next one
+	// tends to have the same caveats, whether or not it has the same token.
+	recent [16]recentProgram
+	asked  int
+}
+
+type recentProgram struct {
+	text    string
+	program *Program
 }
 
 var runs = sync.Pool{New: func() any { return new(Run) }}
@@ -32,18 +42,35 @@ func NewRun() *Run { return runs.Get().(*Run) }
 
 // Close recycles r.
 func (r *Run) Close() {
-	r.Facts, r.steps = Facts{}, 0
+	r.Facts, r.steps, r.asked = Facts{}, 0, 0
 	runs.Put(r)
+}
+
+// Compile is [Cache.Compile] for the next caveat of the decision.
+func (r *Run) Compile(cache Cache, text string) (*Program, error) {
+	slot := &r.recent[r.asked%len(r.recent)]
+	r.asked++
+	if slot.program != nil && slot.text == text {
+		return slot.program, nil
+	}
+	program, err := cache.Compile(text)
+	*slot = recentProgram{text, program}
+	return program, err
 }
 
 // Check returns nil only if p gives true, with no error, on r's facts.
 func (r *Run) Check(p *Program) error {
 	r.extents = r.extents[:0]
+	modest := true
 	for i := range p.sources {
 		x := r.measure(&p.sources[i])
 		r.extents, r.steps = append(r.extents, x), r.steps+x.count*stepsPerMeasured
+		modest = modest && x.modest()
 	}
-	steps, _ := p.cost.estimate(r.extents, 0)
+	steps := p.modestSteps
+	if !modest || r.steps+steps > roughSteps {
+		steps, _ = p.cost.estimate(r.extents, 0)
+	}
 	if r.steps += steps; r.steps > maxSteps {
 		return ErrTooCostly
 	}
