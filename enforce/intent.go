@@ -105,15 +105,16 @@ func (p *Permit) replay(ctx context.Context, op Operation) error {
 	if err := p.checkLive(ctx); err != nil {
 		return err
 	}
+	background := p.request.Background
 	if err := p.judgeRecord(&op); err != nil {
 		return err
 	}
 	switch {
 	case op.Absent && op.Outcome.OK():
 		return ErrAbsent
-	case op.Running:
+	case op.Running && !background:
 		return ErrOperationTaken
-	case op.Outcome.OK() || !op.Retryable:
+	case op.Running || op.Outcome.OK() || !op.Retryable:
 		p.recorded = &op
 		return nil
 	}

@@ -39,6 +39,9 @@ func (p *Permit) Container() Container { return p.request.Container }
 // logs and events. [context.Cause] says which it was.
 func (p *Permit) Context() context.Context { return p.ctx }
 
+// Repeatable reports whether making the call twice does no more than making it once.
+func (p *Permit) Repeatable() bool { return p.request.repeatable() }
+
 // Recorded returns the record that answers a repeated operation. If it is not nil, run nothing.
 func (p *Permit) Recorded() *Operation { return p.recorded }
 

@@ -48,6 +48,9 @@ type Request struct {
 	// Operation is an ID of the caller's choosing that makes the call safe to repeat. See
 	// [Enforcer.Begin].
 	Operation string `json:"operation,omitzero"`
+
+	// Background says not to wait if that operation is running, but to answer with its record as it is.
+	Background bool `json:"-"`
 }
 
 // Entry holds what the catalog declares of the command, profile or root in a request.
