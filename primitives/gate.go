@@ -124,7 +124,7 @@ func (t *target) prepare(call call) (code enforce.Code, err error) {
 		return enforce.CodeRequest, err
 	}
 	r.Force, r.Options, r.Approvals, r.Operation = t.force, t.values, t.approvals, t.operation
-	t.result.Operation = t.operation
+	r.Background, t.result.Operation = call.launched != nil, t.operation
 	if call.bind == nil {
 		return "", nil
 	}
