@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/capdock/capdock/capability"
@@ -26,6 +25,9 @@ const (
 // Create makes a container from a profile, with its volumes and networks if they are missing, and
 // does not start it. The token is checked against the container as proposed: its name, and the
 // profile's labels and hazards.
+//
+// A name that is in use gives [ErrNameTaken]. With an [OperationID], a repeat after [Unknown] finds
+// the container that it made, and never takes another of that name for it.
 func (c *Client) Create(ctx context.Context, name, profile string, args Args, opts ...Option) (res Result, err error) {
 	var bound *catalog.BoundProfile
 	create := call{verb: capability.Create, container: name, entry: profile, given: opts, accepts: changing, into: &res}
@@ -37,20 +39,15 @@ func (c *Client) Create(ctx context.Context, name, profile string, args Args, op
 			return err
 		}
 		spec := bound.Proposed()
-		t.proposed = &enforce.Container{Name: name, Image: spec.Image, Labels: map[string]string{}, Hazards: bound.Hazards()}
-		maps.Copy(t.proposed.Labels, spec.Labels)
+		t.proposed = &enforce.Container{Name: name, Image: spec.Image, Labels: spec.Labels, Hazards: bound.Hazards()}
 		t.request.Args = bound.Args()
 		t.request.Entry = enforce.Entry{Digest: bound.Digest(), Preview: bound.Preview(), Secrets: bound.UsesSecrets(), Idempotent: true}
 		return nil
 	}
 	err = c.guard(ctx, create, func(ctx context.Context, t *target) (Outcome, error) {
-		spec, err := bound.Render(ctx, t.fleet.secrets)
+		made, err := t.create(ctx, bound)
 		if err != nil {
-			return Failed, err
-		}
-		made, err := t.create(ctx, name, &spec)
-		if err != nil {
-			return "", redactError(err, spec.Secrets())
+			return "", err
 		}
 		res.Container = describe(made)
 		return Done, nil
@@ -58,33 +55,64 @@ func (c *Client) Create(ctx context.Context, name, profile string, args Args, op
 	return res, err
 }
 
-func (t *target) create(ctx context.Context, name string, spec *catalog.Container) (*engine.Container, error) {
-	spec.Labels = maps.Clone(t.proposed.Labels)
+func (t *target) create(ctx context.Context, bound *catalog.BoundProfile) (*engine.Container, error) {
+	if made, err := t.resumeCreate(ctx, bound); made != nil || err != nil {
+		return made, err
+	}
+	spec, err := bound.Render(ctx, t.fleet.secrets)
+	if err != nil {
+		return nil, err
+	}
 	var owned []string
 	for _, v := range spec.Volumes {
-		if false {
+		if v.Owned {
 			owned = append(owned, v.Name)
 		}
 	}
 	if len(owned) > 0 {
 		spec.Labels[volumesLabel] = strings.Join(owned, ",")
 	}
-	shim := t.fleet.shim
-	if !spec.Shim {
-		shim = nil
+	if op := t.permit.Operation(); op != nil {
+		spec.Labels[operationLabel] = operationMark(op)
 	}
-	op := t.permit.Operation()
-	if op == nil {
-		return t.engine.Create(ctx, name, spec, shim)
-	}
-
-	mark := fmt.Sprintf("%x", sha256.Sum256([]byte(op.Scope+op.ID+op.Input)))
-	spec.Labels[operationLabel] = mark
-	made, err := t.engine.Create(ctx, name, spec, shim)
-	if errors.Is(err, ErrNameTaken) && op.Attempts > 1 {
-		if earlier, failure := t.engine.Inspect(ctx, name); failure == nil && earlier.Labels[operationLabel] == mark {
-			return t.engine.Complete(ctx, earlier.ID, spec, shim)
+	made, err := t.engine.Create(ctx, t.proposed.Name, &spec, t.shimFor(&spec))
+	if errors.Is(err, ErrNameTaken) {
+		// The daemon may have been slow to act on an earlier attempt's request.
+		if made, err := t.resumeCreate(ctx, bound); made != nil || err != nil {
+			return made, err
 		}
 	}
-	return made, err
+	return made, redactError(err, spec.Secrets())
+}
+
+// resumeCreate finishes the container that an earlier attempt of this operation made. It returns
+// nothing if there is none. While there may be one, no failure means that nothing happened.
+func (t *target) resumeCreate(ctx context.Context, bound *catalog.BoundProfile) (*engine.Container, error) {
+	op := t.permit.Operation()
+	if op == nil || op.Attempts == 1 {
+		return nil, nil
+	}
+	earlier, err := t.engine.Inspect(ctx, t.proposed.Name)
+	if errors.Is(err, ErrNotFound) || err == nil && earlier.Labels[operationLabel] != operationMark(op) {
+		return nil, nil
+	}
+	if err == nil {
+		spec := bound.Proposed()
+		earlier, err = t.engine.Complete(ctx, earlier.ID, &spec, t.shimFor(&spec))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: finishing an earlier attempt: %w", engine.ErrUncertain, err)
+	}
+	return earlier, nil
+}
+
+func operationMark(op *enforce.Operation) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(op.Scope+op.ID+op.Input)))
+}
+
+func (t *target) shimFor(spec *catalog.Container) *engine.Shim {
+	if !spec.Shim {
+		return nil
+	}
+	return t.fleet.shim
 }

@@ -18,41 +18,39 @@ import (
 var ErrNameTaken = errors.New("a container of that name exists")
 
 // Create makes a container and its missing volumes and networks, and does not start it. If it fails
-// and the error does not match [ErrUncertain], there is no new container. shim may be nil.
+// and the error does not match [ErrUncertain], there is no new container, and no new volume that it
+// would have owned. shim may be nil.
 func (e *Engine) Create(ctx context.Context, name string, spec *catalog.Container, shim *Shim) (*Container, error) {
-	if err := e.prepare(ctx, name, spec, shim); err != nil {
+	missing, err := e.checkVolumes(ctx, spec.Volumes, name)
+	if err == nil {
+		err = e.prepare(ctx, spec, shim)
+	}
+	if err != nil {
 		return nil, settled(err)
 	}
-	config, host := containerConfig(spec), hostConfig(spec)
+	host := hostConfig(name, spec)
 	if shim != nil {
 		host.Mounts = append(host.Mounts, shim.mount(true))
 	}
-	id, err := e.create(ctx, name, config, host)
-	if hasStatus(err, http.StatusConflict) {
+	id, err := e.create(ctx, name, containerConfig(spec), host)
+	switch {
+	case hasStatus(err, http.StatusConflict):
 		return nil, ErrNameTaken
-	}
-	if err != nil {
+	case errors.Is(err, ErrUncertain):
 		return nil, err
-	}
-	c, err := e.Complete(ctx, id, spec, shim)
-	if err != nil {
-		// Half a container would block the name, and pass for a whole one.
-		if _, failure := e.Remove(context.WithoutCancel(ctx), &Container{ID: id}, true, true); failure != nil {
-			return nil, uncertain(errors.Join(err, failure))
+	case err == nil:
+		var c *Container
+		if c, err = e.Complete(ctx, id, spec, shim); err == nil {
+			return c, nil
 		}
 	}
-	return c, settled(err)
+	return nil, e.undo(context.WithoutCancel(ctx), &Container{ID: id, Name: name}, missing, err)
 }
 
-func (e *Engine) prepare(ctx context.Context, name string, spec *catalog.Container, shim *Shim) error {
+func (e *Engine) prepare(ctx context.Context, spec *catalog.Container, shim *Shim) error {
 	if shim != nil {
 		if err := e.checkArchitecture(ctx, shim); err != nil {
 			return err
-		}
-	}
-	for _, v := range spec.Volumes {
-		if err := e.ensureVolume(ctx, v, name); err != nil {
-			return fmt.Errorf("volume %s: %w", v.Name, err)
 		}
 	}
 	for _, n := range spec.Networks {
@@ -69,6 +67,10 @@ func (e *Engine) Complete(ctx context.Context, id string, spec *catalog.Containe
 	if err != nil {
 		return nil, err
 	}
+	// Another caller may have made one since the first check. Now that they are in use, they cannot change.
+	if _, err := e.checkVolumes(ctx, spec.Volumes, c.Name); err != nil {
+		return nil, err
+	}
 	for _, n := range spec.Networks[min(1, len(spec.Networks)):] {
 		if err := e.connect(ctx, n.Name, c); err != nil {
 			return nil, fmt.Errorf("network %s: %w", n.Name, err)
@@ -80,6 +82,22 @@ func (e *Engine) Complete(ctx context.Context, id string, spec *catalog.Containe
 		}
 	}
 	return c, nil
+}
+
+// undo removes what a failed create made, and returns the error to report. Half a container would
+// block the name, and pass for a whole one.
+func (e *Engine) undo(ctx context.Context, c *Container, newVolumes []string, cause error) error {
+	if c.ID != "" {
+		if _, err := e.Remove(ctx, c, true, true); err != nil {
+			return uncertain(fmt.Errorf("%w; removing the unfinished container: %w", cause, err))
+		}
+	}
+	for _, name := range newVolumes {
+		if _, err := e.RemoveOwnedVolume(ctx, name, c.Name); err != nil {
+			cause = fmt.Errorf("%w; the new volume %s may be left: %s", cause, name, err.Error())
+		}
+	}
+	return settled(cause)
 }
 
 func (e *Engine) create(ctx context.Context, name string, config *container.Config, host *container.HostConfig) (string, error) {
@@ -107,7 +125,7 @@ func containerConfig(spec *catalog.Container) *container.Config {
 	return config
 }
 
-func hostConfig(spec *catalog.Container) *container.HostConfig {
+func hostConfig(name string, spec *catalog.Container) *container.HostConfig {
 	host := &container.HostConfig{
 		NetworkMode: "none", IpcMode: container.IPCModePrivate, Runtime: spec.Runtime, Init: &spec.Init,
 		ReadonlyRootfs: !spec.WritableRoot, Tmpfs: spec.Tmpfs, Privileged: spec.Privileged,
@@ -131,7 +149,7 @@ func hostConfig(spec *catalog.Container) *container.HostConfig {
 		host.Devices = append(host.Devices, container.DeviceMapping{PathOnHost: path, PathInContainer: path, CgroupPermissions: "rw"})
 	}
 	for _, v := range spec.Volumes {
-		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: v.Name, Target: v.Target, ReadOnly: v.ReadOnly})
+		host.Mounts = append(host.Mounts, volumeMount(v, name))
 	}
 	for _, b := range spec.Binds {
 		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: b.Source, Target: b.Target, ReadOnly: !b.Writable})

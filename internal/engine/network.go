@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
@@ -15,36 +17,100 @@ import (
 	"github.com/capdock/capdock/primitives/catalog"
 )
 
+const (
+	// maxNetworkRounds is several times what a dozen callers who race for one name need.
+	maxNetworkRounds = 16
+
+	// networkBackoff is about how long the daemon takes to make a bridge.
+	networkBackoff = 100 * time.Millisecond
+)
+
 // ensureNetwork makes the network, or checks that the one which exists is what the profile means,
 // and attaches its service containers.
 func (e *Engine) ensureNetwork(ctx context.Context, n catalog.Network) error {
-	found, err := e.network(ctx, n.Name)
-	if hasStatus(err, http.StatusNotFound) || err == nil && found.Name != n.Name {
-		// If this fails because another caller has just made it, the look-up still succeeds.
-		failure := e.createNetwork(ctx, n)
-		if found, err = e.network(ctx, n.Name); failure != nil && (err != nil || found.Name != n.Name) {
-			return failure
+	// As text, lest a missing service read as the new container being missing.
+	attaching := func(name string, err error) error { return fmt.Errorf("attaching %s: %s", name, err.Error()) }
+
+	// These come first, so that a missing one leaves no network behind.
+	services := make([]*Container, len(n.Attach))
+	for i, name := range n.Attach {
+		var err error
+		if services[i], err = e.Inspect(ctx, name); err != nil {
+			return attaching(name, err)
 		}
 	}
-	switch {
-	case err != nil:
+	found, err := e.soleNetwork(ctx, n)
+	if err == nil {
+		err = checkNetwork(&found, n)
+	}
+	if err != nil {
 		return err
+	}
+	for _, service := range services {
+		if err := e.connect(ctx, n.Name, service); err != nil {
+			return attaching(service.Name, err)
+		}
+	}
+	return nil
+}
+
+func checkNetwork(found *network.Inspect, n catalog.Network) error {
+	ranges := found.IPAM.Config
+	declared := func(r network.IPAMConfig) bool { return r.Subnet.String() == n.Subnet }
+	switch {
 	case found.Driver != "bridge":
 		return fmt.Errorf("it exists with the driver %q, and a profile joins only bridges", found.Driver)
 	case n.Internal && !found.Internal:
 		return errors.New("it exists, and is not internal")
-	}
-	for _, name := range n.Attach {
-		service, err := e.Inspect(ctx, name)
-		if err == nil {
-			err = e.connect(ctx, n.Name, service)
-		}
-		if err != nil {
-			// As text, lest a missing service read as the new container being missing.
-			return fmt.Errorf("attaching %s: %s", name, err.Error())
-		}
+	case n.Subnet != "" && len(ranges) > 0 && !slices.ContainsFunc(ranges, declared):
+		return fmt.Errorf("it exists with the subnet %s, and not %s", ranges[0].Subnet, n.Subnet)
 	}
 	return nil
+}
+
+// soleNetwork returns the one network of that name, which it makes if need be.
+//
+// Before API 1.44, the daemon's check for a duplicate is not atomic, and two networks of one name
+// are both unusable. So this process makes one at a time, and if another process has made a twin,
+// it takes its own back and tries again.
+func (e *Engine) soleNetwork(ctx context.Context, n catalog.Network) (found network.Inspect, err error) {
+	// The daemon also answers with a network whose ID merely begins with the name.
+	lookUp := func() bool {
+		found, err = e.network(ctx, n.Name)
+		return err == nil && found.Name == n.Name || err != nil && !hasStatus(err, http.StatusNotFound) && !ambiguous(err)
+	}
+	if lookUp() {
+		return found, err
+	}
+	e.networking.Lock()
+	defer e.networking.Unlock()
+	for round := 1; !lookUp(); round++ {
+		made, failure := e.createNetwork(ctx, n)
+		if lookUp() {
+			break
+		}
+		if made != "" {
+			failure = errors.Join(errors.New("another of its name keeps being made"), e.removeNetwork(context.WithoutCancel(ctx), made))
+		}
+		// A subnet is taken a moment before the network that takes it can be seen.
+		contended := made != "" || ambiguous(err) || hasStatus(failure, http.StatusConflict) || round <= 2 && hasStatus(failure, http.StatusForbidden)
+		if !contended || round == maxNetworkRounds {
+			return found, errors.Join(failure, err)
+		}
+		if err := sleep(ctx, networkBackoff+rand.N(time.Duration(round)*2*networkBackoff)); err != nil {
+			return found, err
+		}
+	}
+	return found, err
+}
+
+func ambiguous(err error) bool { return err != nil && strings.Contains(err.Error(), "is ambiguous") }
+
+func (e *Engine) removeNetwork(ctx context.Context, id string) error {
+	_, err := ask(ctx, e, func(ctx context.Context) (client.NetworkRemoveResult, error) {
+		return e.docker.NetworkRemove(ctx, id, client.NetworkRemoveOptions{})
+	})
+	return err
 }
 
 func (e *Engine) network(ctx context.Context, name string) (network.Inspect, error) {
@@ -54,9 +120,8 @@ func (e *Engine) network(ctx context.Context, name string) (network.Inspect, err
 	return result.Network, err
 }
 
-func (e *Engine) createNetwork(ctx context.Context, n catalog.Network) error {
-	// Without CheckDuplicate, a daemon before API 1.44 makes a second network of the same name, after
-	// which neither can be used by name.
+func (e *Engine) createNetwork(ctx context.Context, n catalog.Network) (id string, err error) {
+	// Without CheckDuplicate, a daemon before API 1.44 does not even look for another of the name.
 	request := struct {
 		network.CreateRequest
 		CheckDuplicate bool
@@ -64,14 +129,13 @@ func (e *Engine) createNetwork(ctx context.Context, n catalog.Network) error {
 	if n.Subnet != "" {
 		subnet, err := netip.ParsePrefix(n.Subnet)
 		if err != nil {
-			return err
+			return "", err
 		}
 		request.IPAM = &network.IPAM{Driver: "default", Config: []network.IPAMConfig{{Subnet: subnet}}}
 	}
-	// Nor is that daemon's check atomic.
-	e.networking.Lock()
-	defer e.networking.Unlock()
-	return e.direct(ctx, http.MethodPost, "/networks/create", request, new(network.CreateResponse))
+	var made network.CreateResponse
+	err = e.direct(ctx, http.MethodPost, "/networks/create", request, &made)
+	return made.ID, err
 }
 
 // connect puts a container on a network, unless it is there already.

@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
 
 	"github.com/capdock/capdock/internal/hazard"
@@ -18,27 +22,46 @@ import (
 // container may be made anew around its volume.
 const ownerLabel = "capdock.owner"
 
-// ensureVolume makes the volume, or checks that the one which exists is what the profile means.
-func (e *Engine) ensureVolume(ctx context.Context, v catalog.Volume, container string) error {
-	if strings.HasPrefix(v.Name, shimVolumePrefix) {
-		return errors.New("names that begin so belong to the shim")
+// volumeMount leaves a missing volume for the daemon to make along with the container, so that a
+// create which it refuses leaves none behind.
+func volumeMount(v catalog.Volume, owner string) mount.Mount {
+	m := mount.Mount{Type: mount.TypeVolume, Source: v.Name, Target: v.Target, ReadOnly: v.ReadOnly}
+	if v.Owned {
+		m.VolumeOptions = &mount.VolumeOptions{Labels: map[string]string{ownerLabel: owner}}
 	}
-	options, owner := client.VolumeCreateOptions{Name: v.Name}, ""
-	if false {
-		options.Labels, owner = map[string]string{ownerLabel: container}, container
+	return m
+}
+
+// checkVolumes checks that the volumes which exist are what the profile means, and returns the
+// names of the owned ones that do not exist.
+func (e *Engine) checkVolumes(ctx context.Context, volumes []catalog.Volume, owner string) (missing []string, err error) {
+	for _, v := range volumes {
+		if strings.HasPrefix(v.Name, shimVolumePrefix) {
+			return nil, fmt.Errorf("volume %s: names that begin so belong to the shim", v.Name)
+		}
+		found, err := e.volume(ctx, v.Name)
+		if hasStatus(err, http.StatusNotFound) {
+			if v.Owned {
+				missing = append(missing, v.Name)
+			}
+			continue
+		}
+		if err == nil {
+			err = e.checkVolume(&found, v, owner)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("volume %s: %w", v.Name, err)
+		}
 	}
-	// If the volume exists, this returns it as it is.
-	made, err := ask(ctx, e, func(ctx context.Context) (client.VolumeCreateResult, error) {
-		return e.docker.VolumeCreate(ctx, options)
-	})
-	if err != nil {
-		return err
-	}
-	if false && made.Volume.Labels[ownerLabel] != owner {
-		return errors.New("it exists, and was not made for this container")
+	return missing, nil
+}
+
+func (e *Engine) checkVolume(found *volume.Volume, v catalog.Volume, owner string) error {
+	if v.Owned && found.Labels[ownerLabel] != owner {
+		return errors.New("it exists, and was not made for this container; remove it, or choose another name")
 	}
 	disguised := hazard.Find(hazard.Settings{
-		Volumes:       []hazard.Volume{{Name: v.Name, Options: made.Volume.Options, ReadOnly: v.ReadOnly}},
+		Volumes:       []hazard.Volume{{Name: v.Name, Options: found.Options, ReadOnly: v.ReadOnly}},
 		EngineSockets: e.dialer.sockets(),
 	})
 	if len(disguised) > 0 {
@@ -48,20 +71,26 @@ func (e *Engine) ensureVolume(ctx context.Context, v catalog.Volume, container s
 }
 
 // RemoveOwnedVolume removes a volume if it was made for the container of that name, and reports
-// whether it did.
-func (e *Engine) RemoveOwnedVolume(ctx context.Context, name, container string) (removed bool, err error) {
+// whether it did. One that a new container of that name has taken over stays.
+func (e *Engine) RemoveOwnedVolume(ctx context.Context, name, owner string) (removed bool, err error) {
 	if !names.Valid(name) {
 		return false, nil
 	}
 	v, err := e.volume(ctx, name)
-	if err == nil && v.Labels[ownerLabel] == container {
+	if err == nil && owner != "" && v.Labels[ownerLabel] == owner {
 		_, err = ask(ctx, e, func(ctx context.Context) (client.VolumeRemoveResult, error) {
 			return e.docker.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
 		})
 		removed = err == nil
 	}
-	if hasStatus(err, http.StatusNotFound) {
+	if hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusConflict) && e.mounts(ctx, owner, name) {
 		err = nil
 	}
 	return removed, err
+}
+
+// mounts reports whether a container is known to mount a volume.
+func (e *Engine) mounts(ctx context.Context, reference, volumeName string) bool {
+	c, err := e.Inspect(ctx, reference)
+	return err == nil && slices.ContainsFunc(c.mounts, func(m container.MountPoint) bool { return m.Name == volumeName })
 }

@@ -20,6 +20,7 @@ type mount struct {
 	at             place
 	source, target setting[string]
 	writable       bool
+	owned          bool
 }
 
 func (k *compiler) mounts(s Profile) (list []mount) {
@@ -30,12 +31,12 @@ func (k *compiler) mounts(s Profile) (list []mount) {
 	for i, v := range s.Volumes {
 		at := k.at.Key("volumes").Index(i)
 		list = append(list, mount{volumeMount, at,
-			required(k, at, "name", v.Name, inSetting, objectName), required(k, at, "target", v.Target, inSetting, mountTarget), !v.ReadOnly})
+			required(k, at, "name", v.Name, inSetting, objectName), required(k, at, "target", v.Target, inSetting, mountTarget), !v.ReadOnly, v.Owned})
 	}
 	for i, b := range s.Binds {
 		at := k.at.Key("binds").Index(i)
 		list = append(list, mount{bindMount, at,
-			required(k, at, "source", b.Source, inSetting, mountPath), required(k, at, "target", b.Target, inSetting, mountTarget), b.Writable})
+			required(k, at, "source", b.Source, inSetting, mountPath), required(k, at, "target", b.Target, inSetting, mountTarget), b.Writable, false})
 	}
 	taken := map[string]bool{}
 	for _, m := range list {
@@ -77,7 +78,7 @@ func (p *profile) fillMounts(f *filler, c *Container) {
 		case tmpfsMount:
 			c.Tmpfs[target] = tmpfsOptions(c.User)
 		case volumeMount:
-			c.Volumes = append(c.Volumes, Volume{source, target, !m.writable})
+			c.Volumes = append(c.Volumes, Volume{source, target, !m.writable, m.owned})
 		case bindMount:
 			c.Binds = append(c.Binds, Bind{source, target, m.writable})
 			for _, found := range p.unnamed(Container{Binds: []Bind{{source, target, m.writable}}}.findings()) {

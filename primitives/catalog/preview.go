@@ -31,13 +31,22 @@ func (b *BoundProfile) Preview() []string {
 	c := b.Proposed()
 	lines := append([]string{"image " + c.Image}, b.profile.preview(b.values, c.User, c.Dir)...)
 	for _, v := range c.Volumes {
-		lines = append(lines, "volume "+v.Name+" at "+v.Target)
+		lines = append(lines, fmt.Sprintf("volume %s at %s, writable: %t, owned: %t", v.Name, v.Target, !v.ReadOnly, v.Owned))
 	}
 	for _, bind := range c.Binds {
 		lines = append(lines, fmt.Sprintf("host path %s at %s, writable: %t", bind.Source, bind.Target, bind.Writable))
 	}
 	for _, n := range c.Networks {
 		lines = append(lines, "network "+n.Name)
+		for _, service := range n.Attach {
+			lines = append(lines, "attach "+service+" to "+n.Name)
+		}
+	}
+	for _, name := range c.Capabilities {
+		lines = append(lines, "capability "+name)
+	}
+	for _, device := range c.Devices {
+		lines = append(lines, "device "+device)
 	}
 	for _, hazard := range b.Hazards() {
 		lines = append(lines, "hazard "+string(hazard))

@@ -26,6 +26,9 @@ const (
 	defaultPids   = "256"
 )
 
+// reservedLabels begins the labels that say which volumes a container owns and which operation made it.
+const reservedLabels = "capdock."
+
 type profile struct {
 	*entry
 	recipe
@@ -70,6 +73,9 @@ func (k *compiler) profile(s Profile) *profile {
 		at := k.at.Key("labels").Key(name)
 		if name == "" || strings.ContainsAny(name, "={} ") || strings.ContainsFunc(name, isControl) {
 			k.Addf(at, "a label's name is fixed text with no spaces, braces or =")
+		}
+		if strings.HasPrefix(strings.ToLower(name), reservedLabels) {
+			k.Addf(at, "labels that begin %s are capdock's own; choose another name", reservedLabels)
 		}
 		p.labels = append(p.labels, variable{name, k.template(at, s.Labels[name], inVariable)})
 	}

@@ -179,6 +179,10 @@ type Volume struct {
 	Name     string `yaml:"name"`
 	Target   string `yaml:"target"`
 	ReadOnly bool   `yaml:"read_only"`
+
+	// Owned says that the volume belongs to the container of this name: no other can be created as
+	// its owner, and removing the container with its volumes deletes it.
+	Owned bool `yaml:"owned"`
 }
 
 // A Bind mounts a path of the host.

@@ -75,7 +75,7 @@ profiles:
     devices: [/dev/net/tun]
     runtime: sysbox-runc
     healthcheck: {argv: [check, "{bench}"], interval: 10s}
-    volumes: [{name: "{bench}-data", target: /data}]
+    volumes: [{name: "{bench}-data", target: /data, owned: true}]
     binds: [{source: /srv/assets, target: /assets}]
     networks: [{name: "benches-{net}", subnet: "10.30.{net}.0/24", attach: [mariadb]}]
     params:
