@@ -9,6 +9,10 @@ import (
 type Cursor struct {
 	Stdout int64 `json:"stdout"`
 	Stderr int64 `json:"stderr"`
+
+	// Retry counts the attempts before the one that the position is in. If the operation has been
+	// tried again since, the output is that of the new attempt, from its start.
+	Retry int `json:"retry,omitzero"`
 }
 
 // Progress is a command's output from a cursor on.
@@ -23,14 +27,17 @@ type Progress struct {
 
 // Output returns what an operation's command has written since the cursor.
 func (c *Client) Output(ctx context.Context, id string, from Cursor) (Progress, error) {
+	if from.Stdout < 0 || from.Stderr < 0 {
+		return Progress{}, errors.New("the cursor is negative; start from the zero cursor, and go on from Next")
+	}
 	op, err := c.Operation(ctx, id)
 	if err != nil {
 		return Progress{}, err
 	}
-	if from.Stdout < 0 || from.Stderr < 0 {
-		return Progress{}, errors.New("the cursor is negative; start from the zero cursor, and go on from Next")
+	p, kept := Progress{Next: Cursor{Retry: op.Attempts - 1}, Running: op.Running}, op.Result.Output
+	if from.Retry != p.Next.Retry {
+		from = Cursor{}
 	}
-	p, kept := Progress{Running: op.Running}, op.Result.Output
 	p.Stdout, p.StdoutGap, p.Next.Stdout = since(kept.Stdout, kept.StdoutGap, from.Stdout)
 	p.Stderr, p.StderrGap, p.Next.Stderr = since(kept.Stderr, kept.StderrGap, from.Stderr)
 	return p, nil

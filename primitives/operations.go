@@ -34,7 +34,7 @@ type Operation struct {
 
 // Launch is [Client.Exec] in the background. It returns the operation's ID once the call is allowed,
 // and the command then runs until it ends, is cancelled, or the fleet closes. Without an
-// [OperationID] it makes one up. It needs an enforcer with a store.
+// [OperationID] it makes one up; with that of a running operation it starts nothing. It needs an enforcer with a store.
 func (c *Client) Launch(ctx context.Context, container, command string, args Args, opts ...Option) (id string, err error) {
 	opts = slices.Concat([]Option{OperationID("op-" + strings.ToLower(rand.Text()))}, opts)
 	allowed, ended := make(chan string, 1), make(chan error, 1)
@@ -137,12 +137,25 @@ func restore(record *enforce.Operation, into outcomeHolder) error {
 	res, checked := into.result(), record.Request.Container
 	res.Container = Container{ID: checked.ID, Name: checked.Name}
 	if len(record.Result) > 0 {
-		if err := json.Unmarshal(record.Result, into); err != nil {
+		if err := decode(record.Result, into); err != nil {
 			res.Outcome, res.RetrySafe = Unknown, false
 			return fmt.Errorf("the stored result of operation %s cannot be read: %w", record.ID, err)
 		}
 	}
 	res.Outcome, res.RetrySafe, res.Operation = record.Outcome, record.Retryable, record.ID
+	return nil
+}
+
+// decode also refuses a gap that is not in its stream, since readers slice at it.
+func decode(stored []byte, into outcomeHolder) error {
+	if err := json.Unmarshal(stored, into); err != nil {
+		return err
+	}
+	outside := func(gap Gap, kept []byte) bool { return gap.At < 0 || gap.At > len(kept) || gap.Dropped < 0 }
+	if res, ok := into.(*ExecResult); ok && (outside(res.StdoutGap, res.Stdout) || outside(res.StderrGap, res.Stderr)) {
+		res.Output = Output{}
+		return errors.New("a gap lies outside its output")
+	}
 	return nil
 }
 
