@@ -1,0 +1,196 @@
+package calls
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/primitives"
+)
+
+const (
+	// Events that are collected and not streamed must end: after this long, or this many.
+	defaultEventWait = 2 * time.Second
+	maxEvents        = 1000
+)
+
+// Fields that several calls share.
+var (
+	container = positional("container", Text, "the container's exact name, or its full ID")
+	labels    = option("label", Labels, "only containers that carry all of these labels", primitives.Labels)
+	since     = option("since", Time, "begin at this time (RFC 3339), or this long ago (10m)", primitives.Since)
+	grace     = option("grace", Duration, "how long to wait before killing; by default the container's own setting", primitives.Grace).short("t")
+	healthy   = toggle("wait_healthy", "wait for the health check to pass", primitives.WaitHealthy)
+	addressed = toggle("wait_address", "wait for an address on a network", primitives.WaitAddress)
+	operation = option("operation", Text, "an ID of your choosing that makes the call safe to repeat", primitives.OperationID)
+	arguments = Field{Name: "args", Type: Arguments, Positional: true, Help: "the arguments that the catalog declares"}
+)
+
+// Containers is the result of ps.
+type Containers struct {
+	Containers []primitives.Container `json:"containers"`
+}
+
+// Hazards is the result of hazards.
+type Hazards struct {
+	Findings []primitives.Finding `json:"findings"`
+}
+
+// Events is the result of events. It is empty if they were streamed.
+type Events struct {
+	Events []primitives.Event `json:"events"`
+}
+
+// An Execution is [primitives.ExecResult] with readable output.
+type Execution struct {
+	primitives.Result
+	Streams
+	ExitCode   int       `json:"exit_code"` // -1 if there is none
+	Signal     int       `json:"signal,omitzero"`
+	Started    time.Time `json:"started,omitzero"`
+	Finished   time.Time `json:"finished,omitzero"`
+	Supervised bool      `json:"supervised"`
+	Detached   bool      `json:"detached,omitzero"`
+}
+
+// Launched is the result of an exec in the background.
+type Launched struct {
+	Operation string `json:"operation"`
+}
+
+func observing() []Call {
+	return []Call{{
+		Name: "ps", Verb: capability.List, Summary: "List the containers that the token may see, stopped ones included",
+		Fields: []Field{labels},
+		run: func(ctx context.Context, in *invocation) (any, error) {
+			found, err := in.List(ctx, in.options...)
+			return Containers{orEmpty(found)}, err
+		},
+	}, {
+		Name: "inspect", Verb: capability.Inspect, Summary: "Describe a container",
+		Fields: []Field{container},
+		run: func(ctx context.Context, in *invocation) (any, error) {
+			return in.Inspect(ctx, in.container(), in.options...)
+		},
+	}, {
+		Name: "logs", Verb: capability.Logs, Summary: "Read a container's logs",
+		Fields: []Field{
+			container, option("tail", Int, "begin this many lines before the end", primitives.Tail).short("n"), since,
+			toggle("follow", "go on until the container stops", primitives.Follow).short("f"),
+		},
+		run: func(ctx context.Context, in *invocation) (any, error) {
+			output, err := in.Logs(ctx, in.container(), in.streaming()...)
+			return in.streams(output), err
+		},
+	}, {
+		Name: "stats", Verb: capability.Stats, Summary: "Measure a container's use of CPU, memory and network",
+		Fields: []Field{container},
+		run: func(ctx context.Context, in *invocation) (any, error) {
+			return in.Stats(ctx, in.container(), in.options...)
+		},
+	}, {
+		Name: "events", Verb: capability.Events, Summary: "Watch containers start, stop and change",
+		Fields: []Field{
+			labels, since, {Name: "wait", Type: Duration, Help: "stop after this long"}, {Name: "limit", Type: Int, Help: "stop after this many events"},
+		},
+		run: events,
+	}, {
+		Name: "hazards", Verb: capability.Inspect, Summary: "Report the ways in which a container can reach its host",
+		Fields: []Field{container},
+		run: func(ctx context.Context, in *invocation) (any, error) {
+			found, err := in.Hazards(ctx, in.container(), in.options...)
+			return Hazards{orEmpty(found)}, err
+		},
+	}}
+}
+
+func changing() []Call {
+	type method func(*primitives.Client, context.Context, string, ...primitives.Option) (primitives.Result, error)
+	lifecycle := func(name string, verb capability.Verb, do method, summary string, fields ...Field) Call {
+		return Call{
+			Name: name, Verb: verb, Summary: summary, Fields: append([]Field{container, operation}, fields...),
+			run: func(ctx context.Context, in *invocation) (any, error) {
+				return do(in.Client, ctx, in.container(), in.options...)
+			},
+		}
+	}
+	return []Call{
+		{
+			Name: "create", Verb: capability.Create, Summary: "Make a container from a declared profile, without starting it",
+			Fields: []Field{positional(container.Name, Text, "the new container's name"), positional("profile", Entry, "the profile"), arguments, operation},
+			run: func(ctx context.Context, in *invocation) (any, error) {
+				return in.Create(ctx, in.container(), in.values.text("profile"), get[primitives.Args](in.values, arguments.Name), in.options...)
+			},
+		},
+		lifecycle("start", capability.Start, (*primitives.Client).Start, "Start a container", healthy, addressed),
+		lifecycle("stop", capability.Stop, (*primitives.Client).Stop, "Stop a container", grace),
+		lifecycle("restart", capability.Restart, (*primitives.Client).Restart, "Stop a container and start it again", grace, healthy, addressed),
+		lifecycle("rm", capability.Remove, (*primitives.Client).Remove, "Remove a container",
+			toggle("force", "kill it if it is running", primitives.Force).short("f"),
+			toggle("volumes", "also delete its anonymous volumes, and those that its profile owns", primitives.Volumes).short("v")),
+		{
+			Name: "exec", Verb: capability.Exec, Summary: "Run a declared command in a container",
+			Fields: []Field{
+				container, positional("command", Entry, "the command"), arguments, operation,
+				option[io.Reader]("stdin", Data, "input, for a command that declares stdin_data", primitives.Stdin).short("i"),
+			},
+			run: exec,
+		},
+	}
+}
+
+func exec(ctx context.Context, in *invocation) (any, error) {
+	command, args := in.values.text("command"), get[primitives.Args](in.values, arguments.Name)
+	if in.Background {
+		id, err := in.Launch(ctx, in.container(), command, args, in.options...)
+		in.status = Running
+		return Launched{id}, err
+	}
+	result, err := in.Exec(ctx, in.container(), command, args, in.streaming()...)
+	return in.execution(result), err
+}
+
+func (in *invocation) execution(r primitives.ExecResult) Execution {
+	return Execution{r.Result, in.streams(r.Output), r.ExitCode, r.Signal, r.Started, r.Finished, r.Supervised, r.Detached}
+}
+
+func events(ctx context.Context, in *invocation) (any, error) {
+	result := Events{Events: []primitives.Event{}}
+	wait, limit, handle := get[time.Duration](in.values, "wait"), get[int](in.values, "limit"), in.Event
+	if handle == nil {
+		handle = func(e primitives.Event) error { result.Events = append(result.Events, e); return nil }
+		if wait == 0 {
+			wait = defaultEventWait
+		}
+		if limit == 0 || limit > maxEvents {
+			limit = maxEvents
+		}
+	}
+	enough := errors.New("the wait is over")
+	if wait > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, wait, enough)
+		defer cancel()
+	}
+	err := in.Events(ctx, func(e primitives.Event) error {
+		err := handle(e)
+		if limit--; err == nil && limit == 0 {
+			return enough
+		}
+		return err
+	}, in.options...)
+	if errors.Is(err, enough) && !errors.Is(err, primitives.ErrUnreachable) && Classify(err).Status != Denied {
+		err = nil
+	}
+	return result, err
+}
+
+// orEmpty makes JSON say [] and not null.
+func orEmpty[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}

@@ -1,0 +1,204 @@
+package calls
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/capdock/capdock/internal/strictyaml"
+	"github.com/capdock/capdock/primitives"
+)
+
+// Input holds a caller's values by field, as encoding/json decodes them. A nil value is left out.
+type Input map[string]any
+
+// A Type says what values a field takes.
+type Type string
+
+// The types, with the values that each takes.
+const (
+	Text      Type = "text"      // a string
+	Entry     Type = "entry"     // a string that names a command, profile or root
+	Bool      Type = "bool"      // a bool
+	Int       Type = "int"       // a whole number from 0, also as a string
+	Duration  Type = "duration"  // a string such as "90s"
+	Time      Type = "time"      // a string: RFC 3339, or a duration that counts back from now
+	Labels    Type = "labels"    // an object of strings
+	Arguments Type = "arguments" // an object, whose schema is the entry's
+	Data      Type = "data"      // a string, {"base64": string}, or an io.Reader
+	Changes   Type = "changes"   // an array of objects, each with [ChangeFields]
+)
+
+// A Field is one input of a call.
+type Field struct {
+	Name string // in snake_case
+	Type Type
+	Help string
+
+	// Positional fields come first, and a command line gives them in order.
+	Positional bool
+	Required   bool
+	Short      string   // a flag's letter, where Docker has one
+	Choices    []string // all the values of a Text, if they are few
+
+	// option is what the field means to the library, if it is one of its options.
+	option func(value any) primitives.Option
+}
+
+func positional(name string, t Type, help string) Field {
+	return Field{Name: name, Type: t, Help: help, Positional: true, Required: true}
+}
+
+func option[T any](name string, t Type, help string, as func(T) primitives.Option) Field {
+	return Field{Name: name, Type: t, Help: help, option: func(value any) primitives.Option { return as(value.(T)) }}
+}
+
+func toggle(name, help string, as func() primitives.Option) Field {
+	return option(name, Bool, help, func(on bool) primitives.Option {
+		if !on {
+			return primitives.Option{}
+		}
+		return as()
+	})
+}
+
+func (f Field) optional() Field { f.Required = false; return f }
+
+func (f Field) short(letter string) Field { f.Short = letter; return f }
+
+// values holds the fields that were given, each as the Go type that read returns for it.
+type values map[string]any
+
+func get[T any](v values, name string) T {
+	value, _ := v[name].(T)
+	return value
+}
+
+func (v values) text(name string) string { return get[string](v, name) }
+
+func readInput(fields []Field, input Input) (values, error) {
+	known := make([]string, len(fields))
+	for i, f := range fields {
+		known[i] = f.Name
+	}
+	for _, name := range slices.Sorted(maps.Keys(input)) {
+		if !slices.Contains(known, name) {
+			return nil, invalid("unknown field %s; %s", strictyaml.Quote(name), strictyaml.Hint(name, known))
+		}
+	}
+	v := values{}
+	for _, f := range fields {
+		var err error
+		if given := input[f.Name]; given != nil {
+			v[f.Name], err = f.read(given)
+		} else if f.Required {
+			err = errors.New("is missing")
+		}
+		if err != nil {
+			return nil, &InputError{Field: f.Name, Reason: err.Error()}
+		}
+	}
+	return v, nil
+}
+
+// read returns a value as the field's Go type. Its errors never quote the value.
+func (f Field) read(given any) (any, error) {
+	text, isText := given.(string)
+	switch f.Type {
+	case Bool:
+		return as[bool](given, "must be true or false")
+	case Int:
+		return readInt(given)
+	case Duration:
+		if d, err := time.ParseDuration(text); err == nil && d >= 0 {
+			return d, nil
+		}
+		return nil, errors.New("must be a duration with a unit, such as 30s or 5m")
+	case Time:
+		if d, err := time.ParseDuration(text); err == nil && d >= 0 {
+			return time.Now().Add(-d), nil
+		}
+		if t, err := time.Parse(time.RFC3339, text); err == nil {
+			return t, nil
+		}
+		return nil, errors.New("must be a time such as 2026-01-02T15:04:05Z, or how long ago, such as 10m")
+	case Labels:
+		return readLabels(given)
+	case Arguments:
+		args, err := as[map[string]any](given, "must be an object")
+		return primitives.Args(args), err
+	case Data:
+		return readData(given)
+	case Changes:
+		return readChanges(given)
+	}
+	switch {
+	case !isText:
+		return nil, errors.New("must be a string")
+	case f.Choices != nil && !slices.Contains(f.Choices, text):
+		return nil, fmt.Errorf("must be one of %s", strings.Join(f.Choices, ", "))
+	}
+	return text, nil
+}
+
+func as[T any](given any, rule string) (T, error) {
+	value, ok := given.(T)
+	if !ok {
+		return value, errors.New(rule)
+	}
+	return value, nil
+}
+
+func readInt(given any) (int, error) {
+	var text string
+	switch n := given.(type) {
+	case float64:
+		text = strconv.FormatFloat(n, 'f', -1, 64)
+	case string, json.Number, int, int64:
+		text = fmt.Sprint(n)
+	}
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || n > math.MaxInt {
+		return 0, errors.New("must be a whole number, 0 or more")
+	}
+	return int(n), nil
+}
+
+func readLabels(given any) (map[string]string, error) {
+	const rule = "must be an object of strings"
+	object, err := as[map[string]any](given, rule)
+	if err != nil {
+		return nil, err
+	}
+	labels := map[string]string{}
+	for key, value := range object {
+		if labels[key], err = as[string](value, rule); err != nil {
+			return nil, err
+		}
+	}
+	return labels, nil
+}
+
+func readData(given any) (io.Reader, error) {
+	switch data := given.(type) {
+	case io.Reader:
+		return data, nil
+	case string:
+		return strings.NewReader(data), nil
+	case map[string]any:
+		encoded, ok := data["base64"].(string)
+		if decoded, err := base64.StdEncoding.DecodeString(encoded); ok && err == nil && len(data) == 1 {
+			return bytes.NewReader(decoded), nil
+		}
+	}
+	return nil, errors.New(`must be a string, or {"base64": "..."} for binary data`)
+}

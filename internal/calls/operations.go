@@ -1,0 +1,102 @@
+package calls
+
+import (
+	"context"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/primitives"
+)
+
+// An Operation is [primitives.Operation] with readable output. The reply's status is about the
+// look-up; what became of the operation is here.
+type Operation struct {
+	ID       string          `json:"id"`
+	Status   Status          `json:"status"`
+	Verb     capability.Verb `json:"verb"`
+	Command  string          `json:"command,omitzero"`
+	Attempts int             `json:"attempts"`
+	Begun    time.Time       `json:"begun"`
+	Updated  time.Time       `json:"updated"`
+	Error    string          `json:"error,omitzero"`
+	Result   Execution       `json:"result"`
+}
+
+// Operations is the result of op-ls.
+type Operations struct {
+	Operations []Operation `json:"operations"`
+}
+
+// Progress is the result of op-output.
+type Progress struct {
+	Streams
+	Next    primitives.Cursor `json:"next"`
+	Running bool              `json:"running"`
+}
+
+func operations() []Call {
+	id := positional("id", Text, "the operation's ID")
+	lookUp := func(name, summary string, fetch func(*primitives.Client, context.Context, string) (primitives.Operation, error)) Call {
+		return Call{Name: name, Summary: summary, Fields: []Field{id}, run: func(ctx context.Context, in *invocation) (any, error) {
+			op, err := fetch(in.Client, ctx, in.values.text(id.Name))
+			return in.operation(op), err
+		}}
+	}
+	outcomes := []string{string(Done), string(Unchanged), string(Failed), string(TimedOut), string(Cancelled), string(Unknown)}
+	return []Call{
+		{
+			Name: "op-ls", Summary: "List the operations that the token may see", run: listOperations,
+			Fields: []Field{
+				{Name: "outcome", Type: Text, Choices: outcomes, Help: "only those with this outcome; unknown finds what a crash left undecided"},
+				{Name: "after", Type: Text, Help: "the last ID of the page before"},
+				{Name: "limit", Type: Int, Help: "the most results; by default, and at most, 1000"},
+			},
+		},
+		lookUp("op-status", "Show an operation's record", (*primitives.Client).Operation),
+		lookUp("op-wait", "Wait for an operation to end, and show its record", (*primitives.Client).Wait),
+		lookUp("op-cancel", "End a running operation, and show its record", (*primitives.Client).Cancel),
+		{
+			Name: "op-output", Summary: "Read what an operation's command has written", run: readOutput,
+			Fields: []Field{
+				id,
+				{Name: "stdout_from", Type: Int, Help: "where to go on in the standard output: next.stdout of the call before"},
+				{Name: "stderr_from", Type: Int, Help: "where to go on in the standard error: next.stderr of the call before"},
+			},
+		},
+	}
+}
+
+func (in *invocation) operation(op primitives.Operation) Operation {
+	status := Status(op.Result.Outcome)
+	if op.Running {
+		status = Running
+	}
+	return Operation{op.ID, status, op.Verb, op.Command, op.Attempts, op.Begun, op.Updated, op.Error, in.execution(op.Result)}
+}
+
+func listOperations(ctx context.Context, in *invocation) (any, error) {
+	v := in.values
+	found, err := in.Operations(ctx, primitives.OperationFilter{Outcome: primitives.Outcome(v.text("outcome")), After: v.text("after"), Limit: get[int](v, "limit")})
+	result := Operations{make([]Operation, len(found))}
+	for i, op := range found {
+		result.Operations[i] = in.operation(op)
+	}
+	return result, err
+}
+
+func readOutput(ctx context.Context, in *invocation) (any, error) {
+	from := primitives.Cursor{Stdout: int64(get[int](in.values, "stdout_from")), Stderr: int64(get[int](in.values, "stderr_from"))}
+	p, err := in.Output(ctx, in.values.text("id"), from)
+	if p.Running {
+		holdBack(&p.Stdout, p.StdoutGap, &p.Next.Stdout)
+		holdBack(&p.Stderr, p.StderrGap, &p.Next.Stderr)
+	}
+	return Progress{in.streams(p.Output), p.Next, p.Running}, err
+}
+
+// holdBack leaves a half-written character for the next read.
+func holdBack(data *[]byte, gap primitives.Gap, next *int64) {
+	keep := max(len(wholeRunes(*data)), gap.At)
+	*next -= int64(len(*data) - keep)
+	*data = (*data)[:keep]
+}

@@ -1,0 +1,149 @@
+package calls
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/primitives"
+)
+
+// A Status says what became of a call: one of the library's outcomes, or why it has none.
+type Status string
+
+// The statuses. The first four come without an error.
+const (
+	Done             = Status(enforce.Done)
+	Unchanged        = Status(enforce.Unchanged)
+	Allowed   Status = "allowed" // a dry run passed
+	Running   Status = "running" // it goes on in the background
+	Invalid   Status = "invalid" // the input could not be read, and nothing was asked
+	Denied    Status = "denied"
+	Failed           = Status(enforce.Failed)
+	TimedOut         = Status(enforce.TimedOut)
+	Cancelled        = Status(enforce.Cancelled)
+	Unknown          = Status(enforce.Unknown)
+)
+
+// A Reply is the answer to a call, ready to be encoded as JSON.
+type Reply struct {
+	Status Status `json:"status"`
+
+	// Result is a struct of this package or of package primitives. A command that failed has one too.
+	Result any      `json:"result,omitzero"`
+	Error  *Problem `json:"error,omitzero"`
+}
+
+// A Problem is a classified error.
+type Problem struct {
+	// Code is a denial's code, or a name such as not-found for a cause that callers can act on.
+	Code    string `json:"code,omitzero"`
+	Message string `json:"message"`
+
+	// Retryable says of a denial that the same call may pass later or with an approval, and of any
+	// other error that making the call again can do no harm.
+	Retryable bool `json:"retryable"`
+
+	Denial *enforce.Denial `json:"denial,omitzero"`
+
+	cause error
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+func (p *Problem) Unwrap() error { return p.cause }
+
+// Approval returns what to have approved, if that is all that the call lacks.
+func (r Reply) Approval() *enforce.ApprovalRequest {
+	if r.Error == nil || r.Error.Denial == nil {
+		return nil
+	}
+	return r.Error.Denial.Approval
+}
+
+// An InputError says that input does not fit a call's fields.
+type InputError struct {
+	Field  string // empty if it is about none
+	Reason string
+}
+
+func (e *InputError) Error() string {
+	if e.Field == "" {
+		return e.Reason
+	}
+	return e.Field + " " + e.Reason
+}
+
+func invalid(format string, args ...any) error {
+	return &InputError{Reason: fmt.Sprintf(format, args...)}
+}
+
+// Classify returns the reply for an error that came before any change, such as one from Fleet.Client.
+func Classify(err error) Reply {
+	p := &Problem{Code: code(err), Message: err.Error(), Retryable: true, cause: err}
+	r := Reply{Status: Failed, Error: p}
+	if denial, ok := errors.AsType[*enforce.Denial](err); ok {
+		r.Status, p.Code, p.Retryable, p.Denial = Denied, string(denial.Code), denial.Retryable, denial
+	} else if _, ok := errors.AsType[*InputError](err); ok {
+		r.Status, p.Retryable = Invalid, false
+	} else if errors.Is(err, context.Canceled) {
+		r.Status = Cancelled
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		r.Status = TimedOut
+	}
+	return r
+}
+
+func code(err error) string {
+	for _, known := range []struct {
+		cause error
+		code  string
+	}{
+		{primitives.ErrNotFound, "not-found"}, {primitives.ErrUnreachable, "unreachable"}, {primitives.ErrNameTaken, "name-taken"},
+		{primitives.ErrNotStarted, "not-started"}, {primitives.ErrNotRunning, "not-running"}, {primitives.ErrNeedsShim, "needs-shim"},
+		{primitives.ErrNoFile, "no-file"}, {primitives.ErrIsLink, "is-link"}, {primitives.ErrStale, "stale"},
+		{primitives.ErrNoMatch, "no-match"}, {primitives.ErrAmbiguous, "ambiguous"}, {primitives.ErrClosed, "closed"},
+		{enforce.ErrNoOperation, "no-operation"},
+	} {
+		if errors.Is(err, known.cause) {
+			return known.code
+		}
+	}
+	return ""
+}
+
+// outcomeOf returns the library's account of a call that could change something.
+func outcomeOf(result any) (primitives.Result, bool) {
+	switch r := result.(type) {
+	case primitives.Result:
+		return r, true
+	case primitives.FileResult:
+		return r.Result, true
+	case Execution:
+		return r.Result, true
+	}
+	return primitives.Result{}, false
+}
+
+func (in *invocation) reply(result any, err error) Reply {
+	account, changes := outcomeOf(result)
+	outcome := Status(account.Outcome)
+	switch {
+	case err == nil && in.DryRun:
+		return Reply{Status: Allowed}
+	case err == nil:
+		return Reply{Status: cmp.Or(in.status, outcome, Done), Result: result}
+	}
+	r := Classify(err)
+	switch {
+	case !changes || outcome == Failed && r.Status == Denied:
+	case account.Outcome.OK():
+		// It happened, and could not be put on record. To say denied or failed would invite a repeat.
+		r.Status, r.Result, r.Error.Retryable, r.Error.Denial, r.Error.Code = Unknown, result, account.RetrySafe, nil, "unrecorded"
+	default:
+		r.Status, r.Result, r.Error.Retryable, r.Error.Denial = outcome, result, account.RetrySafe, nil
+	}
+	return r
+}

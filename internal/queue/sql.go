@@ -1,0 +1,179 @@
+package queue
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/capdock/capdock/enforce"
+)
+
+const (
+	schemaVersion = 1
+
+	// maxWait ends a call on a database that stays locked or silent.
+	maxWait = 30 * time.Second
+	// maxBusyPause is short, because SQLite has no queue of those who wait.
+	maxBusyPause = 2 * time.Millisecond
+)
+
+// schema is valid in both databases. Times are Unix milliseconds. A request and a reason are JSON,
+// because PostgreSQL's text cannot hold NUL.
+var schema = [...]string{
+	`CREATE TABLE capdock_queue_schema (version INTEGER PRIMARY KEY)`,
+	`INSERT INTO capdock_queue_schema VALUES (1)`,
+	`CREATE TABLE capdock_queue (
+		digest TEXT PRIMARY KEY, owner TEXT NOT NULL, added BIGINT NOT NULL, expires BIGINT NOT NULL, reason TEXT, request TEXT NOT NULL)`,
+	`CREATE TABLE capdock_queue_approvals (
+		digest TEXT NOT NULL, approver TEXT NOT NULL, approval TEXT NOT NULL, PRIMARY KEY (digest, approver))`,
+}
+
+// prepare makes the tables if they are missing, and refuses those of a later release.
+func (q *Queue) prepare(ctx context.Context) error {
+	if q.ready.Load() {
+		return nil
+	}
+	var version int
+	readVersion := func() error {
+		return q.db.QueryRowContext(ctx, `SELECT max(version) FROM capdock_queue_schema`).Scan(&version)
+	}
+	if readVersion() != nil {
+		uncreated := q.transact(ctx, func(tx *sql.Tx) (err error) {
+			for i := 0; i < len(schema) && err == nil; i++ {
+				_, err = tx.ExecContext(ctx, schema[i])
+			}
+			return err
+		})
+		// Failing to create them is no fault if another process was first.
+		if err := readVersion(); err != nil {
+			return fmt.Errorf("preparing the approval queue: %w", errors.Join(uncreated, err))
+		}
+	}
+	if version != schemaVersion {
+		return fmt.Errorf("the approval queue has schema version %d, and this release knows %d; upgrade capdock", version, schemaVersion)
+	}
+	q.ready.Store(true)
+	return nil
+}
+
+// retry runs do on prepared tables, for as long as SQLite says that it is busy.
+func (q *Queue) retry(ctx context.Context, do func() error) error {
+	for deadline := time.Now().Add(maxWait); ; time.Sleep(rand.N(maxBusyPause)) {
+		err := q.prepare(ctx)
+		if err == nil {
+			err = do()
+		}
+		if err == nil || !strings.Contains(err.Error(), "database is locked") || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+func (q *Queue) transact(ctx context.Context, do func(*sql.Tx) error) error {
+	tx, err := q.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	if err := do(tx); err != nil {
+		_ = tx.Rollback() // err says more
+		return err
+	}
+	return tx.Commit()
+}
+
+// write runs do alone among all processes, once what has expired is gone.
+func (q *Queue) write(ctx context.Context, do func(*sql.Tx) error) error {
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	select {
+	case q.writer <- struct{}{}:
+		defer func() { <-q.writer }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return q.retry(ctx, func() error {
+		return q.transact(ctx, func(tx *sql.Tx) error {
+			// This takes SQLite's write lock, or PostgreSQL's lock on the one row.
+			if _, err := tx.ExecContext(ctx, `UPDATE capdock_queue_schema SET version = version`); err != nil {
+				return err
+			}
+			if err := remove(ctx, tx, "expires <= $1", time.Now().UnixMilli()); err != nil {
+				return err
+			}
+			return do(tx)
+		})
+	})
+}
+
+func remove(ctx context.Context, tx *sql.Tx, condition string, arg any) error {
+	_, err := tx.ExecContext(ctx, `DELETE FROM capdock_queue_approvals WHERE digest IN (SELECT digest FROM capdock_queue WHERE `+condition+`)`, arg)
+	if err == nil {
+		_, err = tx.ExecContext(ctx, `DELETE FROM capdock_queue WHERE `+condition, arg)
+	}
+	return err
+}
+
+func (q *Queue) entries(ctx context.Context, condition string, args ...any) (entries []Entry, err error) {
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	err = q.retry(ctx, func() error {
+		rows, err := q.db.QueryContext(ctx, `SELECT q.digest, q.request, q.added, q.expires, q.reason, a.approval
+			FROM capdock_queue q LEFT JOIN capdock_queue_approvals a ON a.digest = q.digest
+			WHERE q.expires > $1 `+condition+` ORDER BY q.added, q.digest, a.approver`, append([]any{time.Now().UnixMilli()}, args...)...)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		entries, err = scan(rows)
+		return err
+	})
+	return entries, err
+}
+
+// scan leaves out a row whose request is not the one that its digest names.
+func scan(rows *sql.Rows) (entries []Entry, err error) {
+	for rows.Next() {
+		var digest string
+		var request, reason, approval []byte
+		var added, expires int64
+		if err := rows.Scan(&digest, &request, &added, &expires, &reason, &approval); err != nil {
+			return nil, err
+		}
+		if len(entries) == 0 || entries[len(entries)-1].Digest != digest {
+			e, err := ParseRequest(request)
+			if err != nil || e.Digest != digest {
+				continue
+			}
+			e.Added, e.Expires, e.Rejected = time.UnixMilli(added), time.UnixMilli(expires), reason != nil
+			_ = json.Unmarshal(reason, &e.Reason) // a rejection stands without its reason
+			entries = append(entries, e)
+		}
+		if last := &entries[len(entries)-1]; approval != nil {
+			last.Approvals = append(last.Approvals, enforce.Approval(approval))
+		}
+	}
+	return entries, rows.Err()
+}
+
+// ParseRequest reads a request from JSON, and computes its digest. It refuses members that it does
+// not know, since an approver would not be shown them.
+func ParseRequest(data []byte) (e Entry, err error) {
+	if len(data) > MaxRequestSize {
+		return Entry{}, fmt.Errorf("a request has at most %d bytes", MaxRequestSize)
+	}
+	e.Request = new(enforce.ApprovalRequest)
+	if err := json.Unmarshal(data, e.Request, json.RejectUnknownMembers(true)); err != nil {
+		return Entry{}, err
+	}
+	if !e.Request.Token.Valid() || !e.Request.Verb.Valid() {
+		return Entry{}, errors.New("it names no token or no verb")
+	}
+	e.Digest, err = e.Request.Digest()
+	return e, err
+}
