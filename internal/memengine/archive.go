@@ -5,19 +5,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"io/fs"
-	"maps"
 	"net/http"
 	"path"
 	"strings"
 )
-
-// A File is an entry of an archive that was put into a container.
-type File struct {
-	Data     string
-	Mode     fs.FileMode
-	UID, GID int
-}
 
 // putArchive takes an uncompressed tar, and any folder for one that exists.
 func (e *Engine) putArchive(c *instance, r Request) reply {
@@ -28,8 +19,6 @@ func (e *Engine) putArchive(c *instance, r Request) reply {
 	if why := c.readOnly(dir); why != "" {
 		return refusal(http.StatusBadRequest, "%s is marked read-only", why)
 	}
-	files := map[string]File{}
-	maps.Copy(files, c.files)
 	for archive := tar.NewReader(bytes.NewReader(r.Body)); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -39,12 +28,15 @@ func (e *Engine) putArchive(c *instance, r Request) reply {
 		if err == nil {
 			data, err = io.ReadAll(archive)
 		}
+		if err == nil && header.Typeflag == tar.TypeDir {
+			err = c.files.MkdirAll(path.Join(dir, header.Name))
+		} else if err == nil {
+			err = c.files.WriteFile(path.Join(dir, header.Name), data, header.FileInfo().Mode())
+		}
 		if err != nil {
 			return refusal(http.StatusInternalServerError, "Error processing tar file: %v", err)
 		}
-		files[path.Join(dir, header.Name)] = File{string(data), header.FileInfo().Mode(), header.Uid, header.Gid}
 	}
-	c.files = files
 	e.publish(c, "extract-to-dir")
 	return reply{status: http.StatusOK}
 }

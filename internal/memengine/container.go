@@ -12,6 +12,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/shim/memshim"
 )
 
 // DefaultImage is the image of a [Container] that names none.
@@ -44,8 +45,9 @@ type Container struct {
 	ID      string // 64 hexadecimal digits, random by default; a shorter one is padded with zeros
 	Image   string // added to the engine if it is missing
 	Labels  map[string]string
-	Created time.Time // the engine's now by default
-	State   State     // Running by default
+	Created time.Time     // the engine's now, less Age, by default
+	Age     time.Duration // counts only in a container to add
+	State   State         // Running by default
 
 	ExitCode  int
 	OOMKilled bool
@@ -68,7 +70,10 @@ type Container struct {
 
 	Logs  []LogLine
 	Usage Usage
-	Files map[string]File // by absolute path; archives that are put add to them
+
+	// Files holds the content of regular files, by absolute path. In a container to add, a path that
+	// ends in a slash makes a folder.
+	Files map[string]string
 }
 
 // Add adds a container, with no request or event, and returns its ID.
@@ -87,11 +92,19 @@ func (e *Engine) Add(spec Container) (string, error) {
 	c := &instance{
 		id: newID(), name: spec.Name, created: spec.Created, state: Created, host: host,
 		exitCode: spec.ExitCode, oomKilled: spec.OOMKilled, health: spec.Health, usage: spec.Usage,
-		hazards: slices.Clone(spec.Hazards), files: maps.Clone(spec.Files),
+		hazards: slices.Clone(spec.Hazards), files: memshim.NewFS(),
 		config: container.Config{
 			Image: cmp.Or(spec.Image, DefaultImage), Labels: spec.Labels, Env: spec.Env, Cmd: slices.Clone(spec.Command),
 			User: spec.User, WorkingDir: spec.Dir, Tty: spec.TTY,
 		},
+	}
+	if err := seed(c.files, spec.Files); err != nil {
+		return "", fmt.Errorf("container %q: %w", spec.Name, err)
+	}
+	if spec.Age != 0 && !spec.Created.IsZero() {
+		return "", fmt.Errorf("container %q: give Age or Created, not both", spec.Name)
+	} else if spec.Created.IsZero() {
+		c.created = e.config.Now().Add(-spec.Age)
 	}
 	if spec.ID != "" {
 		c.id = (spec.ID + fmt.Sprintf("%064d", 0))[:64]
@@ -162,7 +175,7 @@ func (c *instance) snapshot() Container {
 		State: c.state, ExitCode: c.exitCode, OOMKilled: c.oomKilled, Health: c.health,
 		Command: c.argv(), Env: slices.Clone(c.config.Env), User: c.config.User, Dir: c.config.WorkingDir, TTY: c.config.Tty,
 		Addresses: addresses, Hazards: slices.Clone(c.hazards),
-		Logs: slices.Clone(c.logs), Usage: c.usage, Files: maps.Clone(c.files),
+		Logs: slices.Clone(c.logs), Usage: c.usage, Files: contents(c.files),
 	}
 }
 

@@ -28,6 +28,10 @@ type Config struct {
 	AnyImage bool
 	// LiveRestore keeps containers running through [Engine.Restart].
 	LiveRestore bool
+	// Shim makes the engine play the shim in every container, and say so in its reply to a ping.
+	Shim bool
+	// Folders exist in every container, as if its image had them.
+	Folders []string
 }
 
 // An Engine is one node. Its methods are safe for concurrent use, and hooks and scripts may call

@@ -63,7 +63,7 @@ func TestAddedContainerShowsThroughTheAPI(t *testing.T) {
 
 	require.NoError(t, w.put(id, "/etc"))
 	now, _ := e.Container("db-1")
-	assert.Equal(t, map[string]memengine.File{"/etc/note": {Data: "hi", Mode: 0o600, UID: 7}}, now.Files)
+	assert.Equal(t, map[string]string{"/etc/note": "hi"}, now.Files)
 }
 
 func TestAddRefusesMistakesAndAddsNothing(t *testing.T) {

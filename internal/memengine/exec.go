@@ -97,8 +97,10 @@ func (e *Engine) startExec(r Request) reply {
 	x.started = true
 	e.publish(x.in, "exec_start: "+x.commandLine(), "execID", x.id)
 
-	life, run, p := x.in.life, e.scriptFor(x.asked.Cmd).run, x.in.process(x.asked.Cmd)
-	p.Env, p.User, p.Dir = overlay(p.Env, x.asked.Env), cmp.Or(x.asked.User, p.User), cmp.Or(x.asked.WorkingDir, p.Dir)
+	life, run, p := x.in.life, e.scriptFor(x.asked.Cmd).run, x.in.exec(x.asked.Cmd, x.asked.Env, x.asked.User, x.asked.WorkingDir)
+	if e.isShim(x.asked.Cmd) {
+		run = e.playShim(x)
+	}
 	if why := cannotRun(p, x.in.image, run != nil); why != "" {
 		x.exitCode = new(exitCannotRun)
 		if asked.Detach {
@@ -121,7 +123,8 @@ func (e *Engine) startExec(r Request) reply {
 		return reply{status: http.StatusOK}
 	}
 	return reply{hijack: func(stdin io.Reader, c *conn) {
-		defer context.AfterFunc(life, func() { c.Close() })()
+		p.hangUp = func() { c.Close() }
+		defer context.AfterFunc(life, p.hangUp)()
 		attached := &attachment{engine: e, exec: x, life: life, conn: c}
 		if x.asked.AttachStdin {
 			p.Stdin = stdin

@@ -20,6 +20,7 @@ type Image struct {
 	Env     []string
 	Command []string
 	User    string
+	Folders []string
 
 	// Users are the account names that an exec may run as. Nil means any.
 	Users []string
@@ -28,7 +29,7 @@ type Image struct {
 // AddImage adds an image, or moves its name to a new one, and returns its ID.
 func (e *Engine) AddImage(image Image) string {
 	image.Labels, image.Env = maps.Clone(image.Labels), slices.Clone(image.Env)
-	image.Command, image.Users = slices.Clone(image.Command), slices.Clone(image.Users)
+	image.Command, image.Users, image.Folders = slices.Clone(image.Command), slices.Clone(image.Users), slices.Clone(image.Folders)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.addImage(image).ID

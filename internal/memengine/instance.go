@@ -17,6 +17,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/shim/memshim"
 )
 
 const (
@@ -49,7 +50,7 @@ type instance struct {
 	health    Health
 	usage     Usage
 	logs      []LogLine
-	files     map[string]File
+	files     *memshim.FS
 
 	// life ends when the container stops, and takes its scripts with it.
 	life  context.Context
@@ -114,6 +115,7 @@ func (e *Engine) register(c *instance, image Image) {
 		c.join(mode, c.networks[mode])
 	}
 	e.mountAll(c)
+	e.makeFolders(c)
 	e.added++
 	c.order = e.added
 	e.byID[c.id], e.byName[c.name] = c, c
@@ -147,6 +149,7 @@ func (e *Engine) exit(c *instance, code int) {
 	}
 	c.state, c.finished, c.exitCode = Exited, e.config.Now(), code
 	c.exits++
+	c.emptyTmpfs()
 	e.publish(c, "die", "exitCode", strconv.Itoa(code))
 }
 

@@ -12,6 +12,8 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/network"
+
+	"github.com/capdock/capdock/internal/shim/memshim"
 )
 
 func noContent() reply { return reply{status: http.StatusNoContent} }
@@ -38,7 +40,7 @@ func (e *Engine) createContainer(r Request) reply {
 	if !ok {
 		return noImage(asked.Image)
 	}
-	c := &instance{id: newID(), state: Created, config: asked.Config, host: asked.HostConfig}
+	c := &instance{id: newID(), state: Created, config: asked.Config, host: asked.HostConfig, files: memshim.NewFS()}
 	c.name = cmp.Or(strings.TrimPrefix(r.Query.Get("name"), "/"), "unnamed_"+c.id[:8])
 	if err := e.checkName(c.name); err != nil {
 		return badName(err)

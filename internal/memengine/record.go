@@ -14,8 +14,8 @@ import (
 // A Request is one that reached the engine, whatever came of it. Its slices and maps are read-only.
 type Request struct {
 	Op     Op
-	Method string
-	Path   string // without the version prefix
+	Method string // empty in what the shim was asked to do
+	Path   string // without the version prefix; or the absolute path of a file that the shim changes
 	Query  url.Values
 	Body   []byte
 	Ref    string // the container, exec, image, volume or network in the path, as it was sent
@@ -29,8 +29,9 @@ type Request struct {
 }
 
 // Changing reports whether the request asks for a change, even one that was refused or not needed.
+// Starting the shim is none, and of the shim's file calls only those that do change a file are seen.
 func (r Request) Changing() bool {
-	return r.Method != http.MethodGet && r.Method != http.MethodHead && r.Op != OpWait
+	return r.Method != http.MethodGet && r.Method != http.MethodHead && r.Op != OpWait && r.Op != OpShim
 }
 
 // String describes the request, as in "stop bench-7". It leaves out the environment and the body.
@@ -38,6 +39,8 @@ func (r Request) String() string {
 	switch {
 	case r.Op == OpUnknown:
 		return r.Method + " " + r.Path
+	case r.Op == OpWriteFile || r.Op == OpDeleteFile:
+		return fmt.Sprintf("%s %s %q", r.Op, r.Container, r.Path)
 	case r.Argv != nil:
 		return fmt.Sprintf("%s %s %q", r.Op, r.Container, r.Argv)
 	case r.Container != "":
@@ -66,6 +69,23 @@ func (e *Engine) describe(r *Request) {
 		r.Container, r.ContainerID = c.name, c.id
 	}
 	r.Argv, r.Env, r.User, r.Dir = asked.Cmd, asked.Env, asked.User, asked.WorkingDir
+	if e.isShim(asked.Cmd) {
+		r.Op = OpShim
+	}
+}
+
+// arrive completes a request under the lock, records it and runs its hooks. It returns the failure
+// that is planned for it, if any.
+func (e *Engine) arrive(r *Request, describe func(*Request)) fault {
+	e.mu.Lock()
+	describe(r)
+	e.requests = append(e.requests, *r)
+	hooks, planned := e.takeFaults(r.Op)
+	e.mu.Unlock()
+	for _, hook := range hooks {
+		hook(*r)
+	}
+	return planned
 }
 
 // Requests returns the requests so far, in order of arrival, pings included.

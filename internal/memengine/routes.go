@@ -38,6 +38,12 @@ const (
 	OpNetworkConnect Op = "network-connect"
 	OpNetworkRemove  Op = "network-remove"
 
+	// OpShim is either of the two requests that start the engine's own shim. A command that the shim
+	// runs is then an OpExecStart, and each file that it changes is one of the next two.
+	OpShim       Op = "shim"
+	OpWriteFile  Op = "write-file"
+	OpDeleteFile Op = "delete-file"
+
 	// OpUnknown is any other request. It is recorded, and gets a 501.
 	OpUnknown Op = "unknown"
 )
@@ -88,8 +94,8 @@ func (e *Engine) routeTable() []route {
 		{OpNetworkInspect, "GET", "/networks/*", e.inspectNetwork},
 		{OpNetworkConnect, "POST", "/networks/*/connect", e.connectNetwork},
 		{OpNetworkRemove, "DELETE", "/networks/*", e.removeNetwork},
-		{OpPing, "HEAD", "/_ping", ping},
-		{OpPing, "GET", "/_ping", ping},
+		{OpPing, "HEAD", "/_ping", e.ping},
+		{OpPing, "GET", "/_ping", e.ping},
 		{OpVersion, "GET", "/version", version},
 	}
 }
@@ -118,7 +124,13 @@ func unmodelled(r Request) reply {
 	return refusal(http.StatusNotImplemented, "the in-memory engine does not serve %s %s", r.Method, r.Path)
 }
 
-func ping(Request) reply { return reply{status: http.StatusOK, body: []byte("OK")} }
+func (e *Engine) ping(Request) reply {
+	out := reply{status: http.StatusOK, body: []byte("OK")}
+	if e.config.Shim {
+		out.headers = shimHeader + ": built-in\r\n"
+	}
+	return out
+}
 
 func version(Request) reply {
 	return jsonReply(http.StatusOK, map[string]string{

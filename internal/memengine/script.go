@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/capdock/capdock/internal/shim/memshim"
 )
 
 // A Process is one run of a scripted command.
@@ -17,10 +19,17 @@ type Process struct {
 	Dir            string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+
+	// Files are the container's files, as they are now.
+	Files *memshim.FS
+
+	proxy  *Listener // nil unless the command has egress
+	hangUp func()    // drops the connection of an attached exec
 }
 
 // A Script plays a command and returns its exit code. It must return once ctx ends, which happens
-// when the container stops or the engine closes. As in Docker, a client that hangs up ends nothing.
+// when the container stops or the engine closes. As in Docker, a client that hangs up ends no plain
+// exec. Under the shim, ctx also ends with a timeout or a cancellation.
 type Script func(ctx context.Context, p Process) int
 
 type script struct {
@@ -59,8 +68,15 @@ func (e *Engine) scriptFor(argv []string) (best script) {
 func (c *instance) process(argv []string) Process {
 	return Process{
 		Container: c.snapshot(), Argv: slices.Clone(argv), Env: overlay([]string{"HOSTNAME=" + c.config.Hostname}, c.config.Env),
-		User: c.config.User, Dir: cmp.Or(c.config.WorkingDir, "/"), Stdin: strings.NewReader(""),
+		User: c.config.User, Dir: cmp.Or(c.config.WorkingDir, "/"), Stdin: strings.NewReader(""), Files: c.files, hangUp: func() {},
 	}
+}
+
+// exec is process with an exec's own settings on top.
+func (c *instance) exec(argv, env []string, user, dir string) Process {
+	p := c.process(argv)
+	p.Env, p.User, p.Dir = overlay(p.Env, env), cmp.Or(user, p.User), cmp.Or(dir, p.Dir)
+	return p
 }
 
 // runMain runs a container's own command, if a script other than the default is declared for it.

@@ -40,10 +40,11 @@ func (e *Engine) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
 
 // A reply has at most one of body, stream and hijack. The last two run without the engine's lock.
 type reply struct {
-	status int
-	body   []byte
-	stream func(ctx context.Context, w io.Writer)
-	hijack func(stdin io.Reader, c *conn)
+	status  int
+	headers string // whole lines
+	body    []byte
+	stream  func(ctx context.Context, w io.Writer)
+	hijack  func(stdin io.Reader, c *conn)
 }
 
 // jsonReply leaves out zero fields, which a Go client cannot tell from present ones. Decoding them
@@ -98,8 +99,8 @@ func (e *Engine) serve(c *conn) {
 		if req.Method == http.MethodHead {
 			out.body = nil
 		}
-		_, err = fmt.Fprintf(c, "HTTP/1.1 %d %s\r\n"+commonHeaders+"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
-			out.status, http.StatusText(out.status), len(out.body), out.body)
+		_, err = fmt.Fprintf(c, "HTTP/1.1 %d %s\r\n"+commonHeaders+"%sContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+			out.status, http.StatusText(out.status), out.headers, len(out.body), out.body)
 		if err != nil || req.Close {
 			return
 		}
@@ -120,15 +121,7 @@ func sendStream(uptime context.Context, c *conn, stream func(context.Context, io
 // answer records a request, runs its hooks, and then acts on it or fails it.
 func (e *Engine) answer(c *conn, req *http.Request, body []byte) (out reply, uptime context.Context, lost bool) {
 	r, handle := e.route(req, body)
-	e.mu.Lock()
-	e.describe(&r)
-	e.requests = append(e.requests, r)
-	hooks, planned := e.takeFaults(r.Op)
-	e.mu.Unlock()
-
-	for _, hook := range hooks {
-		hook(r)
-	}
+	planned := e.arrive(&r, e.describe)
 
 	e.mu.Lock()
 	defer e.mu.Unlock()

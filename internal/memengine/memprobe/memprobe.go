@@ -14,10 +14,17 @@ import (
 // Image is the name of the image that [Install] adds.
 const Image = "capdock-probe:memory"
 
+// An Engine is an in-memory engine, bare or from the test kit.
+type Engine interface {
+	AddImage(memengine.Image) string
+	Handle(prefix []string, run memengine.Script)
+}
+
 // Install adds [Image], and scripts the probe with the subcommands that need no real machine.
-func Install(e *memengine.Engine) {
+func Install(e Engine) {
 	e.AddImage(memengine.Image{
 		Name: Image, Command: []string{program.Path, "sleep"}, Env: []string{"PATH=/bin:/"}, Users: []string{"root", "app"},
+		Folders: []string{"/tmp", "/work", "/home/app"},
 	})
 	e.Handle([]string{program.Path}, run)
 }
