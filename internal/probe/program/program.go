@@ -31,6 +31,9 @@
 //	ps                       print "PID ARGV" for each live process
 //	tree                     grow six processes that are hard to kill, and print "ready"
 //	hog                      take memory until killed
+//	fetch URL [PATH]         get a URL through $http_proxy, and print it or save it
+//	check FILE               a toy test runner: hold the formulas in */*.calc to FILE's expect lines
+//	diff DIR                 print the lines in which the working directory differs from DIR
 //
 // The argument "--then" joins subcommands, which run until one fails: lines 3 --then sleep.
 package program
