@@ -205,7 +205,7 @@ func (t *target) withheld(err error) error {
 	case errors.Is(err, enforce.ErrAbsent):
 		err = ErrNotFound
 	case errors.Is(err, engine.ErrUncertain):
-		err = fmt.Errorf("%w: %s", ErrUnreachable, err.Error()) // only the inspect is in doubt
+		err = fmt.Errorf("%w: %w", ErrUnreachable, engine.Settled(err)) // only the inspect is in doubt
 	}
 	return t.failure(err)
 }
@@ -233,7 +233,7 @@ func (t *target) run(act action) error {
 	case t.request.Verb.Effect() != capability.Read && inDoubt(err):
 		outcome, t.result.Container = Unknown, t.result.Container.in("")
 	default:
-		outcome = Failed
+		outcome, err = Failed, engine.Settled(err)
 	}
 	t.result.Outcome, t.result.RetrySafe = outcome, repeatable || outcome == Failed && !t.started
 	return err

@@ -64,7 +64,7 @@ func (c *Client) Start(ctx context.Context, container string, opts ...Option) (r
 		if err != nil {
 			return "", err
 		}
-		return doneIf(changed), t.settle(ctx)
+		return t.settle(ctx, doneIf(changed))
 	})
 	return res, err
 }
@@ -77,13 +77,13 @@ func (c *Client) Restart(ctx context.Context, container string, opts ...Option) 
 			return "", err
 		}
 		t.started = true
-		return Done, t.settle(ctx)
+		return t.settle(ctx, Done)
 	})
 	return res, err
 }
 
 // settle waits for a started container to be as the options ask, and puts what it saw in the result.
-func (t *target) settle(ctx context.Context) error {
+func (t *target) settle(ctx context.Context, ifReady Outcome) (Outcome, error) {
 	seen, err := t.engine.Await(ctx, t.container.ID, t.ready)
 	switch {
 	case seen != nil:
@@ -94,9 +94,12 @@ func (t *target) settle(ctx context.Context) error {
 		t.result.Container = t.result.Container.in("")
 	}
 	if err == nil || !t.waitHealthy && !t.waitAddress {
-		return nil // it did start, whether or not it could then be seen
+		return ifReady, nil // it did start, whether or not it could then be seen
 	}
-	return fmt.Errorf("it started, but is not ready: %w", err)
+	if inDoubt(err) {
+		return Unknown, fmt.Errorf("it started, and was not yet ready: %w", engine.Settled(err))
+	}
+	return Failed, fmt.Errorf("it started, but is not ready: %w", err)
 }
 
 func (t *target) ready(c *engine.Container) (bool, error) {

@@ -115,7 +115,9 @@ func (c *Client) Stats(ctx context.Context, container string, opts ...Option) (s
 			return Failed, err
 		}
 		usage, err := t.engine.Stats(ctx, t.container)
-		stats = Stats(usage)
+		if stats = Stats(usage); err == nil && stats == (Stats{}) {
+			return Failed, fmt.Errorf("%w: it stopped while it was measured", ErrNotRunning)
+		}
 		return Done, err
 	})
 	return stats, err

@@ -163,13 +163,15 @@ func Follow() Option {
 }
 
 // Stdin streams data to a command that declares stdin_data. If an approval or an operation ID must
-// cover the data, it is first read to its end, through a temporary file if it is large.
+// cover the data, it is first read to its end, through a temporary file if it is large. A call
+// that ends early does not wait for a read of r that is in progress.
 func Stdin(r io.Reader) Option {
 	return Option{name: "stdin", kind: input, set: func(o *options) { o.stdin = r }}
 }
 
 // Stdout gives Exec or Logs a writer for the standard output as it comes, uncapped and with a
-// command's secrets redacted. A command with raw output needs one.
+// command's secrets redacted. A command with raw output needs one. The call cannot return while a
+// write to w blocks.
 func Stdout(w io.Writer) Option {
 	return Option{name: "stdout", kind: output, set: func(o *options) { o.stdout = w }}
 }

@@ -112,12 +112,18 @@ func redactError(err error, secrets [][]byte) error {
 	if err == nil || len(secrets) == 0 {
 		return err
 	}
+	spellings := slices.Clone(secrets)
 	for _, secret := range secrets {
 		quoted := strconv.Quote(string(secret))
-		secrets = append(secrets, []byte(quoted[1:len(quoted)-1]))
+		spellings = append(spellings, []byte(quoted[1:len(quoted)-1]))
 	}
-	text := redact.String(err.Error(), secrets)
-	if text == err.Error() {
+	text := err.Error()
+	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
+		// Its message is printed cut short, which could leave half of a secret.
+		clean := engine.Refusal{Status: refusal.Status, Message: redact.String(refusal.Message, spellings)}
+		text = strings.Replace(text, refusal.Error(), clean.Error(), 1)
+	}
+	if text = redact.String(text, spellings); text == err.Error() {
 		return err
 	}
 	if inDoubt(err) {

@@ -39,7 +39,8 @@ type Container struct {
 func (c *Container) RemovesItself() bool { return c.host != nil && c.host.AutoRemove }
 
 // A Bystander is the error for a reference that only some other container answered to, by the start
-// of its ID or by a name that looks like an ID. It matches [ErrNoContainer].
+// of its ID or by a name that looks like an ID. It matches [ErrNoContainer]. Container is nil if
+// several answered.
 type Bystander struct{ Container *Container }
 
 func (*Bystander) Error() string { return ErrNoContainer.Error() }
@@ -49,6 +50,9 @@ func (*Bystander) Unwrap() error { return ErrNoContainer }
 // Inspect looks up a container by its exact name or its full ID.
 func (e *Engine) Inspect(ctx context.Context, reference string) (*Container, error) {
 	c, err := e.inspect(ctx, reference)
+	if refusal, ok := errors.AsType[*Refusal](err); ok && strings.Contains(strings.ToLower(refusal.Message), "multiple ids found") {
+		return nil, &Bystander{} // the daemon tries IDs only once it has found no such name
+	}
 	if err != nil {
 		return nil, err
 	}

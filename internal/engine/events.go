@@ -102,7 +102,10 @@ func (s *subscription) follow(ctx context.Context) error {
 		case <-stream.Err:
 			return nil
 		case message := <-stream.Messages:
-			s.since = time.Unix(0, message.TimeNano+1)
+			// The daemon stamps an event before it queues it, so times can step back a little.
+			if next := time.Unix(0, message.TimeNano+1); next.After(s.since) {
+				s.since = next
+			}
 			if event, ok := readEvent(message); ok {
 				if err := s.handle(event); err != nil {
 					return err

@@ -109,11 +109,26 @@ func uncertain(err error) error {
 	return fmt.Errorf("%w: %w", ErrUncertain, err)
 }
 
-// settled lifts the doubt from the failure of a step that only prepares: whatever became of it, the
-// call itself did not happen.
+// Settled lifts the doubt from the failure of a step that only reads or prepares: whatever became of
+// it, nothing was changed. The error still matches its causes.
+func Settled(err error) error { return settled(err) }
+
 func settled(err error) error {
 	if errors.Is(err, ErrUncertain) {
-		return errors.New(strings.ReplaceAll(err.Error(), ErrUncertain.Error()+": ", ""))
+		return settledError{err}
 	}
 	return err
 }
+
+// A settledError has no Unwrap, which would lead to ErrUncertain.
+type settledError struct{ cause error }
+
+func (e settledError) Error() string {
+	return strings.ReplaceAll(e.cause.Error(), ErrUncertain.Error()+": ", "")
+}
+
+func (e settledError) Is(target error) bool {
+	return target != ErrUncertain && errors.Is(e.cause, target)
+}
+
+func (e settledError) As(target any) bool { return errors.As(e.cause, target) }

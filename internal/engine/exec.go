@@ -7,14 +7,21 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 )
 
-// exitLag is how long after the end of its output the daemon may still call a process running.
-const exitLag = 500 * time.Millisecond
+const (
+	// brokenAttachCode is what the daemon gives as the exit code of a process whose connection broke,
+	// though it runs on. A process can exit with it too.
+	brokenAttachCode = 126
+
+	// exitEventLag is how long the event of an exit may follow the end of the output.
+	exitEventLag = 2 * time.Second
+)
 
 // ErrNotStarted means that the program, directory or user does not exist in the container.
 var ErrNotStarted = errors.New("the command could not be started")
@@ -93,7 +100,7 @@ func (e *Engine) Exec(ctx context.Context, c *Container, p Process, stdin io.Rea
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w; the command may still be running", ErrUncertain, err)
 	}
-	return e.exitCode(ctx, attachment.id)
+	return e.exitCode(ctx, c, attachment.id)
 }
 
 // feed copies stdin to the process. A process that stops reading is no error, but input that fails
@@ -119,19 +126,37 @@ func (a *Attachment) feed(stdin io.Reader, fail context.CancelCauseFunc) {
 }
 
 // exitCode asks how a process ended. The end of its output proves nothing: a dropped connection and
-// a restarted daemon look the same.
-func (e *Engine) exitCode(ctx context.Context, id string) (int, error) {
-	for deadline := time.Now().Add(exitLag); ; {
-		state, err := e.execState(ctx, id)
-		switch {
-		case err != nil:
-			return 0, fmt.Errorf("%w: the daemon cannot say how the command ended: %s", ErrUncertain, err.Error())
-		case !state.Running && state.ExitCode != nil && *state.ExitCode != 0 && state.Pid == 0:
-			return *state.ExitCode, ErrNotStarted
-		case !state.Running && state.ExitCode != nil:
-			return *state.ExitCode, nil
-		case time.Now().After(deadline) || sleep(ctx, pollInterval) != nil:
-			return 0, fmt.Errorf("%w: the connection ended, and the command may still be running", ErrUncertain)
+// a restarted daemon look the same. The daemon notes an exit before it ends the stream, so a process
+// that outlives its stream has lost output, and there is no point in waiting for it.
+func (e *Engine) exitCode(ctx context.Context, c *Container, id string) (int, error) {
+	state, err := e.execState(ctx, id)
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%w: the daemon cannot say how the command ended: %s", ErrUncertain, err.Error())
+	case state.Running || state.ExitCode == nil:
+	case *state.ExitCode != 0 && state.Pid == 0:
+		return *state.ExitCode, ErrNotStarted
+	case *state.ExitCode != brokenAttachCode || e.exitedWith(ctx, c.ID, id, brokenAttachCode):
+		return *state.ExitCode, nil
+	}
+	return 0, fmt.Errorf("%w: the connection ended, and the command may still be running", ErrUncertain)
+}
+
+// exitedWith looks for the event that the daemon sends only when a process has really ended.
+func (e *Engine) exitedWith(ctx context.Context, containerID, id string, code int) bool {
+	ctx, cancel := context.WithTimeout(ctx, exitEventLag)
+	stream := e.docker.Events(ctx, client.EventsListOptions{
+		Since: "1", Filters: client.Filters{}.Add("container", containerID).Add("event", "exec_die"),
+	})
+	defer func() { cancel(); <-stream.Err }()
+	for {
+		select {
+		case <-stream.Err:
+			return false
+		case message := <-stream.Messages:
+			if attributes := message.Actor.Attributes; attributes["execID"] == id {
+				return attributes["exitCode"] == strconv.Itoa(code)
+			}
 		}
 	}
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/moby/moby/client"
 )
 
+// removalPatience is how long a container that is being removed by force may still look alive.
+const removalPatience = time.Second
+
 // Start starts a container, and reports whether it was not running before.
 func (e *Engine) Start(ctx context.Context, c *Container) (changed bool, err error) {
 	x, err := e.call(ctx, 0, func(ctx context.Context) error {
@@ -51,35 +54,38 @@ func (c *Container) grace(grace *time.Duration) (seconds *int, wait time.Duratio
 // Remove removes a container, and reports whether it was this call that did so. It returns nil only
 // once the container is gone.
 func (e *Engine) Remove(ctx context.Context, c *Container, force, anonymousVolumes bool) (changed bool, err error) {
-	_, err = ask(ctx, e, func(ctx context.Context) (client.ContainerRemoveResult, error) {
-		return e.docker.ContainerRemove(ctx, c.ID, client.ContainerRemoveOptions{Force: force, RemoveVolumes: anonymousVolumes})
-	})
-	switch {
-	case errors.Is(err, ErrNoContainer):
-		return false, nil
-	case hasStatus(err, http.StatusConflict) && strings.Contains(err.Error(), "already in progress"):
-		return false, e.awaitRemoval(ctx, c.ID)
-	}
-	return true, partway(err)
-}
-
-func (e *Engine) awaitRemoval(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	for {
-		c, err := e.Inspect(ctx, id)
-		switch {
-		case errors.Is(err, ErrNoContainer):
-			return nil
-		case err == nil && c.State == "dead":
-			return errors.New("another caller's removal of it failed")
-		case err == nil:
-			err = sleep(ctx, pollInterval)
+		_, err = ask(ctx, e, func(ctx context.Context) (client.ContainerRemoveResult, error) {
+			return e.docker.ContainerRemove(ctx, c.ID, client.ContainerRemoveOptions{Force: force, RemoveVolumes: anonymousVolumes})
+		})
+		if errors.Is(err, ErrNoContainer) {
+			return false, nil
 		}
-		if err != nil {
-			return fmt.Errorf("%w: another caller is removing it: %w", ErrUncertain, err)
+		if !hasStatus(err, http.StatusConflict) || !strings.Contains(err.Error(), "already in progress") {
+			return true, partway(err)
+		}
+		if gone, err := e.awaitRemoval(ctx, c.ID); gone || err != nil {
+			return false, err
 		}
 	}
+}
+
+// awaitRemoval waits for another caller's removal, until the container is gone or that removal seems
+// to have been refused, as one without force is.
+func (e *Engine) awaitRemoval(ctx context.Context, id string) (gone bool, err error) {
+	began := time.Now()
+	_, err = e.Await(ctx, id, func(c *Container) (bool, error) {
+		return c.State != "removing" && time.Since(began) > removalPatience, nil
+	})
+	switch {
+	case errors.Is(err, ErrNoContainer):
+		return true, nil
+	case err != nil:
+		return false, fmt.Errorf("another caller is removing it: %w", err)
+	}
+	return false, nil
 }
 
 // Await inspects a container until ready says so or fails, and returns what it last saw.
