@@ -1,0 +1,83 @@
+package main
+
+import (
+	"crypto"
+	"time"
+
+	"github.com/capdock/capdock/capability"
+)
+
+// jobTTL leaves a job time to wait in the queue, and to be retried.
+const jobTTL = time.Hour
+
+// An Issuer is the control plane. It has the signing key and no Docker socket, and gives each job a
+// token for that job alone.
+type Issuer struct{ Key crypto.Signer }
+
+// Deploy allows making this bench and its database.
+func (i Issuer) Deploy(b Bench) (capability.Token, error) {
+	values := map[string][]string{
+		"bench": {b.Name}, "node": {b.Node}, "image": {b.Image}, "site": {b.Site},
+		"account": {b.Owner.Account}, "email": {b.Owner.Email}, "title": {b.Owner.Title}, "address": {b.Owner.Address.String()},
+	}
+	if len(b.Apps) > 0 {
+		values["apps"] = b.Apps
+	}
+	return capability.Mint(i.Key, capability.Spec{
+		Subject: "deploy",
+		TTL:     jobTTL,
+		Grants: []capability.Grant{{
+			Nodes:      []string{b.Node},
+			Containers: []string{b.Name},
+			Labels:     map[string]string{nodeLabel: b.Node},
+			Verbs:      []capability.Verb{capability.Create, capability.Start, capability.Remove, capability.Exec, capability.FileWrite},
+			Profiles:   []string{"bench"},
+			Commands:   []string{"site.*", "user.*", "vpn.up", "vpn.down", "ide.own-config", "web.start"},
+			Roots:      []string{"sites", "wireguard", "home"},
+			Values:     values,
+		}, oneCommand(b.Node, databaseServer, "db.create-user", "db", b.Database)},
+		// It may take back a container that would not start, and never one that has run.
+		Caveats: []string{`verb != "remove" || container.state == "created"`},
+	})
+}
+
+// Sweep allows finding and removing the node's benches, once they are too old to be half way
+// through a deploy.
+func (i Issuer) Sweep(node string) (capability.Token, error) {
+	return capability.Mint(i.Key, capability.Spec{
+		Subject: "sweep",
+		TTL:     jobTTL,
+		Grants: []capability.Grant{{
+			Nodes:      []string{node},
+			Containers: []string{"bench-*"},
+			Labels:     map[string]string{nodeLabel: node},
+			Verbs:      []capability.Verb{capability.List, capability.Remove},
+		}},
+		Caveats: []string{`now - container.created > duration("15m")`},
+	})
+}
+
+// Teardown allows removing this one container, dropping its database, and freeing its address.
+func (i Issuer) Teardown(b Bench) (capability.Token, error) {
+	return capability.Mint(i.Key, capability.Spec{
+		// A fresh token with the same subject finds the records that an earlier one left.
+		Subject: "teardown",
+		TTL:     jobTTL,
+		Grants: []capability.Grant{
+			{Nodes: []string{b.Node}, Containers: []string{b.ID}, Verbs: []capability.Verb{capability.Stop, capability.Remove}},
+			oneCommand(b.Node, databaseServer, "db.drop", "db", b.Database),
+			oneCommand(b.Node, gateway, "vpn.release", "address", b.Owner.Address.String()),
+		},
+	})
+}
+
+// oneCommand allows one command with one value, and nothing else in a container that others share.
+func oneCommand(node, container, command, param, value string) capability.Grant {
+	return capability.Grant{
+		Nodes:      []string{node},
+		Containers: []string{container},
+		Verbs:      []capability.Verb{capability.Exec},
+		Commands:   []string{command},
+		Values:     map[string][]string{param: {value}},
+	}
+}
