@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"net"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -55,7 +57,7 @@ func (p Process) onMachine(ctx context.Context, name string, args []string) erro
 			held = append(held, bytes.Repeat([]byte{byte(len(held)) | 1}, 1<<20))
 		}
 	}
-	return fmt.Errorf("no subcommand %q", name)
+	return p.mischief(ctx, name, args)
 }
 
 // stay says that the process is set up, and leaves signals as they are.
@@ -137,14 +139,24 @@ func healthyAfter(duration string) error {
 	return err
 }
 
-func (p Process) ps() error {
-	files, err := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, file := range files {
-		// A zombie, or a process that has just gone, has no command line.
-		if argv, _ := os.ReadFile(file); len(argv) > 0 {
-			line := strings.ReplaceAll(strings.TrimSuffix(string(argv), "\x00"), "\x00", " ")
-			err = errors.Join(err, p.println(filepath.Base(filepath.Dir(file)), line))
-		}
+func (p Process) ps() (err error) {
+	for pid, line := range processes() {
+		err = errors.Join(err, p.println(pid, line))
 	}
 	return err
+}
+
+// processes yields each live process with its command line.
+func processes() iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		files, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is well formed
+		for _, file := range files {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+			// A zombie, or a process that has just gone, has no command line.
+			argv, _ := os.ReadFile(file)
+			if len(argv) > 0 && !yield(pid, strings.ReplaceAll(strings.TrimSuffix(string(argv), "\x00"), "\x00", " ")) {
+				return
+			}
+		}
+	}
 }

@@ -34,6 +34,13 @@
 //	fetch URL [PATH]         get a URL through $http_proxy, and print it or save it
 //	check FILE               a toy test runner: hold the formulas in */*.calc to FILE's expect lines
 //	diff DIR                 print the lines in which the working directory differs from DIR
+//	signal NAME ARGV         send a signal, such as KILL, to the processes with exactly that command line
+//	await PATH TEXT          spin until a file holds TEXT
+//	renew DIR                remove a folder and make it again
+//	symlink TARGET PATH      make a link
+//	swap PATH PATH           print "ready" and exchange two names for ever
+//	crowd                    use up the pids limit, print "ready" and wait for ever
+//	snoop                    print what /proc gives away of each process
 //
 // The argument "--then" joins subcommands, which run until one fails: lines 3 --then sleep.
 package program
