@@ -1,8 +1,10 @@
 package primitivestest_test
 
 import (
+	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -53,4 +55,22 @@ func grant(containers string, verbs ...capability.Verb) capability.Grant {
 		}
 	}
 	return g
+}
+
+// An exampleT stands in for the test that an example lacks. A failure spoils the example's output.
+type exampleT struct {
+	testing.TB
+	cleanups []func()
+}
+
+func (*exampleT) Helper()                           {}
+func (*exampleT) Context() context.Context          { return context.Background() }
+func (*exampleT) Errorf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
+func (*exampleT) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+func (t *exampleT) Cleanup(f func())                { t.cleanups = append(t.cleanups, f) }
+
+func (t *exampleT) end() {
+	for _, f := range slices.Backward(t.cleanups) {
+		f()
+	}
 }

@@ -267,6 +267,9 @@ func (k *Kit) Audit() []enforce.Record {
 
 func (k *Kit) recordAfter(first enforce.Audit) enforce.Audit {
 	return func(ctx context.Context, record enforce.Record) error {
+		if ctx.Value(unauditedKey{}) != nil {
+			return nil
+		}
 		if first != nil {
 			if err := first(ctx, record); err != nil {
 				return err
