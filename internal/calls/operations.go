@@ -61,6 +61,7 @@ func operations() []Call {
 				id,
 				{Name: "stdout_from", Type: Int, Help: "where to go on in the standard output: next.stdout of the call before"},
 				{Name: "stderr_from", Type: Int, Help: "where to go on in the standard error: next.stderr of the call before"},
+				{Name: "retry", Type: Int, Help: "the attempt that those are in: next.retry of the call before, if it had one"},
 			},
 		},
 	}
@@ -86,6 +87,7 @@ func listOperations(ctx context.Context, in *invocation) (any, error) {
 
 func readOutput(ctx context.Context, in *invocation) (any, error) {
 	from := primitives.Cursor{Stdout: int64(get[int](in.values, "stdout_from")), Stderr: int64(get[int](in.values, "stderr_from"))}
+	from.Retry = get[int](in.values, "retry")
 	p, err := in.Output(ctx, in.values.text("id"), from)
 	if p.Running {
 		holdBack(&p.Stdout, p.StdoutGap, &p.Next.Stdout)

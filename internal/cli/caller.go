@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/calls"
+	"github.com/capdock/capdock/internal/config"
+	"github.com/capdock/capdock/primitives"
+	"github.com/capdock/capdock/primitives/catalog"
+)
+
+// A caller makes one call from the command line.
+type caller struct {
+	*app
+	call   calls.Call
+	dryRun bool
+
+	node          string
+	deadline      time.Duration
+	approvalFiles []string
+	await, follow bool
+
+	input        calls.Input
+	streamsStdin bool            // so the call can be made only once
+	firstPart    *calls.FileInfo // of a file that is read in parts
+
+	bearer capability.Token
+	system *config.System
+	client *primitives.Client
+}
+
+func (c *caller) registerNode(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&c.node, "node", "", "the `node`; it may be left out if the config has one")
+}
+
+func (c *caller) register(cmd *cobra.Command) {
+	c.registerNode(cmd)
+	f := cmd.Flags()
+	f.DurationVar(&c.deadline, "deadline", 0, "give up after this long")
+	if c.call.Verb != "" {
+		f.StringArrayVar(&c.approvalFiles, "approval", nil, "a `file` that holds what capdock approve --request printed")
+	}
+	if c.call.Verb != "" && !c.dryRun {
+		f.BoolVar(&c.await, "wait-approval", false, "if the call needs an approval, wait for it in the queue")
+	}
+	if c.call.Name == "op-output" {
+		f.BoolVarP(&c.follow, "follow", "f", false, "go on until the operation ends")
+	}
+}
+
+func (c *caller) run(cmd *cobra.Command, args []string) error {
+	ctx := cmd.Context()
+	if err := c.readInput(cmd, args); err != nil {
+		return err
+	}
+	switch {
+	case c.deadline < 0:
+		return misuse(cmd, "--deadline is negative")
+	case c.await && c.streamsStdin:
+		return misuse(cmd, "--wait-approval cannot read stdin a second time; leave it out, and run the call again once it is approved")
+	}
+	approvals, err := c.readApprovals(ctx)
+	if err != nil {
+		return err
+	}
+	return c.connect(ctx, func(ctx context.Context) error {
+		if c.rawOutput() && !c.dryRun && (c.json || c.stdout.terminal) {
+			return errors.New("the command's output is raw, and fits neither JSON nor a terminal; leave --json out, and send it to a file or a pipe")
+		}
+		if c.deadline > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, c.deadline)
+			defer cancel()
+		}
+		for {
+			reply, err := c.approved(ctx, approvals)
+			if err != nil {
+				return err
+			}
+			if err := c.show(reply); err != nil {
+				return err
+			}
+			if more, err := c.goOn(ctx, reply.Result); !more {
+				return failed(err)
+			}
+		}
+	})
+}
+
+// connect runs use once the token has a client on the node.
+func (c *caller) connect(ctx context.Context, use func(context.Context) error) error {
+	loaded, err := c.loadConfig()
+	if err == nil && c.node == "" {
+		c.node, err = onlyNode(loaded)
+	}
+	if err == nil {
+		c.bearer, err = c.token(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return c.withSystem(ctx, loaded, func(system *config.System) (err error) {
+		c.system = system
+		if c.client, err = system.Fleet.Client(ctx, c.bearer, c.node); err != nil {
+			return failed(err)
+		}
+		return use(ctx)
+	})
+}
+
+func (c *caller) rawOutput() bool {
+	return c.call.Verb == capability.Exec && slices.ContainsFunc(c.system.Config.Catalog.Commands(), func(e catalog.Entry) bool {
+		return e.Name == c.input["command"] && e.Output == catalog.Raw
+	})
+}
+
+// attempt makes the call once, with live output.
+func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) calls.Reply {
+	stopProgress := c.progress(c.call.Name + " is in progress")
+	defer stopProgress()
+	extras := calls.Extras{Approvals: approvals, DryRun: c.dryRun}
+	if !c.json {
+		extras.Stdout, extras.Stderr = liveWriter{c.stdout, stopProgress}, liveWriter{c.stderr, stopProgress}
+	}
+	extras.Event = func(e primitives.Event) error {
+		stopProgress()
+		c.report(e, func() { c.showEvent(e) })
+		return c.stdout.err
+	}
+	reply := c.call.Run(ctx, c.client, c.input, extras)
+	if reply.Status == calls.Invalid {
+		c.nameFlag(reply.Error)
+	}
+	return reply
+}
+
+// nameFlag rewords a problem with a field as one with its flag.
+func (c *caller) nameFlag(problem *calls.Problem) {
+	bad, _ := errors.AsType[*calls.InputError](problem)
+	for _, f := range c.call.Fields {
+		if f.Name == bad.Field && !f.Positional && !fromFile(f) {
+			problem.Message = "--" + flagName(f) + " " + bad.Reason
+		}
+	}
+}
+
+// goOn sets up the next call, if the result is only a part of what a person asked for.
+func (c *caller) goOn(ctx context.Context, result any) (more bool, err error) {
+	const pollInterval = 250 * time.Millisecond
+	switch r := result.(type) {
+	case calls.File:
+		if !r.Truncated || c.json || c.input["length"] != nil {
+			return false, nil
+		}
+		c.input["offset"] = r.NextOffset
+	case calls.Progress:
+		if !r.Running || !c.follow {
+			return false, nil
+		}
+		c.input["stdout_from"], c.input["stderr_from"], c.input["retry"] = r.Next.Stdout, r.Next.Stderr, r.Next.Retry
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return false, fmt.Errorf("the operation goes on: %w", ctx.Err())
+		}
+	default:
+		return false, nil
+	}
+	return c.stdout.err == nil, c.stdout.err
+}

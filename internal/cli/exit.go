@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"syscall"
+
+	"github.com/capdock/capdock/internal/calls"
+)
+
+// The exit codes. The last three are those that shells and timeout(1) use.
+const (
+	exitFailed     = 1
+	exitInvalid    = 2
+	exitDenied     = 3
+	exitUnknown    = 4
+	exitUnapproved = 5
+	exitTimedOut   = 124
+	exitCancelled  = 130
+	exitBrokenPipe = 141
+)
+
+const exitCodeHelp = "Exit codes: 0 done or unchanged, 1 failed, 2 bad input, 3 denied, 4 unknown (it may have happened),\n" +
+	"5 needs an approval, 124 timed out, 130 cancelled."
+
+// An exitError ends the command with a reply. Any other error is a mistake in the user's input.
+type exitError struct {
+	calls.Reply
+
+	// Queued is the digest under which the call waits for approval.
+	Queued string `json:"queued,omitzero"`
+
+	advice  string // follows the message, for people
+	printed bool   // whether stdout has its JSON already
+}
+
+func (e *exitError) Error() string { return e.Reply.Error.Message }
+
+// failed marks an error as one that came from doing the job, and not from reading the input.
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &exitError{Reply: calls.Classify(err)}
+}
+
+// unconfirmed is failed for what may have happened all the same.
+func unconfirmed(err error) error {
+	reply := calls.Classify(err)
+	reply.Status, reply.Error.Denial = calls.Unknown, nil
+	return &exitError{Reply: reply}
+}
+
+func (e *exitError) code() int {
+	switch {
+	case e.Status == calls.Unknown:
+		return exitUnknown
+	case e.Approval() != nil:
+		return exitUnapproved
+	case e.Status == calls.Denied:
+		return exitDenied
+	case e.Status == calls.Invalid:
+		return exitInvalid
+	case e.Status == calls.TimedOut:
+		return exitTimedOut
+	case e.Status == calls.Cancelled:
+		return exitCancelled
+	case errors.Is(e.Reply.Error, syscall.EPIPE):
+		return exitBrokenPipe
+	}
+	return exitFailed
+}
+
+// exit reports what became of the command, and returns its exit code.
+func (a *app) exit(err error) int {
+	if unwritten := a.stdout.flush(); err == nil {
+		err = failed(unwritten)
+	}
+	_ = a.stderr.flush() // there is nowhere to report it
+	if err == nil {
+		return 0
+	}
+	e, classified := errors.AsType[*exitError](err)
+	switch {
+	case classified:
+	case errors.Is(err, context.Canceled):
+		e = &exitError{Reply: calls.Classify(err)}
+	default:
+		e = &exitError{Reply: calls.Classify(&calls.InputError{Reason: err.Error()})}
+	}
+	if a.json && !e.printed {
+		a.printJSON(e)
+	}
+	if e.code() != exitBrokenPipe {
+		a.notef("%s%s", e.Error(), e.advice)
+	}
+	return e.code()
+}

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/capdock/capdock/internal/calls"
+	"github.com/capdock/capdock/internal/config"
+)
+
+// flagName returns the flag that sets a field.
+func flagName(f calls.Field) string {
+	switch {
+	case f.Type == calls.Arguments:
+		return "arg"
+	case fromFile(f):
+		return "from"
+	}
+	return strings.ReplaceAll(f.Name, "_", "-")
+}
+
+// fromFile reports whether a field is read whole, from a file or stdin. Optional data is streamed.
+func fromFile(f calls.Field) bool {
+	return f.Type == calls.Changes || f.Type == calls.Data && f.Required
+}
+
+func addFlag(cmd *cobra.Command, f calls.Field) {
+	flags, name := cmd.Flags(), flagName(f)
+	switch {
+	case f.Type == calls.Changes:
+		flags.String(name, stdinName, "the JSON `file` that holds "+f.Help+", or - for stdin")
+	case fromFile(f):
+		flags.String(name, stdinName, "the `file` that holds "+f.Help+", or - for stdin")
+	case f.Type == calls.Data:
+		flags.BoolP(name, f.Short, false, "pass stdin on as "+f.Help)
+	case f.Type == calls.Bool:
+		flags.BoolP(name, f.Short, false, f.Help)
+	case f.Type == calls.Labels, f.Type == calls.Arguments:
+		flags.StringArrayP(name, f.Short, nil, f.Help+", each as `NAME=VALUE`")
+	default:
+		flags.VarP(&textFlag{kind: f.Type}, name, f.Short, f.Help)
+	}
+	if f.Choices != nil {
+		complete(cmd, name, f.Choices)
+	}
+}
+
+// A textFlag keeps a value as it was typed, for package calls to read.
+type textFlag struct {
+	kind calls.Type
+	text string
+}
+
+func (t *textFlag) String() string        { return t.text }
+func (t *textFlag) Type() string          { return string(t.kind) }
+func (t *textFlag) Set(text string) error { t.text = text; return nil }
+
+// readInput collects a call's fields from its arguments, flags and files.
+func (c *caller) readInput(cmd *cobra.Command, args []string) (err error) {
+	c.input = calls.Input{}
+	for _, f := range c.call.Fields {
+		switch {
+		case !f.Positional:
+			c.input[f.Name], err = c.readFlag(cmd, f)
+		case len(args) == 0:
+		case f.Type == calls.Arguments:
+			c.input[f.Name], err = arguments("the argument", args)
+		default:
+			c.input[f.Name], args = args[0], args[1:]
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *caller) readFlag(cmd *cobra.Command, f calls.Field) (any, error) {
+	flags, name := cmd.Flags(), flagName(f)
+	text := flags.Lookup(name).Value.String()
+	switch {
+	case fromFile(f):
+		return c.readData(cmd, f, text)
+	case !flags.Changed(name), f.Type == calls.Data && text == "false":
+		return nil, nil
+	case f.Type == calls.Data:
+		c.streamsStdin = true
+		return c.stdin, c.takeStdin("the command's input")
+	case f.Type == calls.Bool:
+		return flags.GetBool(name)
+	case f.Type != calls.Labels && f.Type != calls.Arguments:
+		return text, nil
+	}
+	given := flags.Lookup(name).Value.(interface{ GetSlice() []string }).GetSlice()
+	if f.Type == calls.Arguments {
+		return arguments("--"+name, given)
+	}
+	labels, err := labelPairs(given)
+	object := map[string]any{}
+	for key, value := range labels {
+		object[key] = value
+	}
+	return object, err
+}
+
+func (c *caller) readData(cmd *cobra.Command, f calls.Field, path string) (value any, err error) {
+	data, err := c.readFile(cmd.Context(), path, "the "+f.Name, calls.MaxData)
+	if err != nil || f.Type == calls.Data {
+		return string(data), err
+	}
+	if err := json.Unmarshal([]byte(config.Trim(data)), &value); err != nil {
+		return nil, fmt.Errorf("%s: %w", sourceName(path), err)
+	}
+	return value, nil
+}
+
+// arguments reads NAME=VALUE pairs. A name that is repeated makes a list.
+func arguments(what string, given []string) (map[string]any, error) {
+	all, err := pairs(what, given)
+	args := map[string]any{}
+	for name, values := range all {
+		if args[name] = values; len(values) == 1 {
+			args[name] = values[0]
+		}
+	}
+	return args, err
+}

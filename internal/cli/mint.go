@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/config"
+)
+
+// tokenCommand finishes a command that makes a token with a key, and prints or saves it.
+func (a *app) tokenCommand(cmd *cobra.Command, keyHelp string, makeToken func(keyFile string) (capability.Token, error)) *cobra.Command {
+	keyFile := cmd.Flags().String("key", "", keyHelp)
+	out := cmd.Flags().StringP("out", "o", "", "write the token to this new `file`, with mode 0600, in place of stdout")
+	cmd.Args = between(0, 0)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		token, err := makeToken(*keyFile)
+		if err != nil {
+			return err
+		}
+		contents, err := token.Contents()
+		if err != nil {
+			return err
+		}
+		made := struct {
+			Token   string        `json:"token,omitzero"`
+			ID      capability.ID `json:"id"`
+			Expires time.Time     `json:"expires"`
+		}{token.Encode(), token.ID(), contents.Expires()}
+		if *out == "" || *out == stdinName {
+			a.report(made, func() { a.stdout.printf("%s\n", made.Token) })
+			return nil
+		}
+		if err := createAll(newFile{*out, []byte(made.Token + "\n"), 0o600}); err != nil {
+			return err
+		}
+		made.Token = ""
+		a.report(made, func() { a.stdout.printf("wrote %s, ID %s\n", cell(*out), made.ID) })
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) mintCommand() *cobra.Command {
+	var flags specFlags
+	cmd := &cobra.Command{
+		Use: "mint --key FILE --container NAME --verb VERB --ttl DURATION", Short: "Sign a new token",
+		Long: "Sign a new token. Repeat a flag to list more.\n\n" +
+			"--node may be left out if the config has one node. With --read-only, --verb may be left out to get every verb that reads.",
+		Example: "  capdock mint --key issuer.key --container 'web-*' --verb logs,exec --command hello --ttl 10m",
+	}
+	flags.register(cmd)
+	return a.tokenCommand(cmd, "the `file` of the issuer's private key", func(keyFile string) (none capability.Token, err error) {
+		if err := flags.checkGiven(cmd); err != nil {
+			return none, err
+		}
+		grant, grantErr := a.firstGrant(&flags)
+		spec, specErr := flags.spec(cmd.Context(), a)
+		key, keyErr := a.privateKey(cmd.Context(), keyFile)
+		if flags.ttl == 0 {
+			err = errors.New("--ttl is missing; say how long the token lasts, such as 10m")
+		}
+		if err := errors.Join(keyErr, grantErr, specErr, err); err != nil {
+			return none, err
+		}
+		spec.Grants = []capability.Grant{grant}
+		// Tokens with equal subjects share operation records, so having none must not make two equal.
+		spec.Subject = cmp.Or(spec.Subject, "token-"+strings.ToLower(rand.Text()))
+		return capability.Mint(key, spec)
+	})
+}
+
+// firstGrant widens nothing that is left out, but for the one node of a config.
+func (a *app) firstGrant(flags *specFlags) (capability.Grant, error) {
+	g, err := flags.grant()
+	errs := []error{err}
+	if g.Nodes == nil {
+		node, err := a.defaultNode()
+		g.Nodes, errs = []string{node}, append(errs, err)
+	}
+	if g.Containers == nil {
+		errs = append(errs, errors.New("--container is missing; give a name, or a pattern such as 'web-*'"))
+	}
+	switch {
+	case flags.verbs != nil:
+	case !flags.readOnly:
+		errs = append(errs, errors.New("--verb is missing; give one such as logs or exec, or --read-only"))
+	default:
+		for _, verb := range capability.Verbs() {
+			_, list := entries(&g, verb)
+			if (verb.Effect() == capability.Read || verb == capability.Exec) && (list == nil || *list != nil) {
+				g.Verbs = append(g.Verbs, verb)
+			}
+		}
+	}
+	for _, verb := range g.Verbs {
+		if flag, list := entries(&g, verb); list != nil && *list == nil {
+			errs = append(errs, fmt.Errorf("--verb %s needs --%s, with a name or a pattern", verb, flag))
+		}
+	}
+	return g, errors.Join(errs...)
+}
+
+// laterGrant leaves open all that is left out, since the links before it still hold.
+func laterGrant(flags *specFlags) (capability.Grant, error) {
+	g, err := flags.grant()
+	if g.Verbs == nil {
+		g.Verbs = capability.Verbs()
+	}
+	lists := []*[]string{&g.Nodes, &g.Containers}
+	for _, verb := range g.Verbs {
+		_, list := entries(&g, verb)
+		lists = append(lists, list)
+	}
+	for _, list := range lists {
+		if list != nil && *list == nil {
+			*list = []string{"*"}
+		}
+	}
+	return g, err
+}
+
+func (a *app) attenuateCommand() *cobra.Command {
+	var flags specFlags
+	cmd := &cobra.Command{
+		Use: "attenuate", Short: "Make a narrower copy of a token",
+		Long:    "Make a narrower copy of a token, offline. What no flag narrows stays as it is, and nothing can be gained.",
+		Example: "  capdock attenuate --read-only --container web-1 --ttl 1m",
+	}
+	flags.register(cmd)
+	return a.tokenCommand(cmd, "the `file` of the holder's private key, if the token is bound to one", func(keyFile string) (none capability.Token, err error) {
+		if err := flags.checkGiven(cmd); err != nil {
+			return none, err
+		}
+		token, err := a.token(cmd.Context())
+		if err != nil {
+			return none, err
+		}
+		spec, specErr := flags.spec(cmd.Context(), a)
+		grant, grantErr := laterGrant(&flags)
+		if err := errors.Join(specErr, grantErr); err != nil {
+			return none, err
+		}
+		if flags.scoped() {
+			spec.Grants = []capability.Grant{grant}
+		}
+		if keyFile == "" {
+			token, err = token.Attenuate(spec)
+			if errors.Is(err, capability.ErrHolderBound) {
+				err = errors.New("the token is bound to a holder; give the holder's private key with --key")
+			}
+			return token, err
+		}
+		key, err := a.privateKey(cmd.Context(), keyFile)
+		if err != nil {
+			return none, err
+		}
+		return token.Delegate(key, spec)
+	})
+}
+
+func (a *app) presentCommand() *cobra.Command {
+	var spec capability.Spec
+	cmd := &cobra.Command{
+		Use: "present --key FILE", Short: "Prove possession of a holder-bound token, for one node and one minute",
+	}
+	node := cmd.Flags().String("node", "", "the `node`; it may be left out if the config has one")
+	once := cmd.Flags().Bool("once", false, "make it good for one call")
+	cmd.Flags().DurationVar(&spec.TTL, "ttl", capability.MaxPresentationTTL, "how long it lasts, at most a minute")
+	return a.tokenCommand(cmd, "the `file` of the holder's private key", func(keyFile string) (none capability.Token, err error) {
+		key, err := a.privateKey(cmd.Context(), keyFile)
+		if err != nil {
+			return none, err
+		}
+		token, err := a.token(cmd.Context())
+		if err == nil && *node == "" {
+			*node, err = a.defaultNode()
+		}
+		if err != nil {
+			return none, err
+		}
+		if *once {
+			spec.Uses = 1
+		}
+		return token.Present(key, *node, spec)
+	})
+}
+
+func (a *app) revokeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "revoke [ID]", Short: "End a token and all that were made from it", Args: between(0, 1),
+		Long: "End a token and all that were made from it, for good, and cancel what they are running. It takes a second.\n\n" +
+			"ID is a link's, as `capdock inspect` and the audit file show it. Without one, the token itself is revoked.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var id capability.ID
+			if len(args) == 0 {
+				token, err := a.token(cmd.Context())
+				if err != nil {
+					return err
+				}
+				id = token.ID()
+			} else if id = capability.ID(args[0]); !id.Valid() {
+				return misuse(cmd, "an ID is 64 hex digits in lower case; a token's file goes to --token-file")
+			}
+			return a.withStore(cmd.Context(), func(system *config.System) error {
+				if err := system.Enforcer.Revoke(cmd.Context(), id); err != nil {
+					return unconfirmed(fmt.Errorf("the revocation is not confirmed, so run it again: %w", err))
+				}
+				a.report(map[string]capability.ID{"revoked": id}, func() { a.stdout.printf("revoked %s\n", id) })
+				return nil
+			})
+		},
+	}
+}

@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"github.com/capdock/capdock/internal/calls"
+	"github.com/capdock/capdock/primitives"
+)
+
+// show prints a reply, and returns what it means for the exit code.
+func (c *caller) show(reply calls.Reply) error {
+	_, streamed := reply.Result.(calls.Events)
+	switch {
+	case c.json && reply.Error == nil && !streamed:
+		c.printJSON(reply)
+	case c.json:
+	case reply.Status == calls.Allowed:
+		c.stdout.printf("allowed\n")
+	case reply.Error == nil:
+		c.showResult(reply.Result)
+		if err := c.sameFile(reply.Result); err != nil {
+			return failed(err)
+		}
+	default:
+		c.showReplayed(reply.Result)
+	}
+	if reply.Error != nil {
+		return &exitError{Reply: reply}
+	}
+	// Whoever waits for an operation, or ends it, wants to know what became of it.
+	op, _ := reply.Result.(calls.Operation)
+	if c.call.Name == "op-wait" && op.Status != calls.Done && op.Status != calls.Unchanged || c.call.Name == "op-cancel" && op.Status == calls.Unknown {
+		problem := &calls.Problem{Message: cmp.Or(op.Error, "the operation's outcome is "+string(op.Status))}
+		return &exitError{Reply: calls.Reply{Status: op.Status, Error: problem}, printed: true}
+	}
+	return nil
+}
+
+// sameFile refuses to let the parts of two files pass for one.
+func (c *caller) sameFile(result any) error {
+	file, ok := result.(calls.File)
+	if ok && c.firstPart == nil {
+		c.firstPart = &file.FileInfo
+	}
+	if first := c.firstPart; ok && (first.Version != file.Version || first.Size != file.Size || !first.Modified.Equal(file.Modified)) {
+		return errors.New("the file changed while it was read in parts; read it again")
+	}
+	return nil
+}
+
+func (a *app) showResult(result any) {
+	switch r := result.(type) {
+	case calls.Containers:
+		a.showContainers(r.Containers)
+	case primitives.Container:
+		a.showContainer(r)
+	case primitives.Stats:
+		t := a.table("CPU", "MEMORY", "LIMIT", "RECEIVED", "SENT", "PIDS")
+		t.row(fmt.Sprintf("%.1f%%", r.CPUPercent), size(r.MemoryBytes), size(r.MemoryLimit), size(r.ReceivedBytes), size(r.SentBytes), r.Pids)
+		t.end()
+	case calls.Hazards:
+		a.showHazards(r.Findings)
+	case primitives.Result:
+		a.stdout.printf("%s: %s is %s%s\n", r.Outcome, cell(cmp.Or(r.Container.Name, r.Container.ID)), cell(state(r.Container)), replayed(r))
+	case calls.Execution:
+		a.showReplayed(r)
+	case calls.File:
+		a.showStream(a.stdout, r.Content)
+	case calls.FileInfo:
+		a.showFiles(calls.Files{Items: []calls.FileInfo{r}})
+	case calls.Files:
+		a.showFiles(r)
+	case primitives.Found[primitives.Match]:
+		a.showMatches(r)
+	case primitives.FileResult:
+		a.stdout.printf("%s%s\n", r.Outcome, replayed(r.Result))
+		t := a.table()
+		for _, path := range slices.Sorted(maps.Keys(r.Versions)) {
+			t.row(path, r.Versions[path])
+		}
+		t.end()
+	case calls.Operation:
+		a.showOperations(r)
+	case calls.Operations:
+		a.showOperations(r.Operations...)
+	case calls.Progress:
+		a.showStreams(r.Streams)
+	}
+}
+
+func size(bytes uint64) string { return units.BytesSize(float64(bytes)) }
+
+func state(c primitives.Container) string {
+	text := cmp.Or(string(c.State), "in an unknown state")
+	if c.Health != "" {
+		text += " (" + string(c.Health) + ")"
+	}
+	return text
+}
+
+func replayed(r primitives.Result) string {
+	if r.Replayed {
+		return " (from the operation's record; nothing ran)"
+	}
+	return ""
+}
+
+// showReplayed prints a command's recorded output. That of a command that ran was shown as it came.
+func (a *app) showReplayed(result any) {
+	if r, ok := result.(calls.Execution); ok && r.Replayed {
+		a.showStreams(r.Streams)
+		a.notef("%s%s", r.Outcome, replayed(r.Result))
+	}
+}
+
+func (a *app) showStreams(s calls.Streams) {
+	a.showStream(a.stdout, s.Stdout)
+	a.showStream(a.stderr, s.Stderr)
+}
+
+func (a *app) showStream(to *output, s calls.Stream) {
+	head, tail := s.Bytes()
+	to.printf("%s", head)
+	if s.Dropped > 0 {
+		a.notef("%d bytes are missing here, since more was written than is kept", s.Dropped)
+	}
+	to.printf("%s", tail)
+}
+
+func (a *app) showContainers(containers []primitives.Container) {
+	t := a.table("NAME", "STATE", "IMAGE", "CREATED")
+	for _, c := range containers {
+		t.row(c.Name, state(c), c.Image, strings.ToLower(units.HumanDuration(time.Since(c.Created)))+" ago")
+	}
+	t.end()
+}
+
+func (a *app) showContainer(c primitives.Container) {
+	t := a.table()
+	t.field("name", c.Name)
+	t.field("id", c.ID)
+	t.field("image", c.Image)
+	t.field("image id", c.ImageID)
+	t.field("state", state(c))
+	t.field("created", c.Created)
+	t.field("started", c.Started)
+	t.field("finished", c.Finished)
+	if c.State == primitives.Exited {
+		t.field("exit code", c.ExitCode)
+		t.field("out of memory", c.OOMKilled)
+	}
+	for _, network := range slices.Sorted(maps.Keys(c.Addresses)) {
+		t.field("address", c.Addresses[network].String()+" on "+network)
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
+		t.field("label", key+"="+c.Labels[key])
+	}
+	t.end()
+}
+
+func (a *app) showHazards(findings []primitives.Finding) {
+	if len(findings) == 0 {
+		a.stdout.printf("no hazards\n")
+	}
+	for _, f := range findings {
+		a.stdout.printf("%s: %s\n  why:     %s\n  instead: %s\n", cell(f.Hazard), cell(f.What), cell(f.Why), cell(f.Alternative))
+	}
+}
+
+func (a *app) showEvent(e primitives.Event) {
+	detail := string(e.Container.Health)
+	if e.Action == primitives.ActionDie {
+		detail = fmt.Sprintf("exit code %d", e.Container.ExitCode)
+	}
+	a.stdout.printf("%s\n", strings.TrimSpace(fmt.Sprintf("%s  %-13s  %s  %s", cell(e.Time), cell(e.Action), cell(e.Container.Name), cell(detail))))
+}
+
+func (a *app) showFiles(found calls.Files) {
+	t := a.table("TYPE", "MODE", "SIZE", "MODIFIED", "PATH")
+	for _, f := range found.Items {
+		t.row(f.Type, f.Mode, f.Size, f.Modified, f.Path, f.Version)
+	}
+	t.end()
+	a.showOmissions(found.Truncated, found.Skipped)
+}
+
+func (a *app) showMatches(found primitives.Found[primitives.Match]) {
+	for _, m := range found.Items {
+		if m.Cut {
+			m.Text += "…"
+		}
+		a.stdout.printf("%s:%d:%s\n", cell(m.Path), m.Line, cell(m.Text))
+	}
+	a.showOmissions(found.Truncated, found.Skipped)
+}
+
+func (a *app) showOmissions(truncated bool, skipped []string) {
+	for _, path := range skipped {
+		a.notef("could not read %s", cell(path))
+	}
+	if truncated {
+		a.notef("there is more; raise --limit")
+	}
+}
+
+func (a *app) showOperations(operations ...calls.Operation) {
+	t := a.table("ID", "STATUS", "CALL", "CONTAINER", "ATTEMPTS", "BEGUN", "ERROR")
+	for _, op := range operations {
+		t.row(op.ID, op.Status, strings.TrimSpace(string(op.Verb)+" "+op.Command), op.Result.Container.Name, op.Attempts, op.Begun, op.Error)
+	}
+	t.end()
+}

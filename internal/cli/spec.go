@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/strictyaml"
+)
+
+const readOnlyCaveat = `effect == "read"`
+
+// specFlags are the flags that describe a new link.
+type specFlags struct {
+	nodes, containers, verbs, commands, profiles, roots, hazards []string
+	labels, values, caveats, approve                             []string
+
+	subject, holder, notBefore string
+	ttl                        time.Duration
+	uses, quorum               int
+	readOnly                   bool
+}
+
+func texts[T ~string](values []T) (all []string) {
+	for _, value := range values {
+		all = append(all, string(value))
+	}
+	return all
+}
+
+func approvable() []string {
+	return []string{string(capability.Read), string(capability.Write), string(capability.Destructive), "secrets", "egress"}
+}
+
+func (s *specFlags) register(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringSliceVar(&s.nodes, "node", nil, "a `node`, or a pattern with *")
+	f.StringSliceVar(&s.containers, "container", nil, "a container's `name`, a pattern with *, or a full ID")
+	f.StringSliceVar(&s.verbs, "verb", nil, "a `verb`: list, inspect, logs, stats, events, create, start, stop, restart, remove, exec, file-read, file-write, file-delete")
+	f.DurationVar(&s.ttl, "ttl", 0, "how long it lasts, such as 10m")
+	f.StringArrayVar(&s.labels, "label", nil, "only containers that carry this label, as `KEY=VALUE`")
+	f.StringSliceVar(&s.commands, "command", nil, "a declared command's `name` or a pattern, for exec")
+	f.StringSliceVar(&s.profiles, "profile", nil, "a declared profile's `name` or a pattern, for create")
+	f.StringSliceVar(&s.roots, "root", nil, "a declared root's `name` or a pattern, for the file verbs")
+	f.StringArrayVar(&s.values, "value", nil, "a value that the caller may pass, as `PARAM=VALUE`")
+	f.StringSliceVar(&s.hazards, "hazard", nil, "accept containers with this `hazard`")
+	f.StringArrayVar(&s.caveats, "caveat", nil, "a `CEL` expression that must be true of each call")
+	f.BoolVar(&s.readOnly, "read-only", false, "allow only calls whose effect is read")
+	f.StringVar(&s.subject, "subject", "", "the `name` of whoever it is for; tokens with equal subjects share operation records")
+	f.IntVar(&s.uses, "uses", 0, "the most calls that it and its descendants may make")
+	f.StringSliceVar(&s.approve, "approve", nil, "demand an approval of this `kind` of call: read, write, destructive, secrets, egress")
+	f.IntVar(&s.quorum, "quorum", 0, "how many approvers must sign; by default 1")
+	f.StringVar(&s.holder, "holder", "", "bind it to the public key in this `file`")
+	f.StringVar(&s.notBefore, "not-before", "", "the `time` at which the TTL starts (RFC 3339); by default now")
+	complete(cmd, "verb", texts(capability.Verbs()))
+	complete(cmd, "hazard", texts(capability.Hazards()))
+	complete(cmd, "approve", approvable())
+}
+
+func complete(cmd *cobra.Command, flag string, choices []string) {
+	// This fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// checkGiven refuses a flag that was given nothing, as by an unset shell variable. To pass over it
+// would make a token that allows more than was meant.
+func (s *specFlags) checkGiven(cmd *cobra.Command) error {
+	for _, name := range []string{"node", "container", "verb", "command", "profile", "root", "approve", "holder", "not-before", "subject", "ttl", "uses", "quorum"} {
+		if f := cmd.Flags().Lookup(name); f.Changed && slices.Contains([]string{"", "[]", "0", "0s"}, f.Value.String()) {
+			return fmt.Errorf("--%s is empty or zero; give it a value, or leave it out", name)
+		}
+	}
+	return nil
+}
+
+func choices[T ~string](flag string, given []string, known []T) (chosen []T, err error) {
+	for _, name := range given {
+		if !slices.Contains(known, T(name)) {
+			return nil, fmt.Errorf("--%s %s is unknown; %s", flag, strictyaml.Quote(name), strictyaml.Hint(name, texts(known)))
+		}
+		if !slices.Contains(chosen, T(name)) {
+			chosen = append(chosen, T(name))
+		}
+	}
+	return chosen, nil
+}
+
+// scoped reports whether any flag of a grant was given.
+func (s *specFlags) scoped() bool {
+	return len(slices.Concat(s.nodes, s.containers, s.verbs, s.commands, s.profiles, s.roots, s.hazards, s.labels, s.values)) > 0
+}
+
+func (s *specFlags) grant() (g capability.Grant, err error) {
+	g = capability.Grant{Nodes: s.nodes, Containers: s.containers, Commands: s.commands, Profiles: s.profiles, Roots: s.roots}
+	var errs [4]error
+	g.Verbs, errs[0] = choices("verb", s.verbs, capability.Verbs())
+	g.Hazards, errs[1] = choices("hazard", s.hazards, capability.Hazards())
+	g.Labels, errs[2] = labelPairs(s.labels)
+	g.Values, errs[3] = pairs("--value", s.values)
+	return g, errors.Join(errs[:]...)
+}
+
+// spec returns all of the link but its grants.
+func (s *specFlags) spec(ctx context.Context, a *app) (spec capability.Spec, err error) {
+	spec = capability.Spec{Subject: s.subject, TTL: s.ttl, Uses: s.uses, Caveats: s.caveats}
+	if s.readOnly {
+		spec.Caveats = append(spec.Caveats, readOnlyCaveat)
+	}
+	if s.notBefore != "" {
+		if spec.NotBefore, err = time.Parse(time.RFC3339, s.notBefore); err != nil {
+			return spec, errors.New("--not-before must be a time such as 2026-01-02T15:04:05Z")
+		}
+	}
+	if s.holder != "" {
+		keys, err := readKeys(ctx, a, "holder", s.holder, capability.ParsePublicKeys)
+		if err != nil {
+			return spec, err
+		}
+		if len(keys) != 1 {
+			return spec, fmt.Errorf("--holder: %s has %d keys; give exactly one", s.holder, len(keys))
+		}
+		spec.Holder = keys[0]
+	}
+	spec.Approve, err = s.approval()
+	return spec, err
+}
+
+func (s *specFlags) approval() (*capability.Approve, error) {
+	kinds, err := choices("approve", s.approve, approvable())
+	if err == nil && kinds == nil && s.quorum != 0 {
+		err = errors.New("--quorum needs --approve, which says what calls it is for")
+	}
+	if kinds == nil {
+		return nil, err
+	}
+	rule := &capability.Approve{Quorum: s.quorum, Secrets: slices.Contains(kinds, "secrets"), Egress: slices.Contains(kinds, "egress")}
+	for _, kind := range kinds {
+		if effect := capability.Effect(kind); effect.Valid() {
+			rule.Effects = append(rule.Effects, effect)
+		}
+	}
+	return rule, nil
+}
+
+// entries returns the flag that names the catalog entries of a verb and the grant's list of them, or
+// nil for a verb that has none.
+func entries(g *capability.Grant, verb capability.Verb) (flag string, list *[]string) {
+	switch {
+	case verb == capability.Exec:
+		return "command", &g.Commands
+	case verb == capability.Create:
+		return "profile", &g.Profiles
+	case verb.OnFiles():
+		return "root", &g.Roots
+	}
+	return "", nil
+}
