@@ -5,15 +5,18 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/capdock/capdock/internal/memengine"
+	"github.com/capdock/capdock/internal/memengine/memprobe"
 	"github.com/capdock/capdock/internal/realengine"
 	"github.com/capdock/capdock/primitives"
 )
 
-// setUp starts a container to practise on, from a tiny image that it builds.
+// setUp starts a container to practise on: on Docker, from a tiny image that it builds, or else in memory.
 func setUp(ctx context.Context, w io.Writer) (node primitives.Node, container string, cleanUp func(), err error) {
 	docker, err := realengine.Find(ctx)
 	if err != nil {
-		return node, "", nil, err
+		fmt.Fprintf(w, "Running on the in-memory engine, since Docker is not reachable:\n  %v\n\n", err)
+		return setUpInMemory()
 	}
 	made, err := docker.Run(ctx, realengine.UniqueName("bench"), `{"Labels": {"managed": "true"}}`)
 	if err != nil {
@@ -25,4 +28,13 @@ func setUp(ctx context.Context, w io.Writer) (node primitives.Node, container st
 			fmt.Fprintf(w, "Could not remove %s: %v\n", made.Name, err)
 		}
 	}, nil
+}
+
+// setUpInMemory uses the engine that package primitivestest gives to tests.
+func setUpInMemory() (node primitives.Node, container string, cleanUp func(), err error) {
+	engine := memengine.New(memengine.Config{})
+	memprobe.Install(engine)
+	bench := memengine.Container{Name: "bench-7", Image: memprobe.Image, Labels: map[string]string{"managed": "true"}}
+	_, err = engine.Add(bench)
+	return primitives.Node{Dial: engine.Dial}, bench.Name, engine.Close, err
 }

@@ -146,6 +146,8 @@ func (k *Kit) newFleet(config Config) {
 	}
 	if config.Fleet != nil {
 		config.Fleet(&c)
+		// An engine that the fleet no longer uses would report that nothing changed.
+		maps.DeleteFunc(k.engines, func(node string, _ *Engine) bool { return c.Nodes[node].Dial == nil })
 	}
 	if len(c.Nodes) == 0 {
 		c.Nodes = map[string]primitives.Node{}
