@@ -18,25 +18,39 @@ import (
 )
 
 const (
-	// maxNetworkRounds is several times what a dozen callers who race for one name need.
-	maxNetworkRounds = 16
+	// maxNetworkRounds, with pauses that grow and differ, lets callers who race for one name take turns.
+	maxNetworkRounds = 10
 
 	// networkBackoff is about how long the daemon takes to make a bridge.
 	networkBackoff = 100 * time.Millisecond
 )
 
+// errContended means that another process is making a network of the same name.
+var errContended = errors.New("another caller is making it too")
+
 // ensureNetwork makes the network, or checks that the one which exists is what the profile means,
 // and attaches its service containers.
 func (e *Engine) ensureNetwork(ctx context.Context, n catalog.Network) error {
-	// As text, lest a missing service read as the new container being missing.
-	attaching := func(name string, err error) error { return fmt.Errorf("attaching %s: %s", name, err.Error()) }
+	for round := 1; ; round++ {
+		err := e.tryNetwork(ctx, n)
+		// A subnet is taken a moment before the network that takes it can be seen.
+		contended := errors.Is(err, errContended) || round <= 2 && n.Subnet != "" && hasStatus(err, http.StatusForbidden)
+		if !contended || round == maxNetworkRounds {
+			return err
+		}
+		if err := sleep(ctx, networkBackoff+rand.N(time.Duration(round)*2*networkBackoff)); err != nil {
+			return err
+		}
+	}
+}
 
+func (e *Engine) tryNetwork(ctx context.Context, n catalog.Network) error {
 	// These come first, so that a missing one leaves no network behind.
 	services := make([]*Container, len(n.Attach))
 	for i, name := range n.Attach {
 		var err error
 		if services[i], err = e.Inspect(ctx, name); err != nil {
-			return attaching(name, err)
+			return attachError(name, err)
 		}
 	}
 	found, err := e.soleNetwork(ctx, n)
@@ -47,11 +61,20 @@ func (e *Engine) ensureNetwork(ctx context.Context, n catalog.Network) error {
 		return err
 	}
 	for _, service := range services {
-		if err := e.connect(ctx, n.Name, service); err != nil {
-			return attaching(service.Name, err)
+		err := e.connect(ctx, n.Name, service)
+		if unsettled(err) {
+			return fmt.Errorf("%w: %w", errContended, attachError(service.Name, err))
+		}
+		if err != nil {
+			return attachError(service.Name, err)
 		}
 	}
 	return nil
+}
+
+// attachError keeps only the text, lest a missing service read as the new container being missing.
+func attachError(service string, err error) error {
+	return fmt.Errorf("attaching %s: %s", service, err.Error())
 }
 
 func checkNetwork(found *network.Inspect, n catalog.Network) error {
@@ -71,40 +94,38 @@ func checkNetwork(found *network.Inspect, n catalog.Network) error {
 // soleNetwork returns the one network of that name, which it makes if need be.
 //
 // Before API 1.44, the daemon's check for a duplicate is not atomic, and two networks of one name
-// are both unusable. So this process makes one at a time, and if another process has made a twin,
-// it takes its own back and tries again.
+// are both unusable. So this process makes one at a time, and takes its own back if another process
+// has made a twin.
 func (e *Engine) soleNetwork(ctx context.Context, n catalog.Network) (found network.Inspect, err error) {
-	// The daemon also answers with a network whose ID merely begins with the name.
-	lookUp := func() bool {
+	answered := func() bool {
 		found, err = e.network(ctx, n.Name)
-		return err == nil && found.Name == n.Name || err != nil && !hasStatus(err, http.StatusNotFound) && !ambiguous(err)
+		// The daemon also answers with a network whose ID merely begins with the name.
+		return err == nil && found.Name == n.Name || err != nil && !unsettled(err)
 	}
-	if lookUp() {
+	if answered() {
 		return found, err
 	}
 	e.networking.Lock()
 	defer e.networking.Unlock()
-	for round := 1; !lookUp(); round++ {
-		made, failure := e.createNetwork(ctx, n)
-		if lookUp() {
-			break
-		}
-		if made != "" {
-			failure = errors.Join(errors.New("another of its name keeps being made"), e.removeNetwork(context.WithoutCancel(ctx), made))
-		}
-		// A subnet is taken a moment before the network that takes it can be seen.
-		contended := made != "" || ambiguous(err) || hasStatus(failure, http.StatusConflict) || round <= 2 && hasStatus(failure, http.StatusForbidden)
-		if !contended || round == maxNetworkRounds {
-			return found, errors.Join(failure, err)
-		}
-		if err := sleep(ctx, networkBackoff+rand.N(time.Duration(round)*2*networkBackoff)); err != nil {
-			return found, err
-		}
+	if answered() {
+		return found, err
 	}
-	return found, err
+	made, failure := e.createNetwork(ctx, n)
+	switch {
+	case answered():
+		return found, err
+	case failure == nil:
+		failure = e.removeNetwork(context.WithoutCancel(ctx), made)
+	case !hasStatus(failure, http.StatusConflict):
+		return found, failure
+	}
+	return found, errors.Join(errContended, err, failure)
 }
 
-func ambiguous(err error) bool { return err != nil && strings.Contains(err.Error(), "is ambiguous") }
+// unsettled reports whether the daemon says that no network, or more than one, has the name.
+func unsettled(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "is ambiguous") || hasStatus(err, http.StatusNotFound) && !errors.Is(err, ErrNoContainer)
+}
 
 func (e *Engine) removeNetwork(ctx context.Context, id string) error {
 	_, err := ask(ctx, e, func(ctx context.Context) (client.NetworkRemoveResult, error) {
