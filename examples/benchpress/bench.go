@@ -22,6 +22,9 @@ type Bench struct {
 	ID string
 }
 
+// routeFile tells the gateway where the site is. Unlike the bench's name, the database's is never reused.
+func (b Bench) routeFile() string { return b.Database + ".json" }
+
 // An Owner is the person whom a bench is for. All of it is typed into a web form.
 type Owner struct {
 	Account, Email, Title string

@@ -37,6 +37,7 @@ profiles:
 
 roots:
   sites: {path: /sites}
+  routes: {path: /routes} # in the gateway
   wireguard: {path: /etc/wireguard, mode: 0600}
   home: {path: "/home/{account}", user: "{account}", mode: 0600, params: {account: {type: name}}}
 

@@ -187,7 +187,7 @@ func (d deployed) testPrune(t *testing.T) {
 
 func (d deployed) testDatabase(t *testing.T) {
 	require.Equal(t, d.passwords.Database+"\n", d.text(t, databaseServer, "/databases/"+d.Database+"/password"))
-	ctx, neighbour := d.passwords.in(t.Context()), newBench("node-a", d.Bench.Image)
+	ctx, neighbour := d.passwords.in(t.Context()), newBench("node-a", d.Image)
 	ours, theirs := primitives.Args{"db": d.Database}, primitives.Args{"db": neighbour.Database}
 	requireDenied(t, enforce.CodeArgument, errorOf(d.asDeploy.Exec(ctx, databaseServer, "db.create-user", theirs)))
 	require.NoError(t, errorOf(client(t, d.worker, d.issuer.Deploy, neighbour).Exec(ctx, databaseServer, "db.create-user", theirs)))
@@ -198,6 +198,8 @@ func (d deployed) testDatabase(t *testing.T) {
 		"another command":         errorOf(c.Exec(ctx, databaseServer, "db.backup", ours, primitives.Stdout(io.Discard))),
 		"the gateway's command":   errorOf(c.Exec(ctx, databaseServer, "vpn.release", primitives.Args{"address": d.Owner.Address})),
 		"another address":         errorOf(c.Exec(ctx, gateway, "vpn.release", primitives.Args{"address": neighbour.Owner.Address})),
+		"deploying another route": errorOf(d.asDeploy.WriteFile(ctx, gateway, "routes", neighbour.routeFile(), nil)),
+		"another route":           errorOf(c.DeleteFile(ctx, gateway, "routes", neighbour.routeFile())),
 		"stopping the server":     errorOf(c.Stop(ctx, databaseServer)),
 		"removing the server":     errorOf(c.Remove(ctx, databaseServer, primitives.Force())),
 		"reading the server logs": errorOf(c.Logs(ctx, databaseServer)),
@@ -211,6 +213,7 @@ func (d deployed) testDatabase(t *testing.T) {
 	misconfigured.RootPassword = "wrong-password"
 	require.ErrorContains(t, d.service.worker(t, misconfigured).Teardown(ctx, token, d.Bench), "exited with code 1")
 	require.True(t, d.hasDatabase(t, d.Bench))
+	require.Contains(t, d.text(t, gateway, "/routes/"+d.routeFile()), d.Site)
 	for range 2 {
 		require.NoError(t, d.worker.Teardown(ctx, token, d.Bench))
 	}
@@ -218,6 +221,7 @@ func (d deployed) testDatabase(t *testing.T) {
 	assert.False(t, d.hasVolume(t, d.Bench))
 	assert.False(t, d.hasDatabase(t, d.Bench))
 	assert.True(t, d.hasDatabase(t, neighbour))
+	assert.Empty(t, d.run(t, gateway, `["ls", "/routes"]`))
 	assert.Equal(t, fmt.Sprintln(d.Owner.Address), d.text(t, gateway, "/etc/wireguard/free"))
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -98,8 +99,11 @@ func TestATeardownSurvivesSIGKILL(t *testing.T) {
 // run returns how the teardown ended, which is nil or ErrUndecided.
 func (trial trial) run(t *testing.T, s *service) error {
 	b := newBench("node-a", "bench:1")
+	route := "/routes/" + b.routeFile()
 	engine := primitivestest.NewEngine(t, primitivestest.EngineConfig{
-		Containers: []primitivestest.Container{{Name: databaseServer}, {Name: gateway}, {Name: "benchpress-cache"}},
+		Containers: []primitivestest.Container{
+			{Name: databaseServer}, {Name: "benchpress-cache"}, {Name: gateway, Files: map[string]string{route: "{}"}},
+		},
 	})
 	node := Node{Name: b.Node, Docker: primitives.Node{Host: serve(t, engine)}, RootPassword: "root-password"}
 	w := s.worker(t, node)
@@ -144,6 +148,7 @@ func (trial trial) run(t *testing.T, s *service) error {
 
 	assert.False(t, exists(id))
 	assert.Positive(t, drops.Load())
+	assert.ErrorIs(t, errorOf(engine.Files(gateway).ReadFile(route)), fs.ErrNotExist)
 	if trial.then == successor {
 		c, _ := engine.Container(next.ID)
 		assert.EqualValues(t, "running", c.State)

@@ -26,7 +26,7 @@ func (w *Worker) Deploy(ctx context.Context, token capability.Token, b Bench, pa
 	}
 	b.ID = container.ID
 	d := deployment{client, b, passwords, log}
-	for _, step := range []func(context.Context) error{d.site, d.account, d.vpn, d.ide, d.web} {
+	for _, step := range []func(context.Context) error{d.site, d.account, d.vpn, d.ide, d.web, d.route} {
 		if err := step(passwords.in(ctx)); err != nil {
 			return container, err
 		}
@@ -115,6 +115,14 @@ func (d deployment) ide(ctx context.Context) error {
 }
 
 func (d deployment) web(ctx context.Context) error { return d.run(ctx, "web.start", d.asOwner()) }
+
+func (d deployment) route(ctx context.Context) error {
+	route, err := json.Marshal(map[string]string{"host": d.Site, "upstream": d.Name})
+	if err == nil {
+		_, err = d.client.WriteFile(ctx, gateway, "routes", d.routeFile(), route)
+	}
+	return err
+}
 
 func (d deployment) asOwner() primitives.Args { return primitives.Args{"account": d.Owner.Account} }
 

@@ -28,6 +28,9 @@ type dockerCalls struct {
 }
 
 func TestDockerCalls(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts two daemons and restarts one")
+	}
 	t.Parallel()
 	d := dockerCalls{service: newService(t, testdb.SQLite(t)), a: newRealNode(t, "node-a"), b: newRealNode(t, "node-b")}
 	d.workerA, d.workerB = d.worker(t, d.a.node), d.worker(t, d.b.node)

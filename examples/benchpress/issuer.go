@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto"
+	"fmt"
 	"time"
 
 	"github.com/capdock/capdock/capability"
@@ -14,7 +15,7 @@ const jobTTL = time.Hour
 // token for that job alone.
 type Issuer struct{ Key crypto.Signer }
 
-// Deploy allows making this bench and its database.
+// Deploy allows making this bench, its database and its route.
 func (i Issuer) Deploy(b Bench) (capability.Token, error) {
 	values := map[string][]string{
 		"bench": {b.Name}, "node": {b.Node}, "image": {b.Image}, "site": {b.Site},
@@ -35,9 +36,12 @@ func (i Issuer) Deploy(b Bench) (capability.Token, error) {
 			Commands:   []string{"site.*", "user.*", "vpn.up", "vpn.down", "ide.own-config", "web.start"},
 			Roots:      []string{"sites", "wireguard", "home"},
 			Values:     values,
-		}, oneCommand(b.Node, databaseServer, "db.create-user", "db", b.Database)},
-		// It may take back a container that would not start, and never one that has run.
-		Caveats: []string{`verb != "remove" || container.state == "created"`},
+		}, oneCommand(b.Node, databaseServer, "db.create-user", "db", b.Database), routes(b.Node, capability.FileWrite)},
+		Caveats: []string{
+			// It may take back a container that would not start, and never one that has run.
+			`verb != "remove" || container.state == "created"`,
+			ownRoute(b),
+		},
 	})
 }
 
@@ -57,7 +61,7 @@ func (i Issuer) Sweep(node string) (capability.Token, error) {
 	})
 }
 
-// Teardown allows removing this one container, dropping its database, and freeing its address.
+// Teardown allows removing this one container, its database and its route, and freeing its address.
 func (i Issuer) Teardown(b Bench) (capability.Token, error) {
 	return capability.Mint(i.Key, capability.Spec{
 		// A fresh token with the same subject finds the records that an earlier one left.
@@ -67,7 +71,9 @@ func (i Issuer) Teardown(b Bench) (capability.Token, error) {
 			{Nodes: []string{b.Node}, Containers: []string{b.ID}, Verbs: []capability.Verb{capability.Stop, capability.Remove}},
 			oneCommand(b.Node, databaseServer, "db.drop", "db", b.Database),
 			oneCommand(b.Node, gateway, "vpn.release", "address", b.Owner.Address.String()),
+			routes(b.Node, capability.FileDelete),
 		},
+		Caveats: []string{ownRoute(b)},
 	})
 }
 
@@ -80,4 +86,14 @@ func oneCommand(node, container, command, param, value string) capability.Grant 
 		Commands:   []string{command},
 		Values:     map[string][]string{param: {value}},
 	}
+}
+
+// routes allows one verb on the gateway's route files. It goes with [ownRoute].
+func routes(node string, verb capability.Verb) capability.Grant {
+	return capability.Grant{Nodes: []string{node}, Containers: []string{gateway}, Verbs: []capability.Verb{verb}, Roots: []string{"routes"}}
+}
+
+// ownRoute is a caveat that allows no file in the gateway but the bench's own.
+func ownRoute(b Bench) string {
+	return fmt.Sprintf(`path == "" || path == %q || container.name != %q`, b.routeFile(), gateway)
 }

@@ -17,10 +17,10 @@ const stopGrace = 10 * time.Second
 // [primitives.Client.Operations] lists such steps.
 var ErrUndecided = errors.New("the teardown needs a person")
 
-// Teardown removes a bench, its data and its place on the VPN. Once it returns nil, the service may
+// Teardown removes a bench, its data, its route and its place on the VPN. Once it returns nil, the service may
 // forget the bench. After a crash or an error, run it again.
 //
-// It keeps no state. Each step has an operation ID, so one that is done is answered from its record,
+// It keeps no state. With an operation ID, a step that is done is answered from its record,
 // and one that was cut short is finished where that is safe.
 func (w *Worker) Teardown(ctx context.Context, token capability.Token, b Bench) error {
 	client, err := w.fleet.Client(ctx, token, b.Node)
@@ -37,6 +37,10 @@ func (w *Worker) Teardown(ctx context.Context, token capability.Token, b Bench) 
 		return err
 	}
 	if _, err := client.Exec(ctx, databaseServer, "db.drop", primitives.Args{"db": b.Database}, step("drop")); err != nil {
+		return err
+	}
+	// This needs no record: nothing else ever has the file's name, and a missing file is no error.
+	if _, err := client.DeleteFile(ctx, gateway, "routes", b.routeFile()); err != nil {
 		return err
 	}
 	released, err := client.Exec(ctx, gateway, "vpn.release", primitives.Args{"address": b.Owner.Address}, step("release"))

@@ -50,7 +50,7 @@ func image(ctx context.Context, docker *realengine.Engine) (tag string, err erro
 func archive() ([]byte, error) {
 	var layer bytes.Buffer
 	w := tar.NewWriter(&layer)
-	for _, folder := range []string{"sites/", "backups/", "databases/", "etc/wireguard/"} {
+	for _, folder := range []string{"sites/", "backups/", "databases/", "routes/", "etc/wireguard/"} {
 		if err := w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: folder, Mode: 0o755}); err != nil {
 			return nil, err
 		}
