@@ -25,8 +25,9 @@ func (k *Kit) Allowed(t testing.TB, call func() error) bool {
 }
 
 // Denied fails the test unless call is denied with this code and nothing changes while it runs. It
-// returns the denial, which is empty if there was none.
-func (k *Kit) Denied(t testing.TB, code enforce.Code, call func() error) *enforce.Denial {
+// returns the denial, which is empty if there was none. As a value it is no error, so a linter lets a
+// test ignore it.
+func (k *Kit) Denied(t testing.TB, code enforce.Code, call func() error) enforce.Denial {
 	t.Helper()
 	changes, err := k.watch(call)
 	denial, denied := errors.AsType[*enforce.Denial](err)
@@ -42,9 +43,9 @@ func (k *Kit) Denied(t testing.TB, code enforce.Code, call func() error) *enforc
 		t.Errorf("want nothing changed, but there was:%s", indented(changes))
 	}
 	if !denied {
-		return new(enforce.Denial)
+		return enforce.Denial{}
 	}
-	return denial
+	return *denial
 }
 
 // Changes returns the [Engine.Changes] of every node, by node and then in order, each as a line such

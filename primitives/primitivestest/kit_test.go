@@ -74,7 +74,7 @@ func TestApproveMeetsAQuorum(t *testing.T) {
 		Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}, Quorum: 2},
 	})
 	kit.Advance(30 * time.Minute)
-	approved := stop(token, "web", kit.Approve(kit.Denied(t, enforce.CodeApproval, stop(token, "web"))))
+	approved := stop(token, "web", kit.Approve(stop(token, "web")()))
 	kit.Allowed(t, approved)
 	kit.Denied(t, enforce.CodeApproval, approved)
 }
