@@ -116,7 +116,10 @@ func timeoutError(timeout time.Duration) error {
 }
 
 func (t *target) auditEgress(_ context.Context, attempt egress.Attempt) error {
-	destination := net.JoinHostPort(attempt.Host, strconv.Itoa(int(attempt.Port)))
+	var destination string // a malformed request has none
+	if attempt.Host != "" {
+		destination = net.JoinHostPort(attempt.Host, strconv.Itoa(int(attempt.Port)))
+	}
 	if attempt.Addr.IsValid() {
 		destination += " at " + attempt.Addr.String()
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/shim"
@@ -66,13 +68,16 @@ func search[S shim.Entry | shim.Match, T FileInfo | Match](
 	look.bind = func(t *target) (err error) {
 		// The folder is no path of the request: a caveat may refuse it, and allow files in it.
 		where, err = cleanPath(where)
-		t.request.Entry.Preview = append(t.request.Entry.Preview, what+" in "+where)
+		t.request.Entry.Preview = append(t.request.Entry.Preview, what)
+		t.request.Options = map[string]string{"in": where}
+		maps.Copy(t.request.Options, t.values)
 		return err
 	}
 	err = c.guardFiles(ctx, fileCall{call: look}, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
 		results, err := ask(ctx, s, root, where, shim.Filter{Keep: t.permit.AllowsPath, Limit: t.limit})
-		if _, refused := errors.AsType[*shim.Refusal](err); refused && !errors.Is(err, shim.Invalid) && !t.permit.AllowsPath(where) {
-			err = nil // or the error would tell whether a refused path exists
+		// An error about a refused path would tell whether it exists. One about the root or the query does not.
+		if refusal, ok := errors.AsType[*shim.Refusal](err); ok && fs.ValidPath(refusal.Path) && !t.permit.AllowsPath(where) {
+			err = nil
 		}
 		found = Found[T]{Items: make([]T, len(results.Items)), Truncated: results.Truncated, Skipped: results.Skipped}
 		for i, item := range results.Items {

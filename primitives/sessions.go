@@ -2,6 +2,7 @@ package primitives
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -36,6 +37,15 @@ func withShim[T any](ctx context.Context, t *target, user string, use func(*shim
 	if err := t.lacksShim(); err != nil {
 		return result, err
 	}
+	result, err = withSession(ctx, t, user, use)
+	// A shim can die between calls unnoticed. If it was lost before it acted, a new one takes over.
+	if errors.Is(err, shim.ErrLost) && errors.Is(err, shim.ErrNotDone) && ctx.Err() == nil {
+		return withSession(ctx, t, user, use)
+	}
+	return result, err
+}
+
+func withSession[T any](ctx context.Context, t *target, user string, use func(*shim.Session) (T, error)) (result T, err error) {
 	key := sessionKey{node: t.node, container: t.container.ID, user: user, started: t.container.Started.UnixNano()}
 	s := t.fleet.sessions.acquire(key, func() (*shim.Session, error) {
 		// Others may be waiting for it too, so it does not end with this call.

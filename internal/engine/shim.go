@@ -16,6 +16,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/capdock/capdock/internal/shim"
 )
@@ -30,12 +31,17 @@ const (
 
 	// MountedShim is where a container that was made from a profile has the shim.
 	MountedShim = shimDir + "/shim"
+
+	// installRounds allows for another process that uploads the shim at the same moment.
+	installRounds = 2
 )
 
 // A Shim is a checked capdock-shim binary.
 type Shim struct {
 	binary []byte
 	name   string // differs from build to build
+
+	installs singleflight.Group // by container ID
 }
 
 // NewShim checks that binary is a shim that can run in any Linux container of its architecture.
@@ -57,41 +63,83 @@ func (e *Engine) HasBuiltInShim() bool { return e.builtInShim.Load() }
 
 // ShimPath returns where the container has the shim or can be given it, or "" if neither. s may be nil.
 func (e *Engine) ShimPath(c *Container, s *Shim) string {
-	if e.HasBuiltInShim() {
+	switch {
+	case e.HasBuiltInShim():
 		return MountedShim
-	}
-	if s == nil || c.host == nil {
+	case s == nil || c.host == nil:
 		return ""
-	}
-	for _, m := range c.mounts {
-		if m.Destination == shimDir && strings.HasPrefix(m.Name, shimVolumePrefix) {
-			return MountedShim
-		}
-	}
-	if c.host.ReadonlyRootfs {
+	case c.shimVolume() != "":
+		return MountedShim
+	case c.host.ReadonlyRootfs:
 		return ""
 	}
 	return "/." + s.name
 }
 
-// OpenShim starts the shim as user, after uploading it if the container lacks it. An error means
-// that nothing of the caller's has run.
-func (e *Engine) OpenShim(ctx context.Context, c *Container, s *Shim, user string) (*shim.Session, error) {
-	program := e.ShimPath(c, s)
-	// Looking for the file would cost as much as trying it.
-	session, err := e.startShim(ctx, c, program, user)
-	if errors.Is(err, ErrNotStarted) && program != MountedShim {
-		if err = e.checkArchitecture(ctx, s); err == nil {
-			err = e.upload(ctx, c.ID, program, s)
-		}
-		if err == nil {
-			session, err = e.startShim(ctx, c, program, user)
+// shimVolume names the volume from which the container has a shim of any build, if it does.
+func (c *Container) shimVolume() string {
+	for _, m := range c.mounts {
+		if m.Destination == shimDir && strings.HasPrefix(m.Name, shimVolumePrefix) {
+			return m.Name
 		}
 	}
-	if err != nil {
+	return ""
+}
+
+// OpenShim starts the shim as user, after putting it in place if it is missing or cut short. An error
+// means that nothing of the caller's has run.
+func (e *Engine) OpenShim(ctx context.Context, c *Container, s *Shim, user string) (*shim.Session, error) {
+	// It is nearly always there, so it is tried before it is looked for.
+	program := e.ShimPath(c, s)
+	session, err := e.startShim(ctx, c, program, user)
+	ours := s != nil && !e.HasBuiltInShim() && (program != MountedShim || c.shimVolume() == s.name)
+
+	// A start also fails while another process is writing the file, so one more always follows the
+	// look that finds it whole.
+	for round, wrote := 0, true; ours && wrote && round < installRounds && mayLackShim(ctx, err); round++ {
+		if wrote, err = e.install(ctx, c, program, s); err != nil {
+			return nil, fmt.Errorf("installing the shim: %w", settled(err))
+		}
+		session, err = e.startShim(ctx, c, program, user)
+	}
+	switch {
+	case mayLackShim(ctx, err):
+		return nil, fmt.Errorf("starting the shim: %w; check that the user exists, and that the container is below its pids limit", settled(err))
+	case err != nil:
 		return nil, fmt.Errorf("starting the shim: %w", settled(err))
 	}
 	return session, nil
+}
+
+// mayLackShim reports whether the daemon took the exec, and no shim came of it. A file that is cut
+// short does start, and then crashes.
+func mayLackShim(ctx context.Context, err error) bool {
+	return ctx.Err() == nil && (errors.Is(err, ErrNotStarted) || errors.Is(err, shim.ErrNotDone))
+}
+
+// install makes sure that all of the shim is at program, and reports whether it had to be written.
+func (e *Engine) install(ctx context.Context, c *Container, program string, s *Shim) (wrote bool, err error) {
+	if err := e.checkArchitecture(ctx, s); err != nil {
+		return false, err
+	}
+	// The first calls of several users share one upload, since a second would replace the file under them.
+	_, err, shared := s.installs.Do(c.ID, func() (any, error) {
+		if wrote = !e.holdsShim(ctx, c, program, s); !wrote {
+			return nil, nil
+		}
+		if program == MountedShim {
+			return nil, e.fillShimVolume(ctx, c, s)
+		}
+		return nil, e.upload(ctx, c.ID, program, s)
+	})
+	return wrote || shared, err
+}
+
+func (e *Engine) holdsShim(ctx context.Context, c *Container, program string, s *Shim) bool {
+	file, err := ask(ctx, e, func(ctx context.Context) (client.ContainerStatPathResult, error) {
+		return e.docker.ContainerStatPath(ctx, c.ID, client.ContainerStatPathOptions{Path: program})
+	})
+	return err == nil && file.Stat.Size == int64(len(s.binary))
 }
 
 func (e *Engine) startShim(ctx context.Context, c *Container, program, user string) (*shim.Session, error) {
@@ -103,7 +151,7 @@ func (e *Engine) startShim(ctx context.Context, c *Container, program, user stri
 	attachment.Reader = opening
 	session, err := shim.Open(ctx, attachment)
 	if err != nil {
-		if _, ended := e.exitCode(ctx, attachment.id); errors.Is(ended, ErrNotStarted) {
+		if _, ended := e.exitCode(ctx, c, attachment.id); errors.Is(ended, ErrNotStarted) {
 			return nil, fmt.Errorf("%w: %q", ended, bytes.TrimSpace(opening.bytes))
 		}
 	}
@@ -143,20 +191,12 @@ func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
 // fillShimVolume puts the shim into the volume that c mounts, unless all of it is there. A crash
 // can leave the volume empty, and a prune can remove it, so its existence proves nothing.
 func (e *Engine) fillShimVolume(ctx context.Context, c *Container, s *Shim) error {
-	filled := func() bool {
-		file, err := ask(ctx, e, func(ctx context.Context) (client.ContainerStatPathResult, error) {
-			return e.docker.ContainerStatPath(ctx, c.ID, client.ContainerStatPathOptions{Path: MountedShim})
-		})
-		return err == nil && file.Stat.Size == int64(len(s.binary))
+	if e.holdsShim(ctx, c, MountedShim, s) {
+		return nil
 	}
-	if !e.filling.TryLock() {
-		if filled() {
-			return nil
-		}
-		e.filling.Lock()
-	}
+	e.filling.Lock()
 	defer e.filling.Unlock()
-	if filled() {
+	if e.holdsShim(ctx, c, MountedShim, s) {
 		return nil
 	}
 	// Only a container can write to a volume. This one is never started.

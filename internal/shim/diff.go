@@ -24,6 +24,13 @@ func SplitDiff(diff string) ([]Change, error) {
 
 	changes := make([]Change, len(files))
 	for i, file := range files {
+		// String writes git's headers, which say that a file is new or deleted only beside a mode.
+		if file.IsNew {
+			file.NewMode = regularMode
+		}
+		if file.IsDelete {
+			file.OldMode = regularMode
+		}
 		change := Change{Op: Patch, Path: file.NewName, Diff: file.String()}
 		prefix := "b/"
 		if file.IsDelete {
@@ -41,7 +48,10 @@ func SplitDiff(diff string) ([]Change, error) {
 	return changes, nil
 }
 
-const byteOrderMark = "\uFEFF"
+const (
+	byteOrderMark = "\uFEFF"
+	regularMode   = 0o100644
+)
 
 func parseDiff(diff string) ([]*gitdiff.File, error) {
 	if len(diff) > MaxFileSize {

@@ -33,7 +33,7 @@ func Open(ctx context.Context, conn io.ReadWriteCloser) (*Session, error) {
 	mux, err := greet(ctx, conn)
 	if err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("%w: starting the shim: %w", ErrNotDone, err)
+		return nil, fmt.Errorf("%w: %w", ErrNotDone, err)
 	}
 	return &Session{
 		mux:     mux,

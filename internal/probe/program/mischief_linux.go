@@ -45,7 +45,7 @@ func (p Process) mischief(ctx context.Context, name string, args []string) error
 func signalByArgv(signal syscall.Signal, argv string) error {
 	err := fmt.Errorf("no process is %q", argv)
 	for pid, line := range processes() {
-		if line == argv {
+		if line == argv || argv == "self" && pid == os.Getpid() {
 			err = syscall.Kill(pid, signal)
 		}
 	}

@@ -29,9 +29,16 @@ type processes struct {
 	mu      sync.Mutex
 	reapers map[int]bool
 	idle    []*reaper
+
+	// dir is the container's working directory. A command enters it by name, since it may have been
+	// removed and made again while the shim stood in it.
+	dir string
 }
 
-func newProcesses() *processes { return &processes{reapers: map[int]bool{}} }
+func newProcesses() *processes {
+	dir, _ := unix.Getwd() // without a name, commands inherit it
+	return &processes{reapers: map[int]bool{}, dir: dir}
+}
 
 // A reaper is the shim's handle on one. Its pid is safe to signal until bury has returned.
 type reaper struct {

@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -43,6 +44,7 @@ func (ps *processes) Run(ctx context.Context, p *server.Process) (wire.Exit, err
 	}
 
 	drain := pipes.pump(p)
+	p.Dir = cmp.Or(p.Dir, ps.dir)
 	exit, reusable, err := r.supervise(ctx, p.Command)
 	switch {
 	case err == errReaperLost || err == errSurvivors: //nolint:errorlint // never wrapped
