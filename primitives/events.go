@@ -63,7 +63,7 @@ func (c *Client) Events(ctx context.Context, handle func(Event) error, opts ...O
 			} else {
 				visible = w.sees(ctx, e)
 			}
-			if err := t.permit.Live(); err != nil || !visible {
+			if err := live(t.permit); err != nil || !visible {
 				return err
 			}
 			return handle(Event{Time: e.Time, Action: Action(e.Action), Container: describe(&e.Container)})

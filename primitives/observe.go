@@ -1,6 +1,7 @@
 package primitives
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -81,6 +82,15 @@ func (c *Client) Logs(ctx context.Context, container string, opts ...Option) (ou
 	return out, err
 }
 
+// live says why a stream must end, if it must. Once the permit is cancelled, that is the cause of the
+// cancellation, which may be an expiry or a revocation.
+func live(permit *enforce.Permit) error {
+	if err := permit.Live(); err != nil {
+		return cmp.Or(context.Cause(permit.Context()), err)
+	}
+	return nil
+}
+
 // whileLive writes only while the token is known to be good.
 type whileLive struct {
 	permit *enforce.Permit
@@ -88,7 +98,7 @@ type whileLive struct {
 }
 
 func (w whileLive) Write(p []byte) (int, error) {
-	if err := w.permit.Live(); err != nil {
+	if err := live(w.permit); err != nil {
 		return 0, err
 	}
 	return w.to.Write(p)

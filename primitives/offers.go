@@ -48,7 +48,7 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 				request.Effect = entry.Effect
 			}
 			signed, err := c.fleet.enforcer.Offers(ctx, c.token, request)
-			if denial, ok := errors.AsType[*enforce.Denial](err); ok && (!denial.Retryable || denial.Code == enforce.CodeCaveat) {
+			if denial, ok := errors.AsType[*enforce.Denial](err); ok && !denial.Retryable {
 				continue
 			} else if err != nil {
 				return nil, err

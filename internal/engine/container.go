@@ -1,17 +1,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
 	"github.com/capdock/capdock/internal/names"
@@ -92,52 +91,13 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 		c.Health = health(found.State.Health.Status)
 	}
 	if found.NetworkSettings != nil {
-		c.Addresses = addresses(found.NetworkSettings.Networks)
-		c.networks = slices.Collect(maps.Keys(found.NetworkSettings.Networks))
-	}
-	return c, nil
-}
-
-// List returns every container that has the labels, stopped ones included, in one request.
-func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Container, error) {
-	result, err := ask(ctx, e, func(ctx context.Context) (client.ContainerListResult, error) {
-		return e.docker.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: labelFilters(labels)})
-	})
-	if err != nil {
-		return nil, err
-	}
-	containers := make([]Container, len(result.Items))
-	for i := range result.Items {
-		containers[i] = summarize(&result.Items[i])
-	}
-	return containers, nil
-}
-
-func summarize(s *container.Summary) Container {
-	c := Container{ID: s.ID, ImageID: s.ImageID, Labels: known(s.Labels), State: string(s.State), Created: time.Unix(s.Created, 0).UTC()}
-	for _, name := range s.Names {
-		// The others are aliases of the form /parent/link.
-		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
-			c.Name = name
+		for name, endpoint := range found.NetworkSettings.Networks {
+			if c.networks = append(c.networks, name); endpoint != nil {
+				c.addAddress(name, endpoint.IPAddress, endpoint.GlobalIPv6Address)
+			}
 		}
 	}
-	// Once a tag has moved, a list gives the image's ID in its place, and the tag is unknown.
-	if s.Image != s.ImageID {
-		c.Image = s.Image
-	}
-	// Before API 1.52, health is only in the status line.
-	switch {
-	case strings.HasSuffix(s.Status, "(healthy)"):
-		c.Health = string(container.Healthy)
-	case strings.HasSuffix(s.Status, "(unhealthy)"):
-		c.Health = string(container.Unhealthy)
-	case strings.HasSuffix(s.Status, "(health: starting)"):
-		c.Health = string(container.Starting)
-	}
-	if s.NetworkSettings != nil {
-		c.Addresses = addresses(s.NetworkSettings.Networks)
-	}
-	return c
+	return c, nil
 }
 
 func labelFilters(labels map[string]string) client.Filters {
@@ -163,23 +123,13 @@ func health(status container.HealthStatus) string {
 	return string(status)
 }
 
-func addresses(endpoints map[string]*network.EndpointSettings) (byNetwork map[string]netip.Addr) {
-	for name, endpoint := range endpoints {
-		if endpoint == nil {
-			continue
+func (c *Container) addAddress(network string, v4, v6 netip.Addr) {
+	if addr := cmp.Or(v4, v6); addr.IsValid() {
+		if c.Addresses == nil {
+			c.Addresses = map[string]netip.Addr{}
 		}
-		addr := endpoint.IPAddress
-		if !addr.IsValid() {
-			addr = endpoint.GlobalIPv6Address
-		}
-		if addr.IsValid() {
-			if byNetwork == nil {
-				byNetwork = map[string]netip.Addr{}
-			}
-			byNetwork[name] = addr
-		}
+		c.Addresses[network] = addr
 	}
-	return byNetwork
 }
 
 // parseTime gives the zero time, which stands for unknown, for anything that it cannot read.

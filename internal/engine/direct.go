@@ -15,36 +15,45 @@ import (
 // maxDirectReply is far above the replies that direct is used for.
 const maxDirectReply = 4 << 20
 
-// direct makes a request without Docker's client, for the two fields that the client drops.
+// direct makes a request without Docker's client, for the fields that the client drops.
 func (e *Engine) direct(ctx context.Context, method, path string, body, reply any) error {
 	_, err := e.call(ctx, 0, func(ctx context.Context) error {
-		var encoded bytes.Buffer
-		if body != nil {
-			if err := json.NewEncoder(&encoded).Encode(body); err != nil {
-				return err
-			}
-		}
-		request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+"/v"+e.docker.ClientVersion()+path, &encoded)
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Content-Type", "application/json")
-		response, err := e.transport.RoundTrip(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		noteResponse(response)
-		data, err := io.ReadAll(io.LimitReader(response.Body, maxDirectReply))
-		if err != nil {
-			return err
-		}
-		if response.StatusCode < http.StatusMultipleChoices {
-			return json.Unmarshal(data, reply)
-		}
-		refusal := common.ErrorResponse{Message: response.Status}
-		_ = json.Unmarshal(data, &refusal) // if it is not JSON, the status will do
-		return errors.New(refusal.Message)
+		return e.roundTrip(ctx, method, path, body, func(r io.Reader) error { return decode(r, reply) })
 	})
 	return err
+}
+
+// roundTrip sends one request, and gives the body of a good reply to read.
+func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, read func(io.Reader) error) error {
+	var encoded bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+"/v"+e.docker.ClientVersion()+path, &encoded)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := e.transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	noteResponse(response)
+	if response.StatusCode < http.StatusMultipleChoices {
+		return read(response.Body)
+	}
+	refusal := common.ErrorResponse{Message: response.Status}
+	_ = decode(response.Body, &refusal) // if it is not JSON, the status will do
+	return errors.New(refusal.Message)
+}
+
+func decode(r io.Reader, reply any) error {
+	data, err := io.ReadAll(io.LimitReader(r, maxDirectReply))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, reply)
 }

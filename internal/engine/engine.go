@@ -4,9 +4,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +27,9 @@ const (
 	// replyTimeout bounds a call that should be answered at once, so that a hung daemon gives an
 	// error and not a hung caller.
 	replyTimeout = 2 * time.Minute
+
+	// placeholderHost is all that Docker's client knows of the address.
+	placeholderHost = "unix:///capdock"
 
 	volumeCacheSize = 4 << 20
 
@@ -56,7 +62,7 @@ func New(endpoint Endpoint) (*Engine, error) {
 	// way as any other request, and no proxy variable can divert either.
 	transport := &http.Transport{DialContext: d.dial, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout, DisableCompression: true}
 	docker, err := client.New(
-		client.WithHost("unix:///capdock"),
+		client.WithHost(placeholderHost),
 		client.WithHTTPClient(&http.Client{
 			Transport:     transport,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return client.ErrRedirect },
@@ -99,13 +105,23 @@ func (e *Engine) greet(ctx context.Context) error {
 	pong, err := e.docker.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true, ForceNegotiate: true})
 	switch {
 	case err != nil:
-		return fmt.Errorf("%w: %w", ErrUnreachable, x.cause(ctx, err))
+		return fmt.Errorf("%w: %w", ErrUnreachable, e.unmask(ctx, x.cause(ctx, err)))
 	case pong.APIVersion == "":
 		return fmt.Errorf("%w: what answers there is not a Docker engine", ErrUnreachable)
 	}
 	e.builtInShim.Store(x.header.Get(BuiltInShimHeader) != "")
 	e.greeted.Store(true)
 	return nil
+}
+
+// unmask asks again without the client, if that has put advice about its placeholder in the place of
+// the cause. It does so to some of what ssh says.
+func (e *Engine) unmask(ctx context.Context, err error) error {
+	if !strings.Contains(err.Error(), placeholderHost) {
+		return err
+	}
+	ignore := func(io.Reader) error { return nil }
+	return cmp.Or(e.roundTrip(ctx, http.MethodGet, "/_ping", nil, ignore), err)
 }
 
 // stream makes one request whose response may be read for as long as ctx lasts.

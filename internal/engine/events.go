@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -14,14 +15,13 @@ import (
 	"github.com/moby/moby/client"
 )
 
+// The actions of events that name no container.
 const (
-	// Connected is the action of the first event, and Reconnected of one that marks where some may be
-	// missing. They name no container.
-	Connected   = "connected"
-	Reconnected = "reconnected"
-
-	longestReconnectPause = 2 * time.Second
+	Connected   = "connected"   // the first event
+	Reconnected = "reconnected" // marks where some may be missing
 )
+
+const longestReconnectPause = 2 * time.Second
 
 // lifecycle lists the actions that are passed on. The others include exec, whose events hold argv.
 var lifecycle = []string{"create", "start", "restart", "stop", "kill", "die", "oom", "pause", "unpause", "rename", "destroy", "health_status"}
@@ -78,8 +78,7 @@ func (s *subscription) follow(ctx context.Context) error {
 		}
 		return err
 	}
-	// The client's goroutine has ended once it has given its error.
-	defer func() { cancel(); <-stream.Err }()
+	defer hangUp(stream, cancel)
 
 	// The daemon replays by its own clock, so that is the one to resume from.
 	now, err := http.ParseTime(x.header.Get("Date"))
@@ -97,21 +96,41 @@ func (s *subscription) follow(ctx context.Context) error {
 	if err := s.handle(Event{Time: now, Action: action}); err != nil {
 		return err
 	}
-	for {
-		select {
-		case <-stream.Err:
-			return nil
-		case message := <-stream.Messages:
-			// The daemon stamps an event before it queues it, so times can step back a little.
-			if next := time.Unix(0, message.TimeNano+1); next.After(s.since) {
-				s.since = next
+	for message := range messages(stream) {
+		// The daemon stamps an event before it queues it, so times can step back a little.
+		if next := time.Unix(0, message.TimeNano+1); next.After(s.since) {
+			s.since = next
+		}
+		if event, ok := readEvent(message); ok {
+			if err := s.handle(event); err != nil {
+				return err
 			}
-			if event, ok := readEvent(message); ok {
-				if err := s.handle(event); err != nil {
-					return err
+		}
+	}
+	return nil
+}
+
+// messages yields a stream's messages until it ends, for whatever reason.
+func messages(stream client.EventsResult) iter.Seq[events.Message] {
+	return func(yield func(events.Message) bool) {
+		for {
+			select {
+			case <-stream.Err: //nolint:errcheck // every end is handled alike
+				return
+			case message := <-stream.Messages:
+				if !yield(message) {
+					return
 				}
 			}
 		}
+	}
+}
+
+// hangUp returns once the client's goroutine has ended, which closes its channel of errors.
+func hangUp(stream client.EventsResult, cancel context.CancelFunc) {
+	cancel()
+	for range stream.Err {
+		continue
 	}
 }
 

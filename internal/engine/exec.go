@@ -148,17 +148,13 @@ func (e *Engine) exitedWith(ctx context.Context, containerID, id string, code in
 	stream := e.docker.Events(ctx, client.EventsListOptions{
 		Since: "1", Filters: client.Filters{}.Add("container", containerID).Add("event", "exec_die"),
 	})
-	defer func() { cancel(); <-stream.Err }()
-	for {
-		select {
-		case <-stream.Err:
-			return false
-		case message := <-stream.Messages:
-			if attributes := message.Actor.Attributes; attributes["execID"] == id {
-				return attributes["exitCode"] == strconv.Itoa(code)
-			}
+	defer hangUp(stream, cancel)
+	for message := range messages(stream) {
+		if attributes := message.Actor.Attributes; attributes["execID"] == id {
+			return attributes["exitCode"] == strconv.Itoa(code)
 		}
 	}
+	return false
 }
 
 // execState reads the daemon's own reply, because the client turns a missing exit code into 0.

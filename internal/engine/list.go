@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/moby/moby/api/types/container"
+)
+
+// A summary is the part of a listed container that is used. Decoding only this saves more time than
+// checking the token against each container takes.
+type summary struct {
+	ID                            string `json:"Id"`
+	Names                         []string
+	Image, ImageID, State, Status string
+	Created                       int64
+	Labels                        map[string]string
+	NetworkSettings               struct {
+		Networks map[string]struct{ IPAddress, GlobalIPv6Address netip.Addr }
+	}
+}
+
+// List returns every container that has the labels, stopped ones included, in one request.
+func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Container, error) {
+	filters, err := json.Marshal(labelFilters(labels))
+	if err != nil {
+		return nil, err
+	}
+	path := "/containers/json?all=1&filters=" + url.QueryEscape(string(filters))
+	listed, err := ask(ctx, e, func(ctx context.Context) (listed []summary, err error) {
+		err = e.roundTrip(ctx, http.MethodGet, path, nil, func(r io.Reader) error { return json.UnmarshalRead(r, &listed) })
+		return listed, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	containers := make([]Container, len(listed))
+	for i := range listed {
+		containers[i] = summarize(&listed[i])
+	}
+	return containers, nil
+}
+
+func summarize(s *summary) Container {
+	c := Container{ID: s.ID, ImageID: s.ImageID, Labels: known(s.Labels), State: s.State, Created: time.Unix(s.Created, 0).UTC()}
+	for _, name := range s.Names {
+		// The others are aliases of the form /parent/link.
+		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
+			c.Name = name
+		}
+	}
+	// Once a tag has moved, a list gives the image's ID in its place, and the tag is unknown.
+	if s.Image != s.ImageID {
+		c.Image = s.Image
+	}
+	// Before API 1.52, health is only in the status line.
+	switch {
+	case strings.HasSuffix(s.Status, "(healthy)"):
+		c.Health = string(container.Healthy)
+	case strings.HasSuffix(s.Status, "(unhealthy)"):
+		c.Health = string(container.Unhealthy)
+	case strings.HasSuffix(s.Status, "(health: starting)"):
+		c.Health = string(container.Starting)
+	}
+	for name, endpoint := range s.NetworkSettings.Networks {
+		c.addAddress(name, endpoint.IPAddress, endpoint.GlobalIPv6Address)
+	}
+	return c
+}
