@@ -72,7 +72,11 @@ func (c *caller) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return c.connect(ctx, func(ctx context.Context) error {
-		if c.rawOutput() && !c.dryRun && (c.json || c.stdout.terminal) {
+		entry, known := c.entry()
+		if known {
+			c.makeLists(entry)
+		}
+		if entry.Output == catalog.Raw && !c.dryRun && (c.json || c.stdout.terminal) {
 			return errors.New("the command's output is raw, and fits neither JSON nor a terminal; leave --json out, and send it to a file or a pipe")
 		}
 		if c.deadline > 0 {
@@ -116,11 +120,19 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 	})
 }
 
-func (c *caller) rawOutput() bool {
-	return c.call.Verb == capability.Exec && slices.ContainsFunc(c.system.Config.Catalog.Commands(), func(e catalog.Entry) bool {
-		return e.Name == c.input["command"] && e.Output == catalog.Raw
-	})
+// entry returns the command, profile or root that the call names, if the catalog has it.
+func (c *caller) entry() (catalog.Entry, bool) {
+	if i := slices.IndexFunc(c.call.Fields, isEntry); i >= 0 {
+		for _, entry := range declared(c.system.Config, c.call.Verb) {
+			if entry.Name == c.input[c.call.Fields[i].Name] {
+				return entry, true
+			}
+		}
+	}
+	return catalog.Entry{}, false
 }
+
+func isEntry(f calls.Field) bool { return f.Type == calls.Entry }
 
 // attempt makes the call once, with live output.
 func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) calls.Reply {

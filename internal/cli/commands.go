@@ -107,7 +107,7 @@ func declared(c *config.Config, verb capability.Verb) []catalog.Entry {
 // completeArgs offers the catalog's names. It leaves containers out, since listing them would spend
 // a token's uses.
 func (c *caller) completeArgs(_ *cobra.Command, args []string, _ string) (offered []string, _ cobra.ShellCompDirective) {
-	if slices.IndexFunc(c.call.Fields, func(f calls.Field) bool { return f.Type == calls.Entry }) == len(args) {
+	if slices.IndexFunc(c.call.Fields, isEntry) == len(args) {
 		if loaded, err := c.loadConfig(); err == nil {
 			for _, entry := range declared(loaded, c.call.Verb) {
 				offered = append(offered, cobra.CompletionWithDesc(entry.Name, cell(entry.Description)))

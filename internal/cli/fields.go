@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/config"
+	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // flagName returns the flag that sets a field.
@@ -127,4 +129,22 @@ func arguments(what string, given []string) (map[string]any, error) {
 		}
 	}
 	return args, err
+}
+
+// makeLists turns NAME=VALUE into a list of one, and NAME= into an empty one, where a list is declared.
+func (c *caller) makeLists(entry catalog.Entry) {
+	args, _ := c.input["args"].(map[string]any)
+	var schema struct {
+		Properties map[string]struct {
+			Type any `json:"type"`
+		} `json:"properties"`
+	}
+	if len(args) == 0 || json.Unmarshal(entry.Schema(nil), &schema) != nil {
+		return
+	}
+	for name, value := range args {
+		if text, single := value.(string); single && schema.Properties[name].Type == "array" {
+			args[name] = slices.DeleteFunc([]string{text}, func(item string) bool { return item == "" })
+		}
+	}
 }

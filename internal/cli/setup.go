@@ -125,7 +125,14 @@ func (a *app) initialize(path, host string) error {
 		return fmt.Errorf("the engine's address: %w; give another with --host, and add any TLS files to the config afterwards", err)
 	}
 	dir := filepath.Dir(path)
-	files := []newFile{{path, fmt.Appendf(nil, starterConfig, strconv.Quote(host)), 0o644}}
+	text, warning := fmt.Appendf(nil, starterConfig, strconv.Quote(host)), ""
+	if shim, err := checkShim(config.ShimBeside()); err != nil {
+		text = append(text, "\nshim: none # remove this line once "+config.ShimName+" is rebuilt\n"...)
+		warning = fmt.Sprintf("%v\nThe config says `shim: none`; remove that line once the shim is rebuilt.", err)
+	} else if shim == "" {
+		warning = "there is no " + config.ShimName + " beside capdock."
+	}
+	files := []newFile{{path, text, 0o644}}
 	for _, name := range []string{"issuer.key", "approver.key"} {
 		pair, _, err := newKey(filepath.Join(dir, name))
 		if err != nil {
@@ -137,10 +144,6 @@ func (a *app) initialize(path, host string) error {
 		return failed(err)
 	}
 	if err := createAll(files...); err != nil {
-		return err
-	}
-	c, err := config.Load(path)
-	if err != nil {
 		return err
 	}
 	var written []string
@@ -155,10 +158,8 @@ func (a *app) initialize(path, host string) error {
 			"  export %s=$(capdock mint --key issuer.key --container NAME --verb exec --command hello --ttl 10m)\n"+
 			"  capdock exec NAME hello\n", tokenVariable)
 	})
-	if _, err := checkShim(c); err != nil {
-		a.notef("%v", err)
-	} else if c.Shim == "" {
-		a.notef("there is no %s beside capdock, so commands cannot be cancelled, and file calls and egress will fail.\nOn Linux, get it with: %s", config.ShimName, installShim)
+	if warning != "" {
+		a.notef("%s\nWithout it commands cannot be killed, and file calls and egress fail. On Linux, install it with:\n  %s", warning, installShim)
 	}
 	return nil
 }

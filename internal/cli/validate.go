@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/capdock/capdock/enforce/auditfile"
-	"github.com/capdock/capdock/internal/config"
 	"github.com/capdock/capdock/internal/shim"
 	"github.com/capdock/capdock/primitives/catalog"
 )
@@ -48,7 +47,7 @@ func (a *app) validateCommand() *cobra.Command {
 			for name, node := range c.Nodes {
 				s.Nodes[name] = node.Host
 			}
-			if s.Shim, err = checkShim(c); err != nil {
+			if s.Shim, err = checkShim(c.Shim); err != nil {
 				return err
 			}
 			a.report(s, func() { a.showSummary(s) })
@@ -82,20 +81,20 @@ func entryNames(entries []catalog.Entry) []string {
 	return names
 }
 
-// checkShim describes the config's shim, if it has one.
-func checkShim(c *config.Config) (string, error) {
-	if c.Shim == "" {
+// checkShim describes the shim at a path, unless that is empty.
+func checkShim(path string) (string, error) {
+	if path == "" {
 		return "", nil
 	}
 	var arch string
-	binary, err := os.ReadFile(c.Shim)
+	binary, err := os.ReadFile(path)
 	if err == nil {
 		arch, err = shim.CheckBinary(binary, "")
 	}
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", c.Shim, err)
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	return c.Shim + " (" + arch + ")", nil
+	return path + " (" + arch + ")", nil
 }
 
 func (a *app) auditCommand() *cobra.Command {

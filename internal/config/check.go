@@ -241,7 +241,7 @@ func (k *checker) variable(at place, name string) {
 func (k *checker) shim(written *string) string {
 	switch {
 	case written == nil:
-		return shimBeside()
+		return ShimBeside()
 	case *written == noShim:
 		return ""
 	}
@@ -252,7 +252,8 @@ func (k *checker) shim(written *string) string {
 	return path
 }
 
-func shimBeside() string {
+// ShimBeside returns the path of the shim beside the executable, or "" if there is none.
+func ShimBeside() string {
 	self, err := os.Executable()
 	if err != nil {
 		return ""
