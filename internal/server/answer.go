@@ -1,0 +1,179 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/capdock/capdock/internal/calls"
+	"github.com/capdock/capdock/primitives"
+)
+
+// These keep an answer to some thousands of a model's tokens. They are in bytes.
+const (
+	maxStream = 16 << 10 // each of stdout, stderr and a file's content
+	maxList   = 32 << 10
+
+	// maxAnswer is for what no other cap covers, such as a container with huge labels. It has room for
+	// two streams of control characters, each of which takes six bytes in JSON.
+	maxAnswer = 256 << 10
+	// maxMessage is far more than an error needs, unless it repeats what a container said.
+	maxMessage = 4 << 10
+)
+
+// An answer is a tool's structured result.
+type answer struct {
+	calls.Reply
+
+	// Cut says what was left out, and how to get it.
+	Cut     string   `json:"cut,omitzero"`
+	Pending *pending `json:"pending,omitzero"`
+}
+
+// result gives the answer twice, as MCP asks: some clients show their model only the text.
+func (a answer) result() (*mcp.CallToolResult, error) {
+	if a.Error != nil {
+		a.Error.Message = string(prefix([]byte(a.Error.Message), maxMessage))
+		if a.Error.Denial != nil {
+			a.Error.Denial.Approval = nil // it repeats the call, at any length, and is for the approver
+		}
+	}
+	encoded, err := a.encode()
+	if err == nil && len(encoded) > maxAnswer {
+		a.Result, a.Cut = nil, fmt.Sprintf("The result has %d bytes, too many to show. The capdock command can give it whole.", len(encoded))
+		encoded, err = a.encode()
+	}
+	return &mcp.CallToolResult{
+		Content: []mcp.Content{&mcp.TextContent{Text: string(encoded)}}, StructuredContent: encoded, IsError: a.Error != nil,
+	}, err
+}
+
+// encode leaves <, > and & as they are, so that a model reads code as it was written.
+func (a answer) encode() (json.RawMessage, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(a)
+	return bytes.TrimSpace(out.Bytes()), err
+}
+
+// paged reports whether the call's result is a list, which shape may cut.
+func paged(call calls.Call) bool {
+	return slices.Contains([]string{"ps", "events", "file-ls", "file-find", "file-grep", "op-ls"}, call.Name)
+}
+
+// shape cuts a reply down to size, and says how to get the rest.
+func (in *invocation) shape(reply calls.Reply) answer {
+	a := answer{Reply: reply}
+	const overLimit = " There are more than the limit: raise it, or narrow the search."
+	switch r := reply.Result.(type) {
+	case calls.Containers:
+		a.Cut = page(&r.Containers, in.skip)
+		a.Result = r
+	case calls.Events:
+		a.Cut = page(&r.Events, in.skip)
+		a.Cut += when(a.Cut != "", " Give since as a fixed time, to get the same events.")
+		a.Result = r
+	case calls.Operations:
+		a.Cut = page(&r.Operations, in.skip)
+		a.Result = r
+	case calls.Files:
+		a.Cut = page(&r.Items, in.skip) + when(r.Truncated, overLimit)
+		a.Result = r
+	case primitives.Found[primitives.Match]:
+		a.Cut = page(&r.Items, in.skip) + when(r.Truncated, overLimit)
+		a.Result = r
+	case calls.File:
+		a.Cut = when(r.Truncated, fmt.Sprintf("The file goes on. Call again with offset %d.", r.NextOffset))
+	case calls.Streams:
+		a.Cut = when(gapped(r), "The middle of the log is left out. Ask for less, with tail or since.")
+	case calls.Execution:
+		a.Cut = in.outputCut(r.Streams, r.Operation)
+	case calls.Operation:
+		a.Cut = in.outputCut(r.Result.Streams, r.ID)
+	case calls.Progress:
+		stdout := pageStream(&r.Stdout, &r.Next.Stdout, in.position("stdout_from"))
+		stderr := pageStream(&r.Stderr, &r.Next.Stderr, in.position("stderr_from"))
+		a.Cut = when(stdout || stderr, fmt.Sprintf("There is more. Call again with stdout_from %d and stderr_from %d.", r.Next.Stdout, r.Next.Stderr)) +
+			when(gapped(r.Streams), " The dropped bytes were past the command's max_output, and are not kept.")
+		a.Result = r
+	}
+	a.Cut = strings.TrimSpace(a.Cut)
+	return a
+}
+
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+func gapped(s calls.Streams) bool { return s.Stdout.Dropped+s.Stderr.Dropped > 0 }
+
+func (in *invocation) outputCut(s calls.Streams, operation string) string {
+	const cut = "The middle of the output is left out"
+	switch {
+	case !gapped(s):
+		return ""
+	case operation != "":
+		return fmt.Sprintf("%s. Read it with op_output and the id %q.", cut, operation)
+	case in.records != nil:
+		return cut + ", and is not kept. A command that is run with background or operation keeps it, for op_output."
+	}
+	return cut + ", and is not kept, because the server has no store."
+}
+
+// page keeps as many items as fit, after those to skip, and at least one.
+func page[T any](items *[]T, skip int) (cut string) {
+	total, size := len(*items), 0
+	*items = (*items)[min(skip, total):]
+	for i, item := range *items {
+		encoded, _ := json.Marshal(item) // encoding the answer reports any error
+		if size += len(encoded); size > maxList && i > 0 {
+			*items = (*items)[:i]
+			return fmt.Sprintf("These are results %d to %d of %d. Call again with skip %d.", skip+1, skip+i, total, skip+i)
+		}
+	}
+	return ""
+}
+
+// position reads a field of op-output that the call has accepted.
+func (in *invocation) position(field string) int64 {
+	n, _ := strconv.ParseInt(fmt.Sprint(in.input[field]), 10, 64) // one that is left out is 0
+	return n
+}
+
+// pageStream keeps the start of a stream, so that a reader who goes on from next misses nothing.
+func pageStream(s *calls.Stream, next *int64, from int64) (more bool) {
+	head, tail := s.Bytes()
+	if len(head)+len(tail) <= maxStream {
+		return false
+	}
+	var gap primitives.Gap
+	if len(head) == 0 {
+		head, gap.Dropped = tail, s.Dropped
+	}
+	head = prefix(head, maxStream)
+	*s, *next = calls.NewStream(head, gap, 0), from+gap.Dropped+int64(len(head))
+	return true
+}
+
+// prefix returns at most limit bytes, and does not cut a character in two.
+func prefix(data []byte, limit int) []byte {
+	if len(data) <= limit {
+		return data
+	}
+	for end := limit; end > limit-utf8.UTFMax; end-- {
+		if utf8.RuneStart(data[end]) {
+			return data[:end]
+		}
+	}
+	return data[:limit]
+}

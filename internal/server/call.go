@@ -1,0 +1,129 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/calls"
+	"github.com/capdock/capdock/internal/names"
+)
+
+// An invocation is one call of a listed tool.
+type invocation struct {
+	*Server
+	arguments
+	caller   *caller
+	tool     *tool
+	progress *progress
+
+	// release gives up the call's place among those that run. A background command takes it over.
+	release func()
+}
+
+func (s *Server) callTool(ctx context.Context, name string, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	began := time.Now()
+	call, a := s.answer(ctx, name, request)
+	s.metrics.calls.WithLabelValues(call, string(a.Status)).Inc()
+	s.metrics.seconds.WithLabelValues(call).Observe(time.Since(began).Seconds())
+	if a.Status == calls.Denied {
+		s.metrics.denials.WithLabelValues(a.Error.Code).Inc()
+	}
+	return a.result()
+}
+
+// answer also returns the call's name for the metrics, which is never the caller's own word.
+func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolRequest) (string, answer) {
+	const unlisted = "unlisted"
+	ctx, c, leave, err := enter(ctx)
+	if err != nil {
+		return unlisted, failure(err)
+	}
+	defer leave()
+	m, err := s.menu(ctx, c)
+	if err != nil {
+		return unlisted, failure(err)
+	}
+	t := m.tools[name]
+	if t == nil {
+		return unlisted, failure(s.refuse(ctx, c, m, name, request.Params.Arguments))
+	}
+	in := &invocation{Server: s, caller: c, tool: t, release: func() {}}
+	if in.arguments, err = t.read(request.Params.Arguments); err != nil {
+		return t.call.Name, failure(err)
+	}
+	// The calls on operations take no place, or a token that is at its limit could not get below it.
+	if t.call.Verb != "" {
+		if in.release, err = s.limits.call(c.root(), s.settings()); err != nil {
+			return t.call.Name, failure(err)
+		}
+	}
+	defer func() { in.release() }()
+	in.progress = startProgress(ctx, request)
+	defer in.progress.stop()
+
+	reply := in.attempt(ctx, nil)
+	if reply.Approval() != nil && !in.dryRun {
+		return t.call.Name, in.awaitApproval(ctx, reply)
+	}
+	return t.call.Name, in.shape(reply)
+}
+
+func failure(err error) answer {
+	if o, ok := errors.AsType[*overload](err); ok {
+		return answer{Reply: o.reply()}
+	}
+	return answer{Reply: calls.Classify(err)}
+}
+
+// attempt makes the call once, under the config that is in force by now.
+func (in *invocation) attempt(ctx context.Context, approvals []enforce.Approval) calls.Reply {
+	g := in.join()
+	defer g.users.Done()
+	client, err := g.Fleet.Client(ctx, in.caller.token, in.node)
+	if err != nil {
+		return calls.Classify(err)
+	}
+	extras := calls.Extras{Approvals: approvals, DryRun: in.dryRun, Background: in.background && !in.dryRun, MaxOutput: maxStream}
+	if in.tool.call.Name == "op-output" {
+		extras.MaxOutput = 0 // shape cuts it into pages
+	}
+	if in.progress != nil && in.tool.call.Verb == capability.Exec && !extras.Background {
+		extras.Stdout, extras.Stderr = in.progress, in.progress
+	}
+	reply := in.tool.call.Run(ctx, client, in.input, extras)
+	if launched, ok := reply.Result.(calls.Launched); ok && reply.Status == calls.Running {
+		in.outlast(ctx, g, launched.Operation)
+	}
+	return reply
+}
+
+// refuse has the library deny a tool that is not on the menu, and put that on record. It reads no
+// catalog, so the denial is the same whether or not such a command is declared.
+func (s *Server) refuse(ctx context.Context, c *caller, m *menu, name string, encoded []byte) error {
+	g := s.current.Load()
+	input, _ := decodeInput(encoded) // the denial matters more than what else is wrong
+	named := func(field string) string {
+		if value, ok := input[field].(string); ok && names.Valid(value) {
+			return value
+		}
+		return ""
+	}
+	request := enforce.Request{Node: named(nodeField), Container: enforce.Container{Name: named("container")}}
+	if len(m.nodes) > 0 {
+		request.Node = cmp.Or(request.Node, m.nodes[0])
+	}
+	if call, ok := calls.Named(strings.ReplaceAll(name, "_", "-")); ok && call.Verb != "" {
+		request.Verb, request.Command, request.Profile, request.Root = call.Verb, named("command"), named("profile"), named("root")
+	} else {
+		command := strings.TrimPrefix(name, commandPrefix)
+		request.Verb, request.Command = capability.Exec, strings.ReplaceAll(command[:min(len(command), names.MaxLen)], "_", ".")
+	}
+	return g.Enforcer.Refuse(ctx, c.token, request, enforce.CodeRequest, errors.New("this token has no tool of that name; see tools/list"))
+}

@@ -1,0 +1,158 @@
+package server
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/calls"
+	"github.com/capdock/capdock/internal/config"
+)
+
+const (
+	// maxFamilies bounds the limiter's memory, to some 15 MB. Only an issuer can make a new family,
+	// and one is forgotten as soon as it has nothing to be remembered for.
+	maxFamilies = 1 << 16
+
+	// sweepPause keeps a full table from being searched for every request.
+	sweepPause = time.Second
+
+	// requestsPerCall leaves a token whose calls are all running room to poll and cancel them.
+	requestsPerCall = 4
+)
+
+// An overload is a refusal that has nothing to do with the call, which was not made.
+type overload struct{ code, message string }
+
+func (o *overload) Error() string { return o.message }
+
+func (o *overload) reply() calls.Reply {
+	return calls.Reply{Status: calls.Failed, Error: &calls.Problem{Code: o.code, Message: o.message, Retryable: true}}
+}
+
+var (
+	errRate     = &overload{"rate-limited", "this token, with those that share its first link, sends requests too fast; try again in a second"}
+	errBusy     = &overload{"busy", "this token, with those that share its first link, has its share of what may run at once; try again when a call has ended"}
+	errCrowded  = &overload{"busy", "too many tokens are in use; try again in a second"}
+	errDraining = &overload{"draining", "the server is shutting down; try again, on another replica if there is one"}
+)
+
+// A pool is a kind of work of which only so much may be in progress.
+type pool int
+
+const (
+	requestPool pool = iota
+	callPool         // a call in the background outlasts its request
+	pools
+)
+
+// A family is all the tokens that share a first link. Counting by family makes attenuating useless
+// as a way round a limit.
+type family struct {
+	bucket *rate.Limiter
+	held   [pools]int
+}
+
+// A limiter shares the server among families. Its zero value is ready.
+type limiter struct {
+	mu       sync.Mutex
+	families map[capability.ID]*family
+	held     [pools]int
+	swept    time.Time
+	idle     chan struct{} // made by drain, and closed once no call runs
+}
+
+// request admits one request, which lasts until release is called.
+func (l *limiter) request(root capability.ID, limits *config.Serve) (release func(), err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	f, err := l.family(root, limits, now)
+	if err != nil {
+		return nil, err
+	}
+	if !f.bucket.AllowN(now, 1) {
+		return nil, errRate
+	}
+	return l.take(f, requestPool, max(limits.MaxOperations, limits.MaxOperations*requestsPerCall))
+}
+
+// call admits one call, which lasts until release is called.
+func (l *limiter) call(root capability.ID, limits *config.Serve) (release func(), err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.idle != nil {
+		return nil, errDraining
+	}
+	f, err := l.family(root, limits, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return l.take(f, callPool, limits.MaxOperations)
+}
+
+// take lets a family have one more only while it holds fewer than are free. So one family alone gets
+// half of a pool, and the last free place goes to a family that has none.
+func (l *limiter) take(f *family, p pool, size int) (release func(), err error) {
+	if f.held[p] >= size-l.held[p] {
+		return nil, errBusy
+	}
+	f.held[p]++
+	l.held[p]++
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		f.held[p]--
+		l.held[p]--
+		if p == callPool && l.held[p] == 0 && l.idle != nil {
+			close(l.idle)
+		}
+	}, nil
+}
+
+func (l *limiter) family(root capability.ID, limits *config.Serve, now time.Time) (*family, error) {
+	if f, ok := l.families[root]; ok {
+		if f.bucket.Limit() != rate.Limit(limits.Rate) || f.bucket.Burst() != limits.Burst { // after a reload
+			f.bucket.SetLimitAt(now, rate.Limit(limits.Rate))
+			f.bucket.SetBurstAt(now, limits.Burst)
+		}
+		return f, nil
+	}
+	if now.Sub(l.swept) >= sweepPause {
+		l.swept = now
+		maps.DeleteFunc(l.families, func(_ capability.ID, f *family) bool {
+			return f.held == [pools]int{} && f.bucket.TokensAt(now) >= float64(f.bucket.Burst())
+		})
+	}
+	if len(l.families) >= maxFamilies {
+		return nil, errCrowded
+	}
+	if l.families == nil {
+		l.families = map[capability.ID]*family{}
+	}
+	f := &family{bucket: rate.NewLimiter(rate.Limit(limits.Rate), limits.Burst)}
+	l.families[root] = f
+	return f, nil
+}
+
+// drain refuses calls from now on. The channel is closed once none runs.
+func (l *limiter) drain() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.idle == nil {
+		l.idle = make(chan struct{})
+		if l.held[callPool] == 0 {
+			close(l.idle)
+		}
+	}
+	return l.idle
+}
+
+func (l *limiter) running() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.held[callPool]
+}

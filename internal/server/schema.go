@@ -1,0 +1,174 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/calls"
+)
+
+// The server's own arguments. Those that a catalog declares are under "args", so none can collide.
+const (
+	nodeField       = "node"
+	backgroundField = "background"
+	dryRunField     = "dry_run"
+	skipField       = "skip"
+
+	// followField is withheld, because a request that never ends has no result.
+	followField = "follow"
+)
+
+// A schema keeps to the part of JSON Schema that all common clients pass on to their models.
+type schema struct {
+	Type        string            `json:"type,omitzero"`
+	Description string            `json:"description,omitzero"`
+	Enum        []string          `json:"enum,omitzero"`
+	Minimum     *int              `json:"minimum,omitzero"`
+	Items       *schema           `json:"items,omitzero"`
+	AnyOf       []json.RawMessage `json:"anyOf,omitzero"`
+	Required    []string          `json:"required,omitzero"`
+
+	Properties map[string]json.RawMessage `json:"properties,omitzero"`
+	Additional json.RawMessage            `json:"additionalProperties,omitzero"`
+}
+
+func (s schema) encode() json.RawMessage {
+	encoded, _ := json.Marshal(s) // it holds only strings, and JSON that was encoded here or by the catalog
+	return encoded
+}
+
+func object() *schema {
+	return &schema{Type: "object", Properties: map[string]json.RawMessage{}, Additional: json.RawMessage("false")}
+}
+
+func (s *schema) set(name string, property json.RawMessage, required bool) {
+	s.Properties[name] = property
+	if required {
+		s.Required = append(s.Required, name)
+	}
+}
+
+// describe returns the tool as it is listed, and about how many bytes that holds.
+func (t *tool) describe(name string, durable bool) (*mcp.Tool, int) {
+	readOnly := t.effect == capability.Read
+	listed := &mcp.Tool{
+		Name: name, Description: t.call.Summary + ".",
+		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly, DestructiveHint: new(t.effect == capability.Destructive)},
+	}
+	switch t.call.Verb {
+	case capability.Exec:
+		offer := t.offers[0]
+		listed.Title, listed.Annotations.IdempotentHint = offer.Name, offer.Idempotent
+		listed.Description = strings.TrimSuffix(cmp.Or(offer.Description, "Run the command "+offer.Name+" in a container"), ".") + "."
+		if offer.Confirm {
+			listed.Description += " Each call waits for a person's approval."
+		}
+	case capability.Start, capability.Stop, capability.Remove, capability.FileDelete:
+		listed.Annotations.IdempotentHint = true
+	}
+	input := t.input(durable).encode()
+	listed.InputSchema = input
+	return listed, len(input) + len(listed.Description)
+}
+
+func (t *tool) input(durable bool) *schema {
+	s, exec := object(), t.call.Verb == capability.Exec
+	for _, f := range t.call.Fields {
+		switch {
+		case f.Name == followField, f.Name == "operation" && !durable:
+		case exec && (f.Type == calls.Entry || f.Type == calls.Data && !t.offers[0].StdinData):
+		case f.Type == calls.Entry:
+			s.set(f.Name, schema{Type: "string", Description: t.entryHelp(f), Enum: t.entries}.encode(), len(t.entries) > 1)
+		case f.Type == calls.Arguments:
+			if args, required := t.arguments(); args != nil {
+				s.set(f.Name, args, required)
+			}
+		default:
+			s.set(f.Name, fieldSchema(f).encode(), f.Required)
+		}
+	}
+	if len(t.nodes) > 1 {
+		s.set(nodeField, schema{Type: "string", Description: "the Docker engine", Enum: t.nodes}.encode(), true)
+	}
+	if exec && durable {
+		s.set(backgroundField, schema{Type: "boolean", Description: "answer at once with an operation's ID, for op_output, op_wait and op_cancel"}.encode(), false)
+	}
+	if t.call.Verb != "" && t.effect != capability.Read {
+		s.set(dryRunField, schema{Type: "boolean", Description: "only say whether the call would be allowed"}.encode(), false)
+	}
+	if paged(t.call) {
+		s.set(skipField, schema{Type: "integer", Minimum: new(0), Description: "leave out this many results, to go on where a result was cut"}.encode(), false)
+	}
+	return s
+}
+
+func (t *tool) entryHelp(f calls.Field) string {
+	parts := []string{f.Help}
+	for _, offer := range t.offers {
+		if offer.Description != "" {
+			parts = appendNew(parts, offer.Name+": "+offer.Description)
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+// arguments returns the schema of the catalog's arguments, or nil if there are none. They can differ
+// from one profile or root to the next, and a token can sign other values on each node.
+func (t *tool) arguments() (args json.RawMessage, required bool) {
+	var variants []json.RawMessage
+	seen, declared, required := map[string]bool{}, false, true
+	for _, offer := range t.offers {
+		var s schema
+		if seen[string(offer.Schema)] || json.Unmarshal(offer.Schema, &s) != nil {
+			continue
+		}
+		seen[string(offer.Schema)] = true
+		variants = append(variants, offer.Schema)
+		declared, required = declared || len(s.Properties) > 0, required && len(s.Required) > 0
+	}
+	switch {
+	case !declared:
+		return nil, false
+	case len(variants) == 1:
+		return variants[0], required
+	}
+	return schema{AnyOf: variants}.encode(), required
+}
+
+func fieldSchema(f calls.Field) schema {
+	s := schema{Type: "string", Description: f.Help, Enum: f.Choices}
+	switch f.Type {
+	case calls.Bool:
+		s.Type = "boolean"
+	case calls.Int:
+		s.Type, s.Minimum = "integer", new(0)
+	case calls.Duration:
+		s.Description += " (such as 30s or 5m)"
+	case calls.Labels:
+		s.Type, s.Additional = "object", schema{Type: "string"}.encode()
+	case calls.Data:
+		binary := object()
+		binary.set("base64", schema{Type: "string"}.encode(), true)
+		s.Type, s.AnyOf = "", []json.RawMessage{schema{Type: "string"}.encode(), binary.encode()}
+	case calls.Changes:
+		s.Type, s.Items = "array", &schema{}
+		shapes := calls.ChangeFields()
+		for _, action := range slices.Sorted(maps.Keys(shapes)) {
+			change := object()
+			for _, f := range shapes[action] {
+				if f.Name == "action" {
+					f.Choices = []string{action}
+				}
+				change.set(f.Name, fieldSchema(f).encode(), f.Required)
+			}
+			s.Items.AnyOf = append(s.Items.AnyOf, change.encode())
+		}
+	}
+	return s
+}
