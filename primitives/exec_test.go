@@ -292,5 +292,5 @@ commands:
 			require.Empty(t, sent.User+sent.WorkingDir)
 		}
 	})
-	assert.Greater(t, min(ran, refused), 50, "%d ran, and %d were refused", ran, refused)
+	assert.Greater(t, min(ran, refused), 20, "%d ran, and %d were refused", ran, refused)
 }

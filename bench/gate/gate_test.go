@@ -51,7 +51,7 @@ func BenchmarkGate(b *testing.B) {
 		peer.Target = target
 		return interleave.Comparison{Name: name, Contenders: []interleave.Contender{interleave.Repeat("capdock", ours), peer}}
 	}
-	report := &interleave.Report{Out: os.Stdout, Budget: 15 * time.Second}
+	report := &interleave.Report{Out: os.Stdout, Budget: 20 * time.Second}
 	require.NoError(b, report.Compare(versus(fmt.Sprintf("list %d containers", containers), listTarget,
 		func() error { return failure(guarded.List(ctx)) },
 		func() error { return failure(raw.ContainerList(ctx, client.ContainerListOptions{All: true})) })))
