@@ -92,7 +92,7 @@ func (a *app) root() *cobra.Command {
 	group("Setting up", a.initCommand(), a.keygenCommand(), a.validateCommand(), a.auditCommand())
 	group("Tokens", a.mintCommand(), a.attenuateCommand(), a.presentCommand(), a.checkCommand(), a.approveCommand(), a.revokeCommand())
 	group("Calls", a.callCommands(false)...)
-	// serve: root.AddCommand(a.serveCommand())
+	group("Serving", a.serveCommand())
 	return root
 }
 

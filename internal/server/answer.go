@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -98,9 +97,8 @@ func (in *invocation) shape(reply calls.Reply) answer {
 	case calls.Operation:
 		a.Cut = in.outputCut(r.Result.Streams, r.ID)
 	case calls.Progress:
-		stdout := pageStream(&r.Stdout, &r.Next.Stdout, in.position("stdout_from"))
-		stderr := pageStream(&r.Stderr, &r.Next.Stderr, in.position("stderr_from"))
-		a.Cut = when(stdout || stderr, fmt.Sprintf("There is more. Call again with stdout_from %d and stderr_from %d.", r.Next.Stdout, r.Next.Stderr)) +
+		stdout, stderr := pageStream(&r.Stdout, &r.Next.Stdout), pageStream(&r.Stderr, &r.Next.Stderr)
+		a.Cut = when(stdout || stderr, "There is more. Call again from next.") +
 			when(gapped(r.Streams), " The dropped bytes were past the command's max_output, and are not kept.")
 		a.Result = r
 	}
@@ -144,18 +142,13 @@ func page[T any](items *[]T, skip int) (cut string) {
 	return ""
 }
 
-// position reads a field of op-output that the call has accepted.
-func (in *invocation) position(field string) int64 {
-	n, _ := strconv.ParseInt(fmt.Sprint(in.input[field]), 10, 64) // one that is left out is 0
-	return n
-}
-
 // pageStream keeps the start of a stream, so that a reader who goes on from next misses nothing.
-func pageStream(s *calls.Stream, next *int64, from int64) (more bool) {
+func pageStream(s *calls.Stream, next *int64) (more bool) {
 	head, tail := s.Bytes()
 	if len(head)+len(tail) <= maxStream {
 		return false
 	}
+	from := *next - int64(len(head)+len(tail)) - s.Dropped
 	var gap primitives.Gap
 	if len(head) == 0 {
 		head, gap.Dropped = tail, s.Dropped
