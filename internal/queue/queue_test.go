@@ -1,0 +1,146 @@
+package queue_test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/queue"
+	"github.com/capdock/capdock/internal/testdb"
+)
+
+var owner = capability.ID(strings.Repeat("a", 64))
+
+func request(name string) *enforce.ApprovalRequest {
+	return &enforce.ApprovalRequest{Token: owner, Quorum: 2, Node: "a", Verb: capability.Remove, ContainerName: name, Paths: []string{"\x00é"}}
+}
+
+// open returns a queue beside a store, as a config has it.
+func open(t *testing.T, db testdb.DB) (*queue.Queue, *sql.DB) {
+	pool := db.Open(t)
+	_, err := sqlstore.New(t.Context(), pool)
+	require.NoError(t, err)
+	return queue.New(pool), pool
+}
+
+func add(t *testing.T, q *queue.Queue, name string) queue.Entry {
+	entry, err := q.Add(t.Context(), owner, request(name))
+	require.NoError(t, err)
+	return entry
+}
+
+func change(t *testing.T, pool *sql.DB, statement string) {
+	_, err := pool.ExecContext(t.Context(), statement)
+	require.NoError(t, err)
+}
+
+func TestApprovalsPassBetweenProcessesUntilTheQuorum(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		server, _ := open(t, db)
+		approver, _ := open(t, db)
+		entry := add(t, server, "web")
+		assert.Equal(t, request("web"), entry.Request)
+
+		require.NoError(t, approver.Approve(t.Context(), entry.Digest, "ann", "first"))
+		require.NoError(t, approver.Approve(t.Context(), entry.Digest, "ann", "again"))
+		assert.Equal(t, []enforce.Approval{"again"}, add(t, server, "web").Approvals)
+		brief, cancel := context.WithTimeout(t.Context(), 150*time.Millisecond)
+		defer cancel()
+		_, err := server.Wait(brief, entry.Digest)
+		require.Error(t, err)
+
+		require.NoError(t, approver.Approve(t.Context(), entry.Digest, "bob", "second"))
+		entry, err = server.Wait(t.Context(), entry.Digest)
+		require.NoError(t, err)
+		assert.Equal(t, []enforce.Approval{"again", "second"}, entry.Approvals)
+
+		require.NoError(t, server.Remove(t.Context(), entry.Digest))
+		assert.ErrorIs(t, approver.Approve(t.Context(), entry.Digest, "ann", "late"), queue.ErrNotFound)
+		assert.ErrorIs(t, approver.Reject(t.Context(), entry.Digest, ""), queue.ErrNotFound)
+		assert.Empty(t, add(t, server, "web").Approvals)
+	})
+}
+
+func TestARejectionStandsUntilItExpires(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		q, pool := open(t, db)
+		digest := add(t, q, "web").Digest
+		require.NoError(t, q.Approve(t.Context(), digest, "ann", "yes"))
+		require.NoError(t, q.Reject(t.Context(), digest, "no\x00"))
+		require.ErrorContains(t, q.Approve(t.Context(), digest, "bob", "yes"), "rejected")
+		entry := add(t, q, "web")
+		assert.True(t, entry.Rejected && entry.Answered())
+		assert.Equal(t, "no\x00", entry.Reason)
+		assert.Empty(t, entry.Approvals)
+
+		change(t, pool, `UPDATE capdock_queue SET expires = 1`)
+		_, err := q.Get(t.Context(), digest)
+		require.ErrorIs(t, err, queue.ErrNotFound)
+		assert.False(t, add(t, q, "web").Rejected)
+	})
+}
+
+func TestARequestThatWasEditedInTheDatabaseIsNotShown(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		q, pool := open(t, db)
+		add(t, q, "production")
+		untouched := add(t, q, "other")
+		change(t, pool, `UPDATE capdock_queue SET request = replace(request, 'production', 'scratch')`)
+		listed, err := q.List(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []queue.Entry{untouched}, listed)
+		assert.Equal(t, "production", add(t, q, "production").Request.ContainerName)
+	})
+}
+
+func TestTheBoundsHoldAmongProcessesThatStartTogether(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		var racers sync.WaitGroup
+		var added atomic.Int32
+		for i := range 4 {
+			q, _ := open(t, db)
+			racers.Go(func() {
+				for j := range queue.MaxPerOwner / 2 {
+					if _, err := q.Add(t.Context(), owner, request(fmt.Sprint(i, "-", j))); err == nil {
+						added.Add(1)
+					} else {
+						assert.ErrorIs(t, err, queue.ErrFull)
+					}
+				}
+			})
+		}
+		racers.Wait()
+		assert.EqualValues(t, queue.MaxPerOwner, added.Load())
+
+		q, pool := open(t, db)
+		change(t, pool, fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
+			INSERT INTO capdock_queue SELECT 'd' || i, 'o' || i, 0, 99999999999999, NULL, '' FROM n`, queue.MaxEntries-queue.MaxPerOwner-1))
+		_, err := q.Add(t.Context(), "another", request("last"))
+		require.NoError(t, err)
+		_, err = q.Add(t.Context(), "another", request("too many"))
+		assert.ErrorContains(t, err, "in all")
+		_, err = q.Add(t.Context(), "another", request(strings.Repeat("x", queue.MaxRequestSize)))
+		assert.ErrorContains(t, err, "too large")
+	})
+}
+
+func TestALaterSchemaIsRefused(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		q, pool := open(t, db)
+		add(t, q, "web")
+		change(t, pool, `INSERT INTO capdock_queue_schema VALUES (2)`)
+		_, err := queue.New(pool).List(t.Context())
+		assert.ErrorContains(t, err, "upgrade capdock")
+	})
+}
