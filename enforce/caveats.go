@@ -8,6 +8,9 @@ import (
 	"github.com/capdock/capdock/internal/caveat"
 )
 
+// volumesOption is the option of a remove that also deletes data.
+const volumesOption = "volumes"
+
 // checkCaveats runs a link's caveats, and those that read path once for each of the paths.
 func (d *decision) checkCaveats(index int, run *caveat.Run, paths []string, unknown caveat.Fact) error {
 	if len(paths) == 0 {
@@ -42,7 +45,7 @@ func (d *decision) checkCaveats(index int, run *caveat.Run, paths []string, unkn
 func (d *decision) bindFacts(f *caveat.Facts, verb capability.Verb) {
 	r, c := d.request, &d.request.Container
 	f.Node, f.Verb, f.Effect, f.Now = r.Node, string(verb), string(r.effectOf(verb)), d.at
-	f.Command, f.Profile, f.Force = r.Command, r.Profile, r.Force
+	f.Command, f.Profile, f.Force, f.Volumes = r.Command, r.Profile, r.Force, r.Options[volumesOption] == "true"
 	f.ID, f.Name, f.Image, f.ImageID = c.ID, c.Name, c.Image, c.ImageID
 	f.Labels, f.State, f.Created = c.Labels, c.State, c.Created
 }

@@ -42,7 +42,7 @@ const (
 )
 
 var (
-	anyCall         = stage{anyContainer, caveat.Container | caveat.Args | caveat.Path | caveat.Force | caveat.Now}
+	anyCall         = stage{anyContainer, caveat.Container | caveat.Args | caveat.Path | caveat.Options | caveat.Now}
 	beforeListing   = stage{anyContainer, caveat.Container}
 	beforeInspect   = stage{onlyNamed, caveat.Container}
 	containerAbsent = stage{notFound, caveat.Container}

@@ -164,7 +164,9 @@ func (e *Enforcer) Admit(ctx context.Context, token capability.Token, node strin
 func (e *Enforcer) Refuse(ctx context.Context, token capability.Token, request Request, code Code, cause error) error {
 	d := decision{e: e, request: &request}
 	err := d.verify(ctx, token)
-	if err == nil {
+	if err == nil && request.Verb == "" {
+		err = d.checkNode()
+	} else if err == nil {
 		err = d.judge(anyCall)
 	}
 	if err == nil {

@@ -90,6 +90,8 @@ func (t *target) bindCommand(bound *catalog.BoundCommand) error {
 	switch {
 	case t.stdin != nil && !settings.StdinData:
 		return errors.New("the command takes no input; it would have to declare stdin_data")
+	case t.operation != "" && settings.Output == catalog.Raw:
+		return errors.New("the command's output is raw and is not kept, so under an operation ID a repeat would pass for an empty success")
 	case t.stdout == nil && settings.Output == catalog.Raw && !t.dryRun:
 		return errors.New("the command's output is raw and is not kept, so it needs a writer for its stdout")
 	}

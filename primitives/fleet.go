@@ -168,12 +168,7 @@ func (f *Fleet) Client(ctx context.Context, token capability.Token, node string)
 	}
 	e, ok := f.engines[node]
 	if !ok {
-		const reason = "this fleet does not have that node"
-		err := f.enforcer.Refuse(ctx, token, enforce.Request{Node: node}, enforce.CodeNode, errors.New(reason))
-		if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeVerb {
-			err = &enforce.Denial{Code: enforce.CodeNode, Node: node, Reason: reason} // no verb has been asked for yet
-		}
-		return nil, err
+		return nil, f.enforcer.Refuse(ctx, token, enforce.Request{Node: node}, enforce.CodeNode, errors.New("this fleet does not have that node"))
 	}
 	return &Client{fleet: f, token: token, node: node, engine: e}, nil
 }

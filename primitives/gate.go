@@ -3,7 +3,6 @@ package primitives
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -275,11 +274,6 @@ func (t *target) failure(cause error) error {
 		where += "/" + t.reference()
 	}
 	return fmt.Errorf("%s: %s %s: %w", t.result.Outcome, t.request.Verb, where, cause)
-}
-
-func encode(result outcomeHolder) []byte {
-	encoded, _ := json.Marshal(result) // results hold nothing that can fail to encode
-	return encoded
 }
 
 // inDoubt reports whether what failed with err may have happened all the same.

@@ -34,7 +34,8 @@ type Operation struct {
 
 // Launch is [Client.Exec] in the background. It returns the operation's ID once the call is allowed,
 // and the command then runs until it ends, is cancelled, or the fleet closes. Without an
-// [OperationID] it makes one up; with that of a running operation it starts nothing. It needs an enforcer with a store.
+// [OperationID] it makes one up; with that of a running operation it starts nothing.
+// It needs an enforcer with a store.
 func (c *Client) Launch(ctx context.Context, container, command string, args Args, opts ...Option) (id string, err error) {
 	opts = slices.Concat([]Option{OperationID("op-" + strings.ToLower(rand.Text()))}, opts)
 	allowed, ended := make(chan string, 1), make(chan error, 1)
@@ -144,6 +145,18 @@ func restore(record *enforce.Operation, into outcomeHolder) error {
 	}
 	res.Outcome, res.RetrySafe, res.Operation = record.Outcome, record.Retryable, record.ID
 	return nil
+}
+
+// encode gives a result the form in which an operation's record keeps it.
+func encode(result outcomeHolder) []byte {
+	if res, ok := result.(*ExecResult); ok {
+		short := *res
+		short.Stdout, short.StdoutGap = abridge(res.Stdout, res.StdoutGap)
+		short.Stderr, short.StderrGap = abridge(res.Stderr, res.StderrGap)
+		result = &short
+	}
+	encoded, _ := json.Marshal(result) // results hold nothing that can fail to encode
+	return encoded
 }
 
 // decode also refuses a gap that is not in its stream, since readers slice at it.

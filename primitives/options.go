@@ -125,6 +125,7 @@ func Force() Option {
 }
 
 // Volumes makes Remove delete the container's anonymous volumes, and those that its profile says it owns.
+// Caveats see it as volumes.
 func Volumes() Option {
 	return Option{name: "volumes", kind: removing, value: "true", set: func(o *options) { o.volumes = true }}
 }

@@ -41,6 +41,20 @@ func (o Output) Lines() (lines []string) {
 	return lines
 }
 
+// maxRecorded is what an operation's record keeps of each stream, whatever the command's own cap.
+// The record is rewritten a few times a second while the command runs.
+const maxRecorded = 1 << 20
+
+// abridge widens the gap in a stream until at most maxRecorded bytes are left.
+func abridge(kept []byte, gap Gap) ([]byte, Gap) {
+	if len(kept) <= maxRecorded {
+		return kept, gap
+	}
+	// A gap that is there already lies in the middle, and so inside the new one.
+	const half = maxRecorded / 2
+	return slices.Concat(kept[:half], kept[len(kept)-half:]), Gap{At: half, Dropped: gap.Dropped + int64(len(kept)-maxRecorded)}
+}
+
 // A capture collects an Output. It may be read while it is written.
 type capture struct{ stdout, stderr headAndTail }
 

@@ -108,7 +108,7 @@ func TestUnknownFactsFail(t *testing.T) {
 func TestReadsNamesExactlyTheFactsThatAreRead(t *testing.T) {
 	for text, want := range map[string][]caveat.Fact{
 		`verb == "path"`:                              nil,
-		`force || now > timestamp(1)`:                 {caveat.Force, caveat.Now},
+		`force || now > timestamp(1)`:                 {caveat.Options, caveat.Now},
 		`has(args.path)`:                              {caveat.Args},
 		`"a" in container.labels`:                     {caveat.Container},
 		`args[path] == container.labels[verb]`:        {caveat.Args, caveat.Path, caveat.Container},
@@ -122,7 +122,7 @@ func TestReadsNamesExactlyTheFactsThatAreRead(t *testing.T) {
 		`[1].all(container, .container.name != "")`:   {caveat.Container},
 	} {
 		var got []caveat.Fact
-		for _, fact := range []caveat.Fact{caveat.Now, caveat.Args, caveat.Path, caveat.Force, caveat.State, caveat.Container} {
+		for _, fact := range []caveat.Fact{caveat.Now, caveat.Args, caveat.Path, caveat.Options, caveat.State, caveat.Container} {
 			if compile(t, text).Reads(fact) {
 				got = append(got, fact)
 			}

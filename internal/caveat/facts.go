@@ -12,7 +12,7 @@ type Facts struct {
 	Node, Verb, Effect     string
 	Command, Profile, Path string
 	Now                    time.Time
-	Force                  bool
+	Force, Volumes         bool
 
 	// Args holds strings, int64s, bools and lists of strings.
 	Args map[string]any
@@ -30,7 +30,7 @@ const (
 	Now Fact = 1 << iota
 	Args
 	Path
-	Force
+	Options
 	State
 	labels
 	identity
@@ -57,7 +57,8 @@ var variables = map[string]variable{
 	"profile":            {kind: cel.StringType},
 	"path":               {cel.StringType, Path},
 	"now":                {cel.TimestampType, Now},
-	"force":              {cel.BoolType, Force},
+	"force":              {cel.BoolType, Options},
+	"volumes":            {cel.BoolType, Options},
 	argsVariable:         {cel.MapType(cel.StringType, cel.DynType), Args},
 	"container.id":       {cel.StringType, identity},
 	"container.name":     {cel.StringType, identity},
@@ -75,6 +76,8 @@ func (r *Run) ResolveName(name string) (any, bool) {
 		return timestamp(r.Now)
 	case "force":
 		return r.Force, true
+	case "volumes":
+		return r.Volumes, true
 	case argsVariable:
 		return r.Args, true
 	case "container.created":
