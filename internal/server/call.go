@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -52,7 +51,7 @@ func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolR
 	}
 	t := m.tools[name]
 	if t == nil {
-		return unlisted, failure(s.refuse(ctx, c, m, name, request.Params.Arguments))
+		return unlisted, failure(s.refuse(ctx, c, name, request.Params.Arguments))
 	}
 	in := &invocation{Server: s, caller: c, tool: t, release: func() {}}
 	if in.arguments, err = t.read(request.Params.Arguments); err != nil {
@@ -106,7 +105,7 @@ func (in *invocation) attempt(ctx context.Context, approvals []enforce.Approval)
 
 // refuse has the library deny a tool that is not on the menu, and put that on record. It reads no
 // catalog, so the denial is the same whether or not such a command is declared.
-func (s *Server) refuse(ctx context.Context, c *caller, m *menu, name string, encoded []byte) error {
+func (s *Server) refuse(ctx context.Context, c *caller, name string, encoded []byte) error {
 	g := s.current.Load()
 	input, _ := decodeInput(encoded) // the denial matters more than what else is wrong
 	named := func(field string) string {
@@ -116,8 +115,10 @@ func (s *Server) refuse(ctx context.Context, c *caller, m *menu, name string, en
 		return ""
 	}
 	request := enforce.Request{Node: named(nodeField), Container: enforce.Container{Name: named("container")}}
-	if len(m.nodes) > 0 {
-		request.Node = cmp.Or(request.Node, m.nodes[0])
+	for i := 0; request.Node == "" && i < len(g.nodes); i++ {
+		if code, _ := g.ask(ctx, c.token, g.nodes[i]); code != enforce.CodeNode {
+			request.Node = g.nodes[i]
+		}
 	}
 	if call, ok := calls.Named(strings.ReplaceAll(name, "_", "-")); ok && call.Verb != "" {
 		request.Verb, request.Command, request.Profile, request.Root = call.Verb, named("command"), named("profile"), named("root")

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -29,6 +30,10 @@ const (
 	maxHeader = capability.MaxTokenLen + 8<<10
 
 	socketMode = 0o600
+
+	// headroom is added to the heap, and never touched. The SDK leaves some 300 KB of garbage for each
+	// request, and with a heap as small as ours the collector would run after every eighth.
+	headroom = 32 << 20
 )
 
 // Listen opens the address in settings. It refuses to let tokens cross a network in the clear.
@@ -81,6 +86,7 @@ func listenUnix(ctx context.Context, path string) (net.Listener, error) {
 // Serve serves HTTP on a listener from [Listen], and shuts the server down when ctx ends. While it
 // drains it goes on listening, so that clients can poll and cancel what they began.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) (err error) {
+	defer runtime.KeepAlive(make([]byte, headroom))
 	server := &http.Server{
 		Handler: s.newGateway(listener), MaxHeaderBytes: maxHeader,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout,

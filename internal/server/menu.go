@@ -45,7 +45,6 @@ type tool struct {
 type menu struct {
 	listed []*mcp.Tool
 	tools  map[string]*tool
-	nodes  []string // on which the token can do something
 	size   int
 }
 
@@ -99,7 +98,6 @@ func newMenu(offers map[string][]primitives.Offer, durable bool) *menu {
 	commands, all := map[string]*tool{}, calls.All()
 	for _, node := range slices.Sorted(maps.Keys(offers)) {
 		for _, offer := range offers[node] {
-			m.nodes = appendNew(m.nodes, node)
 			for _, call := range all {
 				switch {
 				case call.Verb == capability.Exec && offer.Verb == call.Verb:

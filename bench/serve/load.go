@@ -1,0 +1,104 @@
+package serve
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/capdock/capdock/bench/interleave"
+)
+
+const (
+	loadRow = "serve: 200 clients for a minute"
+	clients = 200
+	seconds = 60
+
+	// maxGrowth is how much more memory the last quarter may take than the second. The first warms up.
+	maxGrowth = 1.1
+)
+
+// load has each client, with a token and a connection of its own, run commands with no pause.
+func (r *rig) load(report *interleave.Report) error {
+	calls := make([]func() error, clients)
+	for i := range calls {
+		var err error
+		if calls[i], err = r.client(); err != nil {
+			return err
+		}
+	}
+	var (
+		running sync.WaitGroup
+		mu      sync.Mutex
+		took    []time.Duration
+		faults  []error
+	)
+	end := time.Now().Add(seconds * time.Second)
+	for _, call := range calls {
+		running.Go(func() {
+			for began := time.Now(); began.Before(end); began = time.Now() {
+				err := call()
+				mu.Lock()
+				if took = append(took, time.Since(began)); err != nil {
+					faults = append(faults, err)
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	resident, err := r.watchMemory(end)
+	running.Wait()
+	if err != nil {
+		return err
+	}
+
+	slices.Sort(took)
+	quarter := len(resident) / 4
+	early, late := median(resident[quarter:2*quarter]), median(resident[3*quarter:])
+	fmt.Fprintf(report.Out, "\n%s\n  %d commands, %d a second; median %v, 99th percentile %v\n  resident: %.0f MB in the second quarter, %.0f MB in the last\n",
+		loadRow, len(took), len(took)/seconds, took[len(took)/2].Round(time.Millisecond), took[len(took)*99/100].Round(time.Millisecond), early/1e6, late/1e6)
+	if len(faults) > 0 {
+		fmt.Fprintf(report.Out, "  %d errors; the first: %v\n", len(faults), faults[0])
+	}
+	judge(report, "no error", len(faults) == 0)
+	judge(report, "flat memory", late <= early*maxGrowth)
+	return nil
+}
+
+// watchMemory reads the server's resident bytes from its metrics, every second.
+func (r *rig) watchMemory(end time.Time) (samples []float64, err error) {
+	gauge := regexp.MustCompile(`(?m)^process_resident_memory_bytes (\S+)$`)
+	request, err := http.NewRequestWithContext(r.ctx, http.MethodGet, r.url+"/metrics", nil)
+	for ; err == nil && time.Now().Before(end); time.Sleep(time.Second) {
+		metrics, err := r.fetch(request)
+		found := gauge.FindStringSubmatch(metrics)
+		if found == nil {
+			return nil, errors.Join(errors.New("the metrics do not give the server's memory"), err)
+		}
+		sample, err := strconv.ParseFloat(found[1], 64)
+		if err != nil {
+			return nil, err
+		}
+		samples = append(samples, sample)
+	}
+	if err == nil && len(samples) < 4 {
+		err = errors.New("the server hardly answered for its metrics")
+	}
+	return samples, err
+}
+
+func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
+
+func judge(report *interleave.Report, target string, met bool) {
+	verdict := "met"
+	if met {
+		report.Met++
+	} else {
+		verdict, report.Missed = "NOT MET", append(report.Missed, loadRow+": "+target)
+	}
+	fmt.Fprintf(report.Out, "  target %s: %s\n", target, verdict)
+}
