@@ -158,9 +158,8 @@ func (in *invocation) execution(r primitives.ExecResult) Execution {
 
 func events(ctx context.Context, in *invocation) (any, error) {
 	result := Events{Events: []primitives.Event{}}
-	wait, limit, handle := get[time.Duration](in.values, "wait"), get[int](in.values, "limit"), in.Event
-	if handle == nil {
-		handle = func(e primitives.Event) error { result.Events = append(result.Events, e); return nil }
+	wait, limit := get[time.Duration](in.values, "wait"), get[int](in.values, "limit")
+	if in.Event == nil {
 		if wait == 0 {
 			wait = defaultEventWait
 		}
@@ -175,11 +174,15 @@ func events(ctx context.Context, in *invocation) (any, error) {
 		defer cancel()
 	}
 	err := in.Events(ctx, func(e primitives.Event) error {
-		err := handle(e)
-		if limit--; err == nil && limit == 0 {
+		if in.Event == nil {
+			result.Events = append(result.Events, e)
+		} else if err := in.Event(e); err != nil {
+			return err
+		}
+		if limit--; limit == 0 {
 			return enough
 		}
-		return err
+		return nil
 	}, in.options...)
 	if errors.Is(err, enough) && !errors.Is(err, primitives.ErrUnreachable) && Classify(err).Status != Denied {
 		err = nil

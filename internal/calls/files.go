@@ -14,7 +14,7 @@ import (
 	"github.com/capdock/capdock/primitives"
 )
 
-// MaxData bounds what a write or a patch holds in memory. The library's own limit is no higher.
+// MaxData bounds what a write or a patch holds in memory. It is above the shim's limit on a file.
 const MaxData = 64 << 20
 
 var (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
 )
+
+// oneCallGCPercent lets the heap reach 16 MiB before it is collected, which most calls never do.
+const oneCallGCPercent = 400
 
 // A caller makes one call from the command line.
 type caller struct {
@@ -101,6 +105,7 @@ func (c *caller) run(cmd *cobra.Command, args []string) error {
 
 // connect runs use once the token has a client on the node.
 func (c *caller) connect(ctx context.Context, use func(context.Context) error) error {
+	debug.SetGCPercent(oneCallGCPercent)
 	loaded, err := c.loadConfig()
 	if err == nil && c.node == "" {
 		c.node, err = onlyNode(loaded)
@@ -110,6 +115,9 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 	}
 	if err != nil {
 		return err
+	}
+	if verb := c.call.Verb; c.dryRun || verb != capability.Exec && verb != capability.Create && !verb.OnFiles() {
+		loaded.Shim = "" // reading and checking it is a third of the start-up
 	}
 	return c.withSystem(ctx, loaded, func(system *config.System) (err error) {
 		c.system = system

@@ -96,7 +96,7 @@ func TestFiveCommandsLeadFromNothingToACommandInAContainer(t *testing.T) {
 		return u
 	}
 	install("capdock")
-	install("capdock-shim", "CGO_ENABLED=0")
+	install("capdock-shim", "CGO_ENABLED=0", "GOFLAGS="+os.Getenv("GOFLAGS")+" -ldflags=-s")
 	if u := firstRun(); runtime.GOOS == "linux" {
 		assert.Contains(t, u.run("exec", web, "hello", "--json"), `"supervised":true`)
 	}

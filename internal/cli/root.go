@@ -168,5 +168,6 @@ func (a *app) withStore(ctx context.Context, use func(*config.System) error) err
 	if c.Store == (config.Store{}) {
 		return fmt.Errorf("%s: this needs a store; add store: {sqlite: capdock.db}", c.Path)
 	}
+	c.Shim = "" // a bad one must not stand in the way of a revocation
 	return a.withSystem(ctx, c, use)
 }

@@ -22,7 +22,7 @@ import (
 
 const (
 	defaultHost = "unix:///var/run/docker.sock"
-	installShim = "CGO_ENABLED=0 go install github.com/capdock/capdock/cmd/capdock-shim@latest"
+	installShim = "CGO_ENABLED=0 go install -ldflags=-s github.com/capdock/capdock/cmd/capdock-shim@latest"
 )
 
 //go:embed starter.yaml
