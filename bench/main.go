@@ -10,13 +10,19 @@ import (
 	"runtime/pprof"
 	"time"
 
+	"github.com/capdock/capdock/bench/command"
 	"github.com/capdock/capdock/bench/interleave"
+	"github.com/capdock/capdock/bench/serve"
+	"github.com/capdock/capdock/bench/shim"
 	"github.com/capdock/capdock/bench/tokens"
 )
 
 func suites() []interleave.Suite {
 	return []interleave.Suite{
 		tokens.Suite,
+		command.Suite,
+		shim.Suite,
+		serve.Suite,
 	}
 }
 

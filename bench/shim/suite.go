@@ -1,0 +1,206 @@
+// Package shim compares commands and files through the gate and the shim with the raw Docker client,
+// on the local engine, in a container made from a default profile.
+package shim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/capdock/capdock/bench/interleave"
+	"github.com/capdock/capdock/internal/realengine"
+	"github.com/capdock/capdock/primitives"
+)
+
+const (
+	// slice is one caller's share of a turn, and about what a plain exec takes.
+	slice = 60 * time.Millisecond
+
+	bulk      = 256 << 20
+	grepFiles = 10_000
+)
+
+// A row sets a guarded call against the plain exec that does the same.
+type row struct {
+	name    string
+	target  float64 // how many times faster the guarded call should be
+	callers int
+	pair    func(*rig) (guarded interleave.Contender, raw func() error, err error)
+}
+
+// Suite runs the comparisons, or says why it cannot.
+func Suite(report *interleave.Report) (err error) {
+	rows := slices.DeleteFunc([]row{
+		{name: "shim: true, of busybox", target: 8, pair: busyboxTrue},
+		{name: "shim: true, of busybox, 8 callers", target: 15, callers: 8, pair: busyboxTrue},
+		{name: "shim: true, written in Go", target: 8, pair: probeTrue},
+		{name: "shim: true, written in Go, 8 callers", target: 15, callers: 8, pair: probeTrue},
+		{name: "shim: read 4 KB", target: 20, pair: read},
+		{name: "shim: write 4 KB", target: 20, pair: write},
+		{name: "shim: 256 MiB of stdout", target: 0.7, pair: bulkOutput},
+		{name: "shim: first call, mounted", target: 0.77, pair: firstCall}, // within 1.3x
+		{name: "shim: first call ever, uploaded", pair: firstUpload},
+		{name: "shim: grep 10,000 files for a word", target: 1, pair: grep("needle 9999")},
+		{name: "shim: grep 10,000 files for a pattern with no word", target: 1, pair: grep("[89]{2}[7-9][89]")},
+	}, func(r row) bool { return !report.Wants(r.name) })
+	if len(rows) == 0 {
+		return nil
+	}
+	ctx := context.Background()
+	docker, missing := realengine.Find(ctx)
+	if missing != nil {
+		_, err := fmt.Fprintf(report.Out, "\nshim: skipped: %v\n", missing)
+		return err
+	}
+	r := &rig{ctx: ctx, docker: docker}
+	defer func() { err = errors.Join(err, r.close()) }()
+	if err := r.open(); err != nil {
+		return err
+	}
+	for _, row := range rows {
+		kept := len(r.undo)
+		guarded, raw, err := row.pair(r)
+		if errors.Is(err, realengine.ErrNoBusybox) {
+			fmt.Fprintf(report.Out, "\n%s: skipped: %v\n", row.name, realengine.ErrNoBusybox)
+			continue
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", row.name, err)
+		}
+		peer := interleave.Repeat("raw Docker client", raw)
+		peer.Target = row.target
+		comparison := interleave.Comparison{
+			Name: row.name, Contenders: []interleave.Contender{guarded, peer},
+			Callers: row.callers, Slice: slice * time.Duration(max(1, row.callers)),
+		}
+		if err := errors.Join(report.Compare(comparison), r.unwind(kept)); err != nil {
+			return err
+		}
+		if load, err := os.ReadFile("/proc/loadavg"); err == nil {
+			fmt.Fprintln(report.Out, "  load average", strings.Fields(string(load))[0])
+		}
+	}
+	return nil
+}
+
+func capdock(op func() error) interleave.Contender { return interleave.Repeat("capdock", op) }
+
+func busyboxTrue(r *rig) (interleave.Contender, func() error, error) {
+	box, err := r.withBusybox()
+	guarded := func() error {
+		_, err := r.client.Exec(r.ctx, box, "busybox.true", nil)
+		return err
+	}
+	return capdock(guarded), func() error { return r.rawExec(box, nil, io.Discard, "/bin/true") }, err
+}
+
+// probeTrue runs in the image with no shell. Both sides pay for the start of Go's runtime, which
+// takes longer than all that the gate and the shim do.
+func probeTrue(r *rig) (interleave.Contender, func() error, error) {
+	return capdock(func() error { return r.runTrue(r.client, r.box) }), r.rawTrue, nil
+}
+
+func read(r *rig) (interleave.Contender, func() error, error) {
+	data := make([]byte, 4096)
+	_, err := r.client.WriteFile(r.ctx, r.box, "work", "small", data)
+	guarded := func() error {
+		file, err := r.client.ReadFile(r.ctx, r.box, "work", "small")
+		return expect(len(file.Data), len(data), err)
+	}
+	return capdock(guarded), func() error { return r.rawOutput(len(data), "/probe", "read", "/work/small") }, err
+}
+
+func write(r *rig) (interleave.Contender, func() error, error) {
+	var count int
+	// Each content is new, or the shim would find the file unchanged and write nothing.
+	next := func() []byte { count++; return fmt.Appendf(nil, "%4096d", count) }
+	guarded := func() error {
+		_, err := r.client.WriteFile(r.ctx, r.box, "work", "written", next())
+		return err
+	}
+	return capdock(guarded), func() error { return r.rawExec(r.box, next(), io.Discard, "/probe", "write", "/work/written") }, nil
+}
+
+func bulkOutput(r *rig) (interleave.Contender, func() error, error) {
+	guarded := func() error {
+		var got counter
+		_, err := r.client.Exec(r.ctx, r.box, "emit", primitives.Args{"bytes": bulk}, primitives.Stdout(&got))
+		return expect(int(got), bulk, err)
+	}
+	return capdock(guarded), func() error { return r.rawOutput(bulk, "/probe", "emit", fmt.Sprint(bulk)) }, nil
+}
+
+// firstCall gives each call a fleet that is connected, as the raw client is, but has no session.
+func firstCall(r *rig) (interleave.Contender, func() error, error) {
+	return fresh(r, func() (*primitives.Client, string, error) {
+		client, err := r.connect()
+		if err == nil {
+			_, err = client.Inspect(r.ctx, r.box)
+		}
+		return client, r.box, err
+	}), r.rawTrue, nil
+}
+
+// firstUpload gives each call a container that has never had the shim.
+func firstUpload(r *rig) (interleave.Contender, func() error, error) {
+	return fresh(r, func() (*primitives.Client, string, error) {
+		name, err := r.start("bare")
+		return r.client, name, err
+	}), r.rawTrue, nil
+}
+
+// fresh runs true in what prepare makes, and clears that away before its next turn.
+func fresh(r *rig, prepare func() (*primitives.Client, string, error)) interleave.Contender {
+	kept := len(r.undo)
+	return interleave.Contender{Name: "capdock", Prepare: func(n int) (interleave.Op, error) {
+		err := r.unwind(kept)
+		clients, names := make([]*primitives.Client, n), make([]string, n)
+		for i := 0; i < n && err == nil; i++ {
+			clients[i], names[i], err = prepare()
+		}
+		return func(i int) error { return r.runTrue(clients[i], names[i]) }, err
+	}}
+}
+
+func grep(pattern string) func(*rig) (interleave.Contender, func() error, error) {
+	return func(r *rig) (interleave.Contender, func() error, error) {
+		box, err := r.sources()
+		search := func() (int, error) {
+			found, err := r.client.Grep(r.ctx, box, "work", ".", primitives.Search{Pattern: pattern})
+			return len(found.Items), err
+		}
+		var want int
+		if err == nil {
+			want, err = search()
+		}
+		guarded := func() error {
+			got, err := search()
+			return expect(got, want, err)
+		}
+		return capdock(guarded), func() error {
+			var lines strings.Builder
+			err := r.rawExec(box, nil, &lines, "grep", "-rnE", pattern, "/work")
+			return expect(strings.Count(lines.String(), "\n"), want, err)
+		}, err
+	}
+}
+
+func expect(got, want int, err error) error {
+	if err == nil && got != want {
+		return fmt.Errorf("got %d, and not %d", got, want)
+	}
+	return err
+}
+
+// A counter counts the bytes that are written to it.
+type counter int
+
+func (c *counter) Write(p []byte) (int, error) {
+	*c += counter(len(p))
+	return len(p), nil
+}
