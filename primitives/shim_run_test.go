@@ -181,13 +181,19 @@ func TestShimGivesEgressOnlyToDeclaredHostsAndAuditsEachConnection(t *testing.T)
 func TestShimHoldsUnderTenMegabytesWhenIdle(t *testing.T) {
 	shimSlow(t)
 	r := shimSandbox(t)
-	r.works("true", nil)
+	for range 190 { // a supervisor is at its largest just before it is retired
+		r.works("true", nil)
+	}
 	r.put("large", string(make([]byte, 16<<20)))
-	r.awaitNone("--reaper")
-	pid := regexp.MustCompile(`(\d+) ` + shimMounted).FindStringSubmatch(r.probe("ps"))[1]
+	processes := regexp.MustCompile(`(\d+) \S*capdock`).FindAllStringSubmatch(r.probe("ps"), -1)
+	require.Len(t, processes, 2, "the shim, and a supervisor that waits for the next command")
 	for deadline := time.Now().Add(shimPatience); ; time.Sleep(500 * time.Millisecond) {
-		resident, err := strconv.Atoi(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindStringSubmatch(r.probe("read", "/proc/"+pid+"/status"))[1])
-		require.NoError(t, err)
+		var resident int
+		for _, process := range processes {
+			size, err := strconv.Atoi(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindStringSubmatch(r.probe("read", "/proc/"+process[1]+"/status"))[1])
+			require.NoError(t, err)
+			resident += size
+		}
 		if resident<<10 < 10e6 {
 			t.Logf("resident: %d KiB", resident)
 			return

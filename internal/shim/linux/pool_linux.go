@@ -14,8 +14,8 @@ import (
 
 const (
 	// Starting a reaper costs more than a small command does, and keeping one costs its threads. So
-	// one waits a while for another command, and any others only for the next of a burst.
-	firstLinger = time.Second
+	// one waits out an agent's pause for another command, and any others only for the next of a burst.
+	firstLinger = time.Minute
 	otherLinger = 100 * time.Millisecond
 	// maxJobs retires a reaper before its garbage, which it never collects, amounts to much.
 	maxJobs = 200

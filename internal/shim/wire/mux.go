@@ -21,8 +21,9 @@ const (
 	MaxCalls = 128
 	// MaxTunnels does the same for egress connections.
 	MaxTunnels = 128
-	// window is how much one stream may have in flight: enough to keep Docker's pipes full.
-	window = 1 << 20
+	// window is how much one stream may have in flight: two chunks, so that one can travel while the
+	// other is read. A shim that floods can make the library hold every stream's window.
+	window = 2 * MaxChunk
 
 	// Beat is the time between the library's pings. The shim's replies are its own heartbeat.
 	Beat = 500 * time.Millisecond
