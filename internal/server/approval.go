@@ -70,7 +70,7 @@ func (in *invocation) awaitAnswer(ctx, waiting context.Context, reply calls.Repl
 		answered, err := in.system.Queue.Wait(waiting, entry.Digest)
 		switch {
 		case err != nil && waiting.Err() != nil:
-			return entry, nil
+			return entry, nil //nolint:nilerr // the end of the wait leaves the call pending
 		case !errors.Is(err, queue.ErrNotFound): // or else a twin of this call has used it up
 			return answered, err
 		}

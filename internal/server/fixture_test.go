@@ -325,9 +325,10 @@ func (r *replica) call(token capability.Token, tool string, arguments any) answe
 	return r.answerIn(r.post(callOf(tool, arguments), bearing(token)))
 }
 
-func (r *replica) launch(token capability.Token, tool string) string {
+// launch starts hold in the background, and returns its operation's ID.
+func (r *replica) launch(token capability.Token) string {
 	r.Helper()
-	a := r.call(token, tool, args{"container": "web-1", "background": true})
+	a := r.call(token, "exec_hold", args{"container": "web-1", "background": true})
 	require.Equal(r, calls.Running, a.Status, a.Error.Message)
 	return a.Result.Operation
 }

@@ -154,8 +154,8 @@ func TestAttenuatingDoesNotEvadeTheRate(t *testing.T) {
 func TestOneTokenCannotTakeAllThePlaces(t *testing.T) {
 	r := serve(t, usual+"serve: {max_operations: 4}")
 	greedy := r.token()
-	first := r.launch(greedy, "exec_hold")
-	r.launch(r.narrow(greedy), "exec_hold")
+	first := r.launch(greedy)
+	r.launch(r.narrow(greedy))
 	refused := r.call(r.narrow(greedy), "stop", web)
 	assert.Equal(t, "busy", refused.Error.Code)
 	assert.True(t, refused.Error.Retryable)

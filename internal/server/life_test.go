@@ -69,7 +69,7 @@ func TestAReloadIsWholeAndSparesRunningCommands(t *testing.T) {
 	r := serve(t, usual)
 	old := r.token()
 	waiting := async(func() answer { return r.call(old, "exec_hold", web) })
-	id := r.launch(old, "exec_hold")
+	id := r.launch(old)
 	receive(t, r.begun)
 	receive(t, r.begun)
 
@@ -99,7 +99,7 @@ func TestAReloadTellsAStdioClientAndSparesABackgroundCommand(t *testing.T) {
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { changed <- struct{}{} },
 	}, "")
 	require.NotContains(t, toolsOf(t, session), "exec_added")
-	id := r.launch(token, "exec_hold")
+	id := r.launch(token)
 	r.write("capdock.yaml", usual+"  added: {argv: [/probe, \"true\"], effect: read}")
 	require.NoError(t, r.Reload(r.load))
 	receive(t, changed)
@@ -112,7 +112,7 @@ func TestAShutdownLetsCallsFinish(t *testing.T) {
 	t.Parallel()
 	r := newSite(t, usual).serve(server.Options{Drain: time.Hour})
 	token := r.token()
-	id := r.launch(token, "exec_hold")
+	id := r.launch(token)
 	stopped := async(r.stop)
 	require.Eventually(t, func() bool { return r.get("/healthz").status == http.StatusServiceUnavailable }, patience, poll)
 	assert.Equal(t, "draining", r.call(token, "stop", web).Error.Code)
@@ -125,7 +125,7 @@ func TestAShutdownLetsCallsFinish(t *testing.T) {
 func TestAShutdownCancelsWhatOutlastsTheDrain(t *testing.T) {
 	r := serve(t, usual)
 	waiting := async(func() answer { return r.call(r.token(), "exec_hold", web) })
-	r.launch(r.token(), "exec_hold")
+	r.launch(r.token())
 	receive(t, r.begun)
 	receive(t, r.begun)
 	require.NoError(t, r.Reload(r.load))
@@ -172,7 +172,7 @@ func TestTwoServersOnOnePostgreSQLShareTheirState(t *testing.T) {
 	assert.Equal(t, "used-up", one.call(limited, "exec_say_hello", web).Error.Code)
 
 	token := s.token()
-	id := one.launch(token, "exec_hold")
+	id := one.launch(token)
 	require.Eventually(t, func() bool { return two.call(token, "op_output", args{"id": id}).Result.Stdout.Text != "" }, patience, 5*poll)
 	assert.Equal(t, calls.Cancelled, two.call(token, "op_cancel", args{"id": id}).Result.Status)
 	receive(t, s.killed)

@@ -72,9 +72,9 @@ func TestAReadOnlyTokenListsNoChangingToolAndCannotCallOne(t *testing.T) {
 func TestADenialDoesNotTellWhetherACommandIsDeclared(t *testing.T) {
 	r := serve(t, usual)
 	with := bearing(r.token(only("say.hello")))
-	real, madeUp := r.post(callOf("exec_db_drop", web), with).body, r.post(callOf("exec_db_make", web), with).body
-	assert.Contains(t, real, "denied (command)")
-	assert.Equal(t, real, strings.ReplaceAll(madeUp, "make", "drop"))
+	known, madeUp := r.post(callOf("exec_db_drop", web), with).body, r.post(callOf("exec_db_make", web), with).body
+	assert.Contains(t, known, "denied (command)")
+	assert.Equal(t, known, strings.ReplaceAll(madeUp, "make", "drop"))
 }
 
 func TestCommandsWithLongOrSimilarNamesEachGetATool(t *testing.T) {
@@ -221,7 +221,7 @@ func TestTwoTokensNeverSeeEachOthersToolsOrOutput(t *testing.T) {
 	assert.NotContains(t, r.tools(bob), "exec_say_hello")
 	assert.NotContains(t, r.tools(ann), "exec_emit")
 
-	id, session := r.launch(ann, "exec_hold"), r.initialize(ann)
+	id, session := r.launch(ann), r.initialize(ann)
 	for _, tool := range []string{"op_output", "op_status", "op_wait", "op_cancel"} {
 		a := r.answerIn(r.post(callOf(tool, args{"id": id}), bearing(bob, "Mcp-Session-Id", session)))
 		assert.Equal(t, "no-operation", a.Error.Code, tool)

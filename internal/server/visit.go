@@ -16,7 +16,7 @@ type visit struct {
 }
 
 // enter ties the call to the request, from which the SDK detaches it.
-func (v *visit) enter(ctx context.Context) (context.Context, *caller, func(), error) {
+func (v *visit) enter(ctx context.Context) (context.Context, *caller, func(), error) { //nolint:unparam // it is a door
 	ctx, cancel := context.WithCancel(ctx)
 	untie := context.AfterFunc(v.wanted, cancel)
 	return ctx, v.caller, func() { untie(); cancel() }, nil
