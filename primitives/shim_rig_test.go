@@ -128,8 +128,8 @@ func (r shimRig) existing(config string) *shimRig {
 	return &r
 }
 
-func (r *shimRig) run(command string, args primitives.Args, opts ...primitives.Option) (primitives.ExecResult, error) {
-	return r.Exec(r.t.Context(), r.name, command, args, opts...)
+func (r *shimRig) run(command string, args primitives.Args) (primitives.ExecResult, error) {
+	return r.Exec(r.t.Context(), r.name, command, args)
 }
 
 // works requires that a command runs under the shim, and returns its output.

@@ -25,7 +25,7 @@ const (
 	shimVolumePrefix = "capdock-shim-"
 	shimDir          = "/.capdock"
 
-	// BuiltInShimHeader, in the reply to a ping, says that an engine plays [MountedShim] in every
+	// BuiltInShimHeader in the reply to a ping says that an engine plays [MountedShim] in every
 	// container, and needs no binary. The in-memory engine does.
 	BuiltInShimHeader = "Capdock-Shim"
 
@@ -98,15 +98,15 @@ func (e *Engine) OpenShim(ctx context.Context, c *Container, s *Shim, user strin
 	// look that finds it whole.
 	for round, wrote := 0, true; ours && wrote && round < installRounds && mayLackShim(ctx, err); round++ {
 		if wrote, err = e.install(ctx, c, program, s); err != nil {
-			return nil, fmt.Errorf("installing the shim: %w", settled(err))
+			return nil, fmt.Errorf("installing the shim: %w", Settled(err))
 		}
 		session, err = e.startShim(ctx, c, program, user)
 	}
 	switch {
 	case mayLackShim(ctx, err):
-		return nil, fmt.Errorf("starting the shim: %w; check that the user exists, and that the container is below its pids limit", settled(err))
+		return nil, fmt.Errorf("starting the shim: %w; check that the user exists, and that the container is below its pids limit", Settled(err))
 	case err != nil:
-		return nil, fmt.Errorf("starting the shim: %w", settled(err))
+		return nil, fmt.Errorf("starting the shim: %w", Settled(err))
 	}
 	return session, nil
 }
