@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -255,6 +256,10 @@ func TestShimMakesNoConnectionThatCannotBeAudited(t *testing.T) {
 }
 
 func TestShimSessionOpensOnDemandAndClosesWhenIdle(t *testing.T) {
+	// Yamux pools its timers, and one must not cross the edge of the bubble. Two collections empty a pool.
+	emptyPools := func() { runtime.GC(); runtime.GC() }
+	emptyPools()
+	defer emptyPools()
 	synctest.Test(t, func(t *testing.T) {
 		kit := shimInMemory(t)
 		client, node := shimClient(kit, capability.Spec{}), kit.Node(shimNode)
