@@ -184,12 +184,16 @@ func (c Contents) Expires() (first time.Time) {
 	return first
 }
 
-// Subjects returns the subjects of the links that have one, the issuer's first.
+// Subjects returns the subjects of the links that have one. The issuer's comes first, and is empty
+// if it gave none, so that a holder's cannot pass for it.
 func (c Contents) Subjects() (subjects []string) {
 	for i := range c.Links {
-		if subject := c.Links[i].Subject; subject != "" {
+		if subject := c.Links[i].Subject; subject != "" || i == 0 {
 			subjects = append(subjects, subject)
 		}
+	}
+	if len(subjects) == 1 && subjects[0] == "" {
+		return nil
 	}
 	return subjects
 }

@@ -51,6 +51,12 @@ func (v Verb) Effect() Effect {
 // OnFiles reports whether v acts on files under a declared root.
 func (v Verb) OnFiles() bool { return v == FileRead || v == FileWrite || v == FileDelete }
 
+// Lists reports whether v names no container, and shows each one that the token may see.
+func (v Verb) Lists() bool { return v == List || v == Events }
+
+// Ends reports whether v ends a container, and so has nothing to do if there is none.
+func (v Verb) Ends() bool { return v == Stop || v == Remove }
+
 // An Effect says how much a call can change.
 type Effect string
 

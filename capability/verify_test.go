@@ -99,7 +99,7 @@ func TestSiblingsOfACachedParentKeepTheirOwnLinks(t *testing.T) {
 	}
 	group.Wait()
 	for i, chain := range chains {
-		assert.Equal(t, []string{fmt.Sprint(i)}, chain.Contents().Subjects())
+		assert.Equal(t, []string{"", fmt.Sprint(i)}, chain.Contents().Subjects())
 	}
 }
 

@@ -13,6 +13,9 @@ import (
 	"github.com/capdock/capdock/capability"
 )
 
+// auditTimeout ends the context of a sink that hangs, and with it the call.
+const auditTimeout = 30 * time.Second
+
 // An Audit stores one record. It must be safe for concurrent use, and return nil only once the
 // record is stored.
 type Audit func(context.Context, Record) error
@@ -148,7 +151,9 @@ func (d *decision) write(ctx context.Context, record Record) error {
 	if d.e.audit == nil {
 		return nil
 	}
-	if err := d.e.audit(context.WithoutCancel(ctx), record); err != nil {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
+	defer cancel()
+	if err := d.e.audit(ctx, record); err != nil {
 		return passing(CodeAudit, "the audit record cannot be written", err)
 	}
 	return nil

@@ -42,7 +42,7 @@ func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Re
 	}
 	if err != nil {
 		outcome := Failed
-		if errors.Is(err, ErrAbsent) && absenceSuffices(request.Verb) {
+		if errors.Is(err, ErrAbsent) && request.Verb.Ends() {
 			outcome = Unchanged
 		}
 		if failure := p.finish(ctx, Report{Outcome: outcome, Retryable: true, Error: err.Error()}); failure != nil {
@@ -55,7 +55,11 @@ func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Re
 		err = p.write(ctx, p.record(EventReplayed))
 	} else if err = p.allow(ctx); err != nil && p.intent != nil {
 		// Nothing ran, so a later attempt may. If even this cannot be stored, the lease runs out.
-		_ = p.storeReport(ctx, Report{Outcome: Failed, Retryable: true, Error: err.Error()})
+		report := Report{Outcome: Failed, Retryable: true, Error: err.Error()}
+		if p.InDoubt() {
+			report.Outcome = Unknown
+		}
+		_ = p.storeReport(ctx, report)
 	}
 	if err != nil {
 		return nil, p.explain(err)
@@ -103,7 +107,7 @@ func (p *Permit) allow(ctx context.Context) error {
 	if err := p.confirmLease(ctx); err != nil {
 		return p.conclude(ctx, err)
 	}
-	return nil
+	return p.lastLook(ctx)
 }
 
 // openStaged checks all that needs no daemon.
@@ -115,7 +119,7 @@ func (d *decision) openStaged(ctx context.Context, token capability.Token, resol
 	if err := d.open(ctx, token, d.searching(first)); err != nil {
 		return err
 	}
-	if resolve == nil && (!listing(d.request.Verb) || d.request.Operation != "") {
+	if resolve == nil && (!d.request.Verb.Lists() || d.request.Operation != "") {
 		return badRequest("only list and events name no container, and they take no operation ID")
 	}
 	return d.unmeetable(d.demand())
@@ -159,12 +163,4 @@ func (d *decision) rejudge(ctx context.Context, s stage) error {
 		return err
 	}
 	return d.judge(d.searching(s))
-}
-
-// listing reports whether the verb names no container.
-func listing(verb capability.Verb) bool { return verb == capability.List || verb == capability.Events }
-
-// absenceSuffices reports whether the verb has nothing to do if its container is gone.
-func absenceSuffices(verb capability.Verb) bool {
-	return verb == capability.Stop || verb == capability.Remove
 }

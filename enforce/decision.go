@@ -22,6 +22,7 @@ type decision struct {
 
 	unsigned  string // an argument that only an approval can vouch for
 	approvals []approved
+	spent     bool    // the store was asked to
 	data      *string // the request's Data, once called
 }
 
@@ -116,6 +117,17 @@ func (d *decision) checkLive(ctx context.Context) error {
 	}
 	d.at = d.e.now()
 	return checkTime(d.token.Links, d.at)
+}
+
+// lastLook denies a call whose token lapsed while it waited for the store or the audit log.
+func (d *decision) lastLook(ctx context.Context) error {
+	if waited := d.e.audit != nil || d.spent; !waited {
+		return nil
+	}
+	if err := d.checkLive(ctx); err != nil {
+		return d.conclude(ctx, err)
+	}
+	return nil
 }
 
 func checkTime(links []capability.Link, now time.Time) error {

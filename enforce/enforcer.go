@@ -114,7 +114,10 @@ func (e *Enforcer) Authorize(ctx context.Context, token capability.Token, reques
 	if err == nil {
 		err = d.spend(ctx, nil)
 	}
-	return d.conclude(ctx, err)
+	if err = d.conclude(ctx, err); err != nil {
+		return err
+	}
+	return d.lastLook(ctx)
 }
 
 // Check is the dry run of [Enforcer.Authorize]. It spends nothing and records nothing.

@@ -25,6 +25,7 @@ const (
 type intent struct {
 	Operation
 	claim    Claim
+	inDoubt  bool      // an earlier attempt may have happened
 	claimed  time.Time // on the monotonic clock, from before the store was asked
 	progress atomic.Pointer[func() []byte]
 }
@@ -55,7 +56,8 @@ func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
 		return badRequest("%v", err)
 	}
 	key := p.operationKey(p.request.Operation)
-	for {
+	background := p.request.Background // a replay puts the recorded request in its place
+	for waited := false; ; waited = true {
 		op, err := p.fetch(ctx, key)
 		switch {
 		case errors.Is(err, ErrNoOperation):
@@ -64,7 +66,7 @@ func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
 		case op.Input != input:
 			err = &Denial{Code: CodeConflict, Reason: "the operation ID " + key.ID + " was used for another call; choose a new one"}
 		default:
-			err = p.replay(ctx, op)
+			err = p.replay(ctx, op, background, waited)
 		}
 		if !errors.Is(err, ErrOperationTaken) {
 			return err
@@ -78,7 +80,7 @@ func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
 func (p *Permit) recordIntent(ctx context.Context, op Operation, resolve Resolver) error {
 	// That a container was gone is recorded too, so that a repeat leaves a new one of its name alone.
 	found := p.lookUp(ctx, resolve)
-	if op.Absent = errors.Is(found, ErrAbsent) && absenceSuffices(p.request.Verb); found != nil && !op.Absent {
+	if op.Absent = errors.Is(found, ErrAbsent) && p.request.Verb.Ends(); found != nil && !op.Absent {
 		return found
 	}
 	op.Request, op.Approvals = *p.request, len(p.approvals)
@@ -96,38 +98,8 @@ func (p *Permit) recordIntent(ctx context.Context, op Operation, resolve Resolve
 		p.approvals = nil
 		return err
 	}
-	p.intent = in
+	p.intent, p.spent = in, true
 	return found
-}
-
-// replay returns ErrOperationTaken while another executor holds the operation.
-func (p *Permit) replay(ctx context.Context, op Operation) error {
-	if err := p.checkLive(ctx); err != nil {
-		return err
-	}
-	background := p.request.Background
-	if err := p.judgeRecord(&op); err != nil {
-		return err
-	}
-	switch {
-	case op.Absent && op.Outcome.OK():
-		return ErrAbsent
-	case op.Running && !background:
-		return ErrOperationTaken
-	case op.Running || op.Outcome.OK() || !op.Retryable:
-		p.recorded = &op
-		return nil
-	}
-	in := p.claim(op)
-	limited, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := p.e.store.Resume(limited, op.OperationKey, op.Attempts, in.claim, in.Retryable); err != nil {
-		return p.spendError(err)
-	}
-	if p.intent = in; op.Absent {
-		return ErrAbsent
-	}
-	return nil
 }
 
 // confirmLease makes sure that work starts with most of a lease. Waiting for the store or the audit

@@ -135,7 +135,12 @@ func (e *Enforcer) accessOperation(ctx context.Context, token capability.Token, 
 		err = d.judgeRecord(&op)
 	}
 	if err != nil {
-		return Operation{}, d.conclude(ctx, err)
+		err = d.conclude(ctx, err)
+		if denial, ok := errors.AsType[*Denial](err); ok && op.ID != "" {
+			// The log has the whole reason. The caller did not name the recorded verb, paths or values.
+			denial.Verb, denial.Reason = "", "the token would not allow the recorded call"
+		}
+		return Operation{}, err
 	}
 	if err := d.write(ctx, d.record(event)); err != nil {
 		return Operation{}, d.explain(err)

@@ -42,6 +42,10 @@ func (p *Permit) Context() context.Context { return p.ctx }
 // Repeatable reports whether making the call twice does no more than making it once.
 func (p *Permit) Repeatable() bool { return p.request.repeatable() }
 
+// InDoubt reports whether this is another attempt at an operation whose outcome was [Unknown]. If
+// this one does nothing, the outcome is still unknown.
+func (p *Permit) InDoubt() bool { return p.intent != nil && p.intent.inDoubt }
+
 // Recorded returns the record that answers a repeated operation. If it is not nil, run nothing.
 func (p *Permit) Recorded() *Operation { return p.recorded }
 

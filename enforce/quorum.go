@@ -71,7 +71,7 @@ func (d *decision) checkApprovals() error {
 		return err
 	}
 	// A name alone could pass to another container between the approval and the call.
-	if r := d.request; r.Container.ID == "" && r.Verb != capability.Create && !listing(r.Verb) {
+	if r := d.request; r.Container.ID == "" && r.Verb != capability.Create && !r.Verb.Lists() {
 		return &Denial{Code: CodeApproval, Link: need.link, Reason: need.why + ", and an approval needs the container's ID"}
 	}
 	request, err := d.approvalRequest()

@@ -12,7 +12,9 @@ import (
 func (d *decision) counters() (counters []Counter) {
 	for i := range d.token.Links {
 		if link := &d.token.Links[i]; link.Uses > 0 {
-			counters = append(counters, Counter{string(link.ID), link.Uses, link.Expires})
+			// A holder can sign any expiry, but no link is of use after its parents'.
+			end := capability.Contents{Links: d.token.Links[:i+1]}.Expires()
+			counters = append(counters, Counter{string(link.ID), link.Uses, end})
 		}
 	}
 	for _, a := range d.approvals {
@@ -27,6 +29,7 @@ func (d *decision) spend(ctx context.Context, in *intent) error {
 	if len(counters) == 0 && in == nil {
 		return nil
 	}
+	d.spent = true
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if in == nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/capdock/capdock/capability"
@@ -40,6 +41,9 @@ func (c *Client) Create(ctx context.Context, name, profile string, args Args, op
 		}
 		spec := bound.Proposed()
 		t.proposed = &enforce.Container{Name: name, Image: spec.Image, Labels: spec.Labels, Hazards: bound.Hazards()}
+		if t.engine.BindsOwnSocket(&spec) && !slices.Contains(t.proposed.Hazards, capability.EngineSocket) {
+			t.proposed.Hazards = append(t.proposed.Hazards, capability.EngineSocket)
+		}
 		t.request.Args = bound.Args()
 		t.request.Entry = enforce.Entry{Digest: bound.Digest(), Preview: bound.Preview(), Secrets: bound.UsesSecrets(), Idempotent: true}
 		return nil

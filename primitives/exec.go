@@ -57,9 +57,12 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 	exec.verb, exec.into = capability.Exec, &res
 	exec.bind = func(t *target) (err error) {
 		if bound, err = t.fleet.catalog.BindCommand(exec.entry, args); err != nil {
+			// With no effect it would count as destructive, and a read-only token be told only that.
+			t.request.Effect = t.fleet.declaredEffect(exec.entry)
 			return err
 		}
-		if data.Reader = t.stdin; t.stdin != nil {
+		if t.stdin != nil {
+			data.open(t.stdin)
 			t.stdin, t.request.Data = &data, func() (string, error) { return data.digest(ctx) }
 		}
 		return t.bindCommand(bound)
@@ -69,9 +72,23 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 		if verify := bound.Verify(); err == nil && verify != nil {
 			return t.verify(ctx, verify)
 		}
+		// Idempotent does not mean that two may run at once.
+		t.unrepeatable = outcome == Unknown && errors.Is(err, context.DeadlineExceeded) && bound.Effect() != capability.Read
 		return outcome, err
 	})
+	if !res.Outcome.OK() && !data.rewind() {
+		res.RetrySafe = false
+	}
 	return res, err
+}
+
+func (f *Fleet) declaredEffect(command string) capability.Effect {
+	for _, entry := range f.catalog.Commands() {
+		if entry.Name == command {
+			return entry.Effect
+		}
+	}
+	return capability.Read // it does not exist, and does nothing
 }
 
 func (t *target) bindCommand(bound *catalog.BoundCommand) error {
@@ -83,9 +100,6 @@ func (t *target) bindCommand(bound *catalog.BoundCommand) error {
 	}
 	for _, p := range bound.Paths() {
 		r.Paths = append(r.Paths, p.Path)
-	}
-	if verify := bound.Verify(); verify != nil && len(verify.Egress()) > 0 {
-		r.Entry.Egress = true
 	}
 	switch {
 	case t.stdin != nil && !settings.StdinData:
@@ -147,13 +161,13 @@ func (t *target) execute(ctx context.Context, bound *catalog.BoundCommand, live 
 		outcome, err = Unknown, fmt.Errorf("writing the output: %w", unwritten)
 	}
 	if err == nil {
-		outcome, err = judge(settings, res)
+		outcome, err = assess(settings, res)
 	}
 	return outcome, redactError(err, secrets)
 }
 
-// judge holds a command that ran to what it declares.
-func judge(settings catalog.Settings, res *ExecResult) (Outcome, error) {
+// assess holds a command that ran to what it declares.
+func assess(settings catalog.Settings, res *ExecResult) (Outcome, error) {
 	switch {
 	case res.Detached:
 		return Done, nil

@@ -49,11 +49,13 @@ type target struct {
 
 	proposed  *enforce.Container // for a create, in place of an inspect
 	container *engine.Container
-	hazards   []hazard.Finding
 	permit    *enforce.Permit
 
 	// started says that the action may have had an effect, even if it has failed.
 	started bool
+
+	// unrepeatable says that, the way it went, a call that can usually be repeated cannot.
+	unrepeatable bool
 }
 
 // An action does a primitive's work. With an error it may leave the outcome to the gate, which then
@@ -112,7 +114,7 @@ func (c *Client) enter(ctx context.Context) (context.Context, func(), error) {
 func (t *target) prepare(call call) (code enforce.Code, err error) {
 	r := &t.request
 	*r = newRequest(t.node, call.verb, call.entry)
-	if !lists(call.verb) {
+	if !call.verb.Lists() {
 		if names.IsID(call.container) {
 			r.Container.ID = call.container
 		} else if r.Container.Name = call.container; !names.Valid(call.container) {
@@ -150,13 +152,11 @@ func newRequest(node string, verb capability.Verb, entry string) enforce.Request
 	return r
 }
 
-func lists(verb capability.Verb) bool { return verb == capability.List || verb == capability.Events }
-
 func (t *target) reference() string { return cmp.Or(t.request.Container.Name, t.request.Container.ID) }
 
 func (t *target) resolver() enforce.Resolver {
 	switch {
-	case lists(t.request.Verb):
+	case t.request.Verb.Lists():
 		return nil
 	case t.proposed != nil:
 		return func(context.Context) (enforce.Container, error) { return *t.proposed, nil }
@@ -174,15 +174,16 @@ func (t *target) inspect(ctx context.Context) (enforce.Container, error) {
 	if errors.Is(err, ErrNotFound) {
 		return enforce.Container{}, enforce.ErrAbsent
 	}
+	var hazards []hazard.Finding
 	if verb := t.request.Verb; err == nil && (verb == capability.Exec || verb.OnFiles()) {
-		t.hazards, err = t.engine.Hazards(ctx, c)
+		hazards, err = t.engine.Hazards(ctx, c)
 	}
 	if err != nil {
 		return enforce.Container{}, err
 	}
 	t.container = c
 	found := facts(c)
-	found.Hazards = hazard.Names(t.hazards)
+	found.Hazards = hazard.Names(hazards)
 	return found, nil
 }
 
@@ -198,7 +199,7 @@ func (t *target) withheld(err error) error {
 		return err
 	case denied:
 		return err
-	case errors.Is(err, enforce.ErrAbsent) && t.satisfiedByAbsence():
+	case errors.Is(err, enforce.ErrAbsent) && t.request.Verb.Ends():
 		t.result.Outcome, t.result.Container = Unchanged, Container{ID: t.request.Container.ID, Name: t.request.Container.Name, State: Gone}
 		return nil
 	case errors.Is(err, enforce.ErrAbsent):
@@ -207,10 +208,6 @@ func (t *target) withheld(err error) error {
 		err = fmt.Errorf("%w: %w", ErrUnreachable, engine.Settled(err)) // only the inspect is in doubt
 	}
 	return t.failure(err)
-}
-
-func (t *target) satisfiedByAbsence() bool {
-	return t.request.Verb == capability.Stop || t.request.Verb == capability.Remove
 }
 
 // run acts on the container that was checked, and settles the outcome.
@@ -225,7 +222,6 @@ func (t *target) run(act action) error {
 		}
 		outcome, err = act(ctx, t)
 	}
-	repeatable := t.permit.Repeatable()
 	switch {
 	case err == nil:
 	case outcome != "" && !outcome.OK():
@@ -234,7 +230,12 @@ func (t *target) run(act action) error {
 	default:
 		outcome, err = Failed, engine.Settled(err)
 	}
-	t.result.Outcome, t.result.RetrySafe = outcome, repeatable || outcome == Failed && !t.started
+	safe := !t.unrepeatable && (t.permit.Repeatable() || outcome == Failed && !t.started)
+	// A name that another container has does settle it: there is no container of this operation's.
+	if outcome == Failed && !t.started && t.permit.InDoubt() && !errors.Is(err, ErrNameTaken) {
+		outcome, err = Unknown, fmt.Errorf("an earlier attempt may have succeeded, and this one did not: %w", err)
+	}
+	t.result.Outcome, t.result.RetrySafe = outcome, safe
 	return err
 }
 
@@ -245,7 +246,7 @@ func (t *target) reacquire(ctx context.Context) (err error) {
 		return nil
 	}
 	t.container, err = t.engine.Inspect(ctx, recorded.ID)
-	if errors.Is(err, ErrNotFound) && t.satisfiedByAbsence() {
+	if errors.Is(err, ErrNotFound) && t.request.Verb.Ends() {
 		t.container, err = &engine.Container{ID: recorded.ID, Name: recorded.Name, Labels: recorded.Labels}, nil
 	}
 	return err
@@ -270,7 +271,7 @@ func (t *target) report(result outcomeHolder, err error) (enforce.Report, error)
 
 func (t *target) failure(cause error) error {
 	where := t.node
-	if !lists(t.request.Verb) {
+	if !t.request.Verb.Lists() {
 		where += "/" + t.reference()
 	}
 	return fmt.Errorf("%s: %s %s: %w", t.result.Outcome, t.request.Verb, where, cause)

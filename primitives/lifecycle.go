@@ -46,6 +46,8 @@ func (c *Client) Remove(ctx context.Context, container string, opts ...Option) (
 		for volume := range strings.SplitSeq(t.container.Labels[volumesLabel], ",") {
 			removed, err := t.engine.RemoveOwnedVolume(ctx, volume, t.container.Name)
 			if err != nil {
+				// Only an operation's record still knows which volumes were the container's.
+				t.started, t.unrepeatable = true, t.operation == ""
 				return "", fmt.Errorf("the container is removed, but not its volume %s: %w", volume, err)
 			}
 			changed = changed || removed

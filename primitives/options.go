@@ -125,7 +125,8 @@ func Force() Option {
 }
 
 // Volumes makes Remove delete the container's anonymous volumes, and those that its profile says it owns.
-// Caveats see it as volumes.
+// Caveats see it as volumes. If the container is gone already, nothing says which were its own, and
+// they are left; an [OperationID] remembers.
 func Volumes() Option {
 	return Option{name: "volumes", kind: removing, value: "true", set: func(o *options) { o.volumes = true }}
 }
@@ -164,7 +165,10 @@ func Follow() Option {
 }
 
 // Stdin streams data to a command that declares stdin_data. If an approval or an operation ID must
-// cover the data, it is first read to its end, through a temporary file if it is large. A call
+// cover the data, it is first read to its end, through a temporary file if it is large.
+//
+// If such a call does not succeed, a reader that is an [io.Seeker] is put back where it was. Otherwise
+// a call that has read any input is not safe to retry with that reader, and says so. A call
 // that ends early does not wait for a read of r that is in progress.
 func Stdin(r io.Reader) Option {
 	return Option{name: "stdin", kind: input, set: func(o *options) { o.stdin = r }}

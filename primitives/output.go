@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -126,18 +125,13 @@ func redactError(err error, secrets [][]byte) error {
 	if err == nil || len(secrets) == 0 {
 		return err
 	}
-	spellings := slices.Clone(secrets)
-	for _, secret := range secrets {
-		quoted := strconv.Quote(string(secret))
-		spellings = append(spellings, []byte(quoted[1:len(quoted)-1]))
-	}
 	text := err.Error()
 	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
 		// Its message is printed cut short, which could leave half of a secret.
-		clean := engine.Refusal{Status: refusal.Status, Message: redact.String(refusal.Message, spellings)}
+		clean := engine.Refusal{Status: refusal.Status, Message: redact.String(refusal.Message, secrets)}
 		text = strings.Replace(text, refusal.Error(), clean.Error(), 1)
 	}
-	if text = redact.String(text, spellings); text == err.Error() {
+	if text = redact.String(text, secrets); text == err.Error() {
 		return err
 	}
 	if inDoubt(err) {

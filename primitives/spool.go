@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 )
 
 const (
@@ -22,16 +22,44 @@ const (
 // cannot change it, so that the bytes that were approved are the bytes that are sent.
 type spool struct {
 	io.Reader
-	file *os.File
+	source  tally
+	drained bool // nothing reads the source any more
+	file    *os.File
 }
 
+// A tally counts what is read from the caller's reader.
+type tally struct {
+	reader io.Reader
+	bytes  atomic.Int64
+	used   atomic.Bool
+}
+
+func (t *tally) Read(p []byte) (int, error) {
+	t.used.Store(true)
+	n, err := t.reader.Read(p)
+	t.bytes.Add(int64(n))
+	return n, err
+}
+
+func (s *spool) open(source io.Reader) { s.source.reader, s.Reader = source, &s.source }
+
+// digest does not wait for a read that is in progress when ctx ends.
 func (s *spool) digest(ctx context.Context) (string, error) {
+	piped, pipe := io.Pipe()
+	defer piped.Close()
+	defer context.AfterFunc(ctx, func() { pipe.CloseWithError(context.Cause(ctx)) })()
+	go func() {
+		_, err := io.Copy(pipe, &s.source)
+		pipe.CloseWithError(err)
+	}()
+
 	hash := sha256.New()
-	source := io.TeeReader(cancellable{ctx, s.Reader}, hash)
+	source := io.TeeReader(piped, hash)
 	head, err := io.ReadAll(io.LimitReader(source, spoolInMemory))
 	if s.Reader = bytes.NewReader(head); err == nil && len(head) == spoolInMemory {
 		err = s.overflow(source)
 	}
+	s.drained = err == nil
 	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), err
 }
 
@@ -41,15 +69,21 @@ func (s *spool) overflow(rest io.Reader) (err error) {
 	}
 	// Where an open file can be removed, not even a crash leaves the data behind.
 	_ = os.Remove(s.file.Name())
-	size, err := io.CopyN(s.file, rest, maxSpooled)
-	switch {
-	case err == nil:
-		return fmt.Errorf("an approval or an operation ID can cover at most %d GiB", maxSpooled>>30)
-	case !errors.Is(err, io.EOF):
-		return err
+	size, err := io.Copy(s.file, io.LimitReader(rest, maxSpooled))
+	if err == nil && size == maxSpooled {
+		err = fmt.Errorf("an approval or an operation ID can cover at most %d GiB", maxSpooled>>30)
 	}
 	s.Reader = io.MultiReader(s.Reader, io.NewSectionReader(s.file, 0, size))
-	return nil
+	return err
+}
+
+// rewind reports whether the caller's reader is where it was, after putting it back if it can.
+func (s *spool) rewind() bool {
+	if seeker, ok := s.source.reader.(io.Seeker); ok && s.drained {
+		_, err := seeker.Seek(-s.source.bytes.Load(), io.SeekCurrent)
+		return err == nil
+	}
+	return !s.source.used.Load()
 }
 
 func (s *spool) close() {
@@ -57,16 +91,4 @@ func (s *spool) close() {
 		s.file.Close()
 		os.Remove(s.file.Name())
 	}
-}
-
-type cancellable struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (r cancellable) Read(p []byte) (int, error) {
-	if r.ctx.Err() != nil {
-		return 0, context.Cause(r.ctx)
-	}
-	return r.Reader.Read(p)
 }

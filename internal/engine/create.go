@@ -26,7 +26,7 @@ func (e *Engine) Create(ctx context.Context, name string, spec *catalog.Containe
 		err = e.prepare(ctx, spec, shim)
 	}
 	if err != nil {
-		return nil, settled(err)
+		return nil, Settled(err)
 	}
 	host := hostConfig(name, spec)
 	if shim != nil {
@@ -97,7 +97,7 @@ func (e *Engine) undo(ctx context.Context, c *Container, newVolumes []string, ca
 			cause = fmt.Errorf("%w; the new volume %s may be left: %s", cause, name, err.Error())
 		}
 	}
-	return settled(cause)
+	return Settled(cause)
 }
 
 func (e *Engine) create(ctx context.Context, name string, config *container.Config, host *container.HostConfig) (string, error) {

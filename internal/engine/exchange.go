@@ -111,9 +111,7 @@ func uncertain(err error) error {
 
 // Settled lifts the doubt from the failure of a step that only reads or prepares: whatever became of
 // it, nothing was changed. The error still matches its causes.
-func Settled(err error) error { return settled(err) }
-
-func settled(err error) error {
+func Settled(err error) error {
 	if errors.Is(err, ErrUncertain) {
 		return settledError{err}
 	}

@@ -55,7 +55,7 @@ func (e *Engine) Attach(ctx context.Context, c *Container, p Process, withStdin 
 		})
 	})
 	if err != nil {
-		return nil, settled(err) // an exec that is created and never started does nothing
+		return nil, Settled(err) // an exec that is created and never started does nothing
 	}
 	attached, err := ask(ctx, e, func(ctx context.Context) (client.ExecAttachResult, error) {
 		return e.docker.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})

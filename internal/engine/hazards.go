@@ -13,12 +13,23 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // Hazards returns the ways in which a container can reach its host. It makes a request for each
 // container whose namespace it shares, and once for each of its volumes.
 func (e *Engine) Hazards(ctx context.Context, c *Container) ([]hazard.Finding, error) {
 	return e.hazards(ctx, c, map[string]bool{c.ID: true})
+}
+
+// BindsOwnSocket reports whether a container would be given this daemon's socket, which may be at a
+// path that a catalog cannot know for one.
+func (e *Engine) BindsOwnSocket(spec *catalog.Container) bool {
+	settings := hazard.Settings{EngineSockets: e.dialer.sockets()}
+	for _, bind := range spec.Binds {
+		settings.Binds = append(settings.Binds, hazard.Bind{Source: bind.Source, ReadOnly: !bind.Writable})
+	}
+	return slices.Contains(hazard.Names(hazard.Find(settings)), capability.EngineSocket)
 }
 
 func (e *Engine) hazards(ctx context.Context, c *Container, seen map[string]bool) ([]hazard.Finding, error) {

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"bytes"
+	"encoding/json"
 	"strconv"
 	"unicode"
 )
@@ -20,7 +21,9 @@ func pieces(secret []byte) (list [][]byte) {
 			continue
 		}
 		quoted := strconv.AppendQuote(nil, string(line))
-		list = append(list, line, quoted[1:len(quoted)-1])
+		encoded, _ := json.Marshal(string(line)) // a string always encodes
+		encoded = encoded[1 : len(encoded)-1]
+		list = append(list, line, quoted[1:len(quoted)-1], encoded, bytes.ReplaceAll(encoded, []byte("/"), []byte(`\/`)))
 	}
 	if len(list) == 0 && len(secret) > 0 {
 		if trimmed := bytes.TrimSpace(secret); len(trimmed) > 0 {

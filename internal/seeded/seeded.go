@@ -17,5 +17,11 @@ func Check(t *testing.T, property func(*rapid.T)) {
 			t.Fatal(err)
 		}
 	}
+	// Under -short, rapid runs a fifth of its 100 checks: too few for tests that count what they met.
+	if checks := flag.Lookup("rapid.checks").Value; testing.Short() && checks.String() == "100" {
+		if err := checks.Set("500"); err != nil {
+			t.Fatal(err)
+		}
+	}
 	rapid.Check(t, property)
 }

@@ -44,7 +44,7 @@ func (s *Session) stat(ctx context.Context, q *wire.Query) (Entry, error) {
 	return entry, nil
 }
 
-// Resolve returns the absolute path of an existing file or directory that is reached through no
+// Resolve returns the absolute path of an existing regular file that is reached through no
 // link. The path is built here, so the shim can confirm it but not choose it.
 func (s *Session) Resolve(ctx context.Context, root Root, name string) (string, error) {
 	entry, err := s.stat(ctx, &wire.Query{Root: root, Path: name})
@@ -53,7 +53,7 @@ func (s *Session) Resolve(ctx context.Context, root Root, name string) (string, 
 		return "", err
 	case entry.Kind == Link:
 		return "", wire.At(name, IsLink)
-	case entry.Kind == Special:
+	case entry.Kind != File: // a folder would get around the caveats on the paths in it
 		return "", wire.At(name, NotRegular)
 	}
 	return path.Join(root.Path, name), nil
