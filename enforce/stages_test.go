@@ -1,0 +1,25 @@
+package enforce_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+)
+
+func TestAGrantBoundsAnotherOnlyOnceItsLabelsAreKnownToMatch(t *testing.T) {
+	silent := grant(capability.Exec)
+	r := exec(enforce.Arg{Name: "site", Values: []string{"erp"}, Declared: true})
+	for team, code := range map[string]enforce.Code{"red": allowed, "blue": enforce.CodeArgument} {
+		bounding := with(signing("crm"), func(g *capability.Grant) { g.Labels = labels{"team": team} })
+		d := &daemon{container: bench7()}
+		expect(t, code, newGate(t).Rehearse(t.Context(), chainOf(grants{silent, bounding}), byName(r), d.resolve), team)
+	}
+}
+
+func TestEgressNeedsNoAuditLog(t *testing.T) {
+	d := &daemon{container: bench7()}
+	require.NoError(t, begin(t, newGate(t, auditTo(nil)), anyVerb(), byName(exec()), d.resolve).Egress("example.com:443", nil))
+}
