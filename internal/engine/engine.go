@@ -28,6 +28,9 @@ const (
 	// error and not a hung caller.
 	replyTimeout = 2 * time.Minute
 
+	// closeTimeout keeps a hung daemon from holding up a shutdown.
+	closeTimeout = 5 * time.Second
+
 	// placeholderHost is all that Docker's client knows of the address.
 	placeholderHost = "unix:///capdock"
 
@@ -48,6 +51,7 @@ type Engine struct {
 	builtInShim atomic.Bool
 	suitedShim  atomic.Pointer[Shim] // is known to have the daemon's architecture
 	filling     sync.Mutex           // the shim's volume
+	porters     sync.Map             // the IDs or names of those that have yet to be removed
 	networking  sync.Mutex
 	volumes     func() cache.Cache[map[string]string] // their options, by container and name
 }
@@ -79,8 +83,11 @@ func New(endpoint Endpoint) (*Engine, error) {
 	return &Engine{docker: docker, transport: transport, dialer: d, greeting: make(chan struct{}, 1), volumes: volumes}, nil
 }
 
-// Close closes the idle connections.
+// Close removes any porter that is left, and closes the idle connections.
 func (e *Engine) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	e.dismissPorters(ctx)
 	e.transport.CloseIdleConnections()
 	return e.docker.Close()
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -191,6 +192,7 @@ func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
 // fillShimVolume puts the shim into the volume that c mounts, unless all of it is there. A crash
 // can leave the volume empty, and a prune can remove it, so its existence proves nothing.
 func (e *Engine) fillShimVolume(ctx context.Context, c *Container, s *Shim) error {
+	e.dismissPorters(ctx)
 	if e.holdsShim(ctx, c, MountedShim, s) {
 		return nil
 	}
@@ -199,16 +201,31 @@ func (e *Engine) fillShimVolume(ctx context.Context, c *Container, s *Shim) erro
 	if e.holdsShim(ctx, c, MountedShim, s) {
 		return nil
 	}
-	// Only a container can write to a volume. This one is never started.
-	porter, err := e.create(ctx, s.name+"-"+strings.ToLower(rand.Text()),
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	// Only a container can write to a volume. This one is never started. Its creation is seen through,
+	// since the daemon would finish it even after a removal that had found nothing.
+	name, uncancelled := s.name+"-"+strings.ToLower(rand.Text()), context.WithoutCancel(ctx)
+	porter, err := e.create(uncancelled, name,
 		&container.Config{Image: c.ImageID, Entrypoint: []string{MountedShim}},
 		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{s.mount(false)}})
-	if err != nil {
-		return err
+	if err == nil {
+		err = e.upload(ctx, porter, MountedShim, s)
 	}
-	err = e.upload(ctx, porter, MountedShim, s)
-	_, failure := e.Remove(context.WithoutCancel(ctx), &Container{ID: porter}, true, true)
-	return errors.Join(err, failure)
+	e.porters.Store(cmp.Or(porter, name), nil)
+	e.dismissPorters(uncancelled)
+	return err
+}
+
+// dismissPorters removes the containers that have filled a shim's volume. One that a restarting daemon
+// does not let go is kept for the next try.
+func (e *Engine) dismissPorters(ctx context.Context) {
+	for porter := range e.porters.Range {
+		if _, err := e.Remove(ctx, &Container{ID: porter.(string)}, true, true); err == nil {
+			e.porters.Delete(porter)
+		}
+	}
 }
 
 func (e *Engine) upload(ctx context.Context, id, target string, s *Shim) error {
