@@ -192,9 +192,6 @@ func (d *decision) judgeAs(verb capability.Verb, paths []string, s stage) error 
 
 // explain fills in which call a denial is of.
 func (d *decision) explain(err error) error {
-	if err == nil {
-		return nil
-	}
 	if denial, ok := errors.AsType[*Denial](err); ok {
 		denial.Verb, denial.Node = clip(d.request.Verb), clip(d.request.Node)
 		denial.Container = clip(cmp.Or(d.named, d.request.Container.reference()))

@@ -1,0 +1,68 @@
+package primitives_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/primitives"
+)
+
+func TestADenialComesAsItIs(t *testing.T) {
+	m := inMemory(t)
+	client := m.client(`verb != "remove"`)
+	res, err := client.Remove(t.Context(), m.c)
+	require.IsType(t, &enforce.Denial{}, err)
+	assert.Equal(t, primitives.Failed, res.Outcome)
+	assert.Empty(t, m.requests())
+	_, err = client.Stop(t.Context(), m.c)
+	assert.NoError(t, err)
+}
+
+func TestACallGivenUpUnderAnOperationIDIsUnknown(t *testing.T) {
+	m := inMemory(t)
+	client, id := m.client(), primitives.OperationID("op")
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	res, err := client.Stop(gone, m.c)
+	requireDenied(t, err, enforce.CodeCancelled)
+	assert.Equal(t, primitives.Failed, res.Outcome)
+
+	res, err = client.Stop(gone, m.c, id)
+	requireDenied(t, err, enforce.CodeCancelled)
+	assert.Equal(t, primitives.Unknown, res.Outcome, "another executor may be at it")
+	assert.Empty(t, m.requests())
+
+	res, err = client.Stop(t.Context(), m.c, id)
+	require.NoError(t, err)
+	assert.Equal(t, primitives.Done, res.Outcome)
+}
+
+func TestAChangeThatADenialEndsHalfWayIsNoDenial(t *testing.T) {
+	m := inMemory(t)
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	revoked := &enforce.Denial{Code: enforce.CodeRevoked, Reason: "is revoked"}
+	res, err := m.client().Exec(ctx, m.c, "hang", nil, onOutput(func() { cancel(revoked) }))
+	require.ErrorContains(t, err, "is revoked")
+	require.NotErrorIs(t, err, enforce.ErrDenied)
+	assert.Equal(t, primitives.Unknown, res.Outcome)
+}
+
+func TestAClosedFleetDoesNotEvenDecide(t *testing.T) {
+	m := inMemory(t)
+	client := m.client()
+	_, err := client.Inspect(t.Context(), m.c)
+	require.NoError(t, err)
+	require.NoError(t, m.fleet.Close())
+	m.forget()
+	records := len(m.audited())
+
+	_, err = client.Stop(t.Context(), m.c)
+	require.Equal(t, primitives.ErrClosed, err)
+	assert.Len(t, m.audited(), records)
+	assert.Empty(t, m.requests())
+}
