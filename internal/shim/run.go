@@ -189,7 +189,7 @@ func (r *run) feed() {
 				return // collect meets the same failure
 			}
 		}
-		if err == io.EOF { // a wrapped one is input that broke
+		if err == io.EOF { //nolint:errorlint // a wrapped one is input that broke
 			_ = r.Send(wire.StdinEnd, nil)
 			return
 		}
