@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"sync"
 
 	"github.com/capdock/capdock/capability"
@@ -107,11 +106,8 @@ func New(config Config) (*Fleet, error) {
 		}
 	}
 	if config.Shim != "" {
-		binary, err := os.ReadFile(config.Shim)
-		if err == nil {
-			f.shim, err = engine.NewShim(binary)
-		}
-		if err != nil {
+		var err error
+		if f.shim, err = engine.NewShim(config.Shim); err != nil {
 			return nil, fmt.Errorf("primitives: shim %s: %w", config.Shim, err)
 		}
 	}
@@ -127,6 +123,9 @@ func (f *Fleet) Close() error {
 	f.mu.Unlock()
 	f.active.Wait()
 	f.sessions.close()
+	if f.shim != nil {
+		f.shim.Close()
+	}
 	var errs []error
 	for _, e := range f.engines {
 		errs = append(errs, e.Close())

@@ -116,9 +116,6 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 	if err != nil {
 		return err
 	}
-	if verb := c.call.Verb; c.dryRun || verb != capability.Exec && verb != capability.Create && !verb.OnFiles() {
-		loaded.Shim = "" // reading and checking it is a third of the start-up
-	}
 	return c.withSystem(ctx, loaded, func(system *config.System) (err error) {
 		c.system = system
 		if c.client, err = system.Fleet.Client(ctx, c.bearer, c.node); err != nil {

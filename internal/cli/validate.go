@@ -86,15 +86,12 @@ func checkShim(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	var arch string
-	binary, err := os.ReadFile(path)
-	if err == nil {
-		arch, err = shim.CheckBinary(binary, "")
-	}
+	binary, err := shim.OpenBinary(path)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	return path + " (" + arch + ")", nil
+	defer binary.Close()
+	return path + " (" + binary.Arch + ")", nil
 }
 
 func (a *app) auditCommand() *cobra.Command {

@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -39,20 +37,23 @@ const (
 
 // A Shim is a checked capdock-shim binary.
 type Shim struct {
-	binary []byte
+	binary *shim.Binary
 	name   string // differs from build to build
 
 	installs singleflight.Group // by container ID
 }
 
-// NewShim checks that binary is a shim that can run in any Linux container of its architecture.
-func NewShim(binary []byte) (*Shim, error) {
-	if _, err := shim.CheckBinary(binary, ""); err != nil {
+// NewShim checks that the file at path is a shim that can run in any Linux container of its architecture.
+func NewShim(path string) (*Shim, error) {
+	binary, err := shim.OpenBinary(path)
+	if err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(binary)
-	return &Shim{binary: binary, name: shimVolumePrefix + hex.EncodeToString(sum[:8])}, nil
+	return &Shim{binary: binary, name: fmt.Sprintf("%s%x", shimVolumePrefix, binary.ID)}, nil
 }
+
+// Close releases the shim's file.
+func (s *Shim) Close() { s.binary.Close() }
 
 func (s *Shim) mount(readOnly bool) mount.Mount {
 	// Without NoCopy, an image could plant a shim of its own in a volume that every container shares.
@@ -140,7 +141,7 @@ func (e *Engine) holdsShim(ctx context.Context, c *Container, program string, s 
 	file, err := ask(ctx, e, func(ctx context.Context) (client.ContainerStatPathResult, error) {
 		return e.docker.ContainerStatPath(ctx, c.ID, client.ContainerStatPathOptions{Path: program})
 	})
-	return err == nil && file.Stat.Size == int64(len(s.binary))
+	return err == nil && file.Stat.Size == s.binary.Size
 }
 
 func (e *Engine) startShim(ctx context.Context, c *Container, program, user string) (*shim.Session, error) {
@@ -182,7 +183,7 @@ func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
 	if err != nil {
 		return err
 	}
-	if _, err := shim.CheckBinary(s.binary, version.Arch); err != nil {
+	if err := s.binary.Suits(version.Arch); err != nil {
 		return err
 	}
 	e.suitedShim.Store(s)
@@ -229,13 +230,17 @@ func (e *Engine) dismissPorters(ctx context.Context) {
 }
 
 func (e *Engine) upload(ctx context.Context, id, target string, s *Shim) error {
-	var archive bytes.Buffer
-	w := tar.NewWriter(&archive)
+	content, err := s.binary.Content()
+	if err != nil {
+		return err
+	}
+	const tarOverhead = 4 << 10
+	archive := bytes.NewBuffer(make([]byte, 0, len(content)+tarOverhead))
+	w := tar.NewWriter(archive)
 	// Root's, and unreadable: that keeps other processes of the same user out of its memory.
-	file := &tar.Header{Name: path.Base(target), Mode: 0o111, Size: int64(len(s.binary))}
-	err := w.WriteHeader(file)
+	err = w.WriteHeader(&tar.Header{Name: path.Base(target), Mode: 0o111, Size: s.binary.Size})
 	if err == nil {
-		_, err = w.Write(s.binary)
+		_, err = w.Write(content)
 	}
 	if err = errors.Join(err, w.Close()); err != nil {
 		return err
@@ -243,7 +248,7 @@ func (e *Engine) upload(ctx context.Context, id, target string, s *Shim) error {
 	_, err = ask(ctx, e, func(ctx context.Context) (client.CopyToContainerResult, error) {
 		return e.docker.CopyToContainer(ctx, id, client.CopyToContainerOptions{
 			DestinationPath: path.Dir(target),
-			Content:         &archive,
+			Content:         archive,
 		})
 	})
 	return err

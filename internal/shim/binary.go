@@ -2,73 +2,172 @@ package shim
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
 	"debug/buildinfo"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
+	"sync"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-const mainPackage = "github.com/capdock/capdock/cmd/capdock-shim"
+const (
+	mainPackage = "github.com/capdock/capdock/cmd/capdock-shim"
+
+	// shortestBuildID tells the ID that go build derives from the content from one that a flag has set,
+	// such as "redacted".
+	shortestBuildID = 80
+)
 
 // BuildCommand returns the command that builds the shim for arch, in a module that uses capdock.
 func BuildCommand(arch string) string {
 	return "CGO_ENABLED=0 GOOS=linux GOARCH=" + arch + " go build -trimpath -ldflags=-s -o capdock-shim " + mainPackage
 }
 
-// CheckBinary checks that binary is a static capdock-shim for Linux that speaks this library's
-// protocol, and returns its architecture: "amd64" or "arm64". If want is not empty it must be that
-// one; Docker's "x86_64" and "aarch64" are understood. It catches mistakes, not forgeries.
-func CheckBinary(binary []byte, want string) (arch string, err error) {
-	switch want {
-	case "", "amd64", "arm64":
-	case "x86_64":
-		want = "amd64"
-	case "aarch64":
-		want = "arm64"
-	default:
-		return "", fmt.Errorf("the shim runs on amd64 and arm64, not on %q", want)
-	}
-	arch, problem := inspect(binary)
-	if problem == "" && want != "" && arch != want {
-		problem = fmt.Sprintf("is built for %s, and the node is %s", arch, want)
-	}
-	if problem == "" {
-		return arch, nil
-	}
-	for _, target := range []string{want, arch} {
-		if target != "" {
-			return "", fmt.Errorf("the shim %s; build it with: %s", problem, BuildCommand(target))
-		}
-	}
-	return "", fmt.Errorf("the shim %s; build it (with GOARCH=arm64 for an ARM node) with: %s", problem, BuildCommand("amd64"))
+// A Binary is a static capdock-shim for Linux that speaks this library's protocol. Its checks catch
+// mistakes, not forgeries. Most processes never upload it, so it is read whole only on demand.
+type Binary struct {
+	Build
+
+	file    *os.File // stays open, so that an upgrade that replaces the file does not take this build away
+	mu      sync.Mutex
+	content []byte
 }
 
-func inspect(binary []byte) (arch, problem string) {
-	var file io.ReaderAt = bytes.NewReader(binary)
+// A Build tells one binary from another.
+type Build struct {
+	Arch string // "amd64" or "arm64"
+	ID   [8]byte
+	Size int64
+}
+
+// OpenBinary checks the shim at path.
+func OpenBinary(path string) (*Binary, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	b := &Binary{file: file}
+	info, err := file.Stat()
+	if err == nil {
+		b.Build, err = identify(file, info.Size())
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return b, nil
+}
+
+// Close releases the file.
+func (b *Binary) Close() { _ = b.file.Close() } // it was only read
+
+// Content returns the bytes of the build that was opened. They must not be changed.
+func (b *Binary) Content() ([]byte, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.content != nil {
+		return b.content, nil
+	}
+	content := make([]byte, b.Size)
+	n, err := b.file.ReadAt(content, 0)
+	if err != nil && err != io.EOF {
+		return nil, err
+	}
+	if now, err := identify(bytes.NewReader(content[:n]), int64(n)); err != nil || now != b.Build {
+		return nil, fmt.Errorf("%s has been overwritten since it was checked; reload or restart, to use the new one", b.file.Name())
+	}
+	b.content = content
+	return content, nil
+}
+
+// Suits checks that the build runs on a node's architecture, in Go's words or in Docker's.
+func (b Build) Suits(node string) error {
+	want := cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[node], node, b.Arch)
+	switch want {
+	case b.Arch:
+		return nil
+	case "amd64", "arm64":
+		return misbuilt(fmt.Sprintf("is built for %s, and the node is %s", b.Arch, want), want)
+	}
+	return fmt.Errorf("the shim runs on amd64 and arm64, not on %q", want)
+}
+
+func misbuilt(problem, arch string) error {
+	if arch == "" {
+		return fmt.Errorf("the shim %s; build it (with GOARCH=arm64 for an ARM node) with: %s", problem, BuildCommand("amd64"))
+	}
+	return fmt.Errorf("the shim %s; build it with: %s", problem, BuildCommand(arch))
+}
+
+func identify(file io.ReaderAt, size int64) (Build, error) {
 	program, err := elf.NewFile(file)
 	if err != nil {
-		return "", "is not a Linux program"
+		return Build{}, misbuilt("is not a Linux program", "")
 	}
-	arch = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}[program.Machine]
+	b := Build{Arch: map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}[program.Machine], Size: size}
+	if problem := inspect(file, size, program, b.Arch); problem != "" {
+		return Build{}, misbuilt(problem, b.Arch)
+	}
+	hash := sha256.New()
+	if _, err := io.Copy(hash, distinctive(file, size, program)); err != nil {
+		return Build{}, err
+	}
+	b.ID = [8]byte(hash.Sum(nil))
+	return b, nil
+}
+
+func inspect(file io.ReaderAt, size int64, program *elf.File, arch string) (problem string) {
 	info, err := buildinfo.Read(file)
 	if err != nil || info.Path != mainPackage {
-		return arch, "is some other program than capdock-shim"
+		return "is some other program than capdock-shim"
 	}
 	for _, setting := range info.Settings {
 		if setting.Key == "GOOS" && setting.Value != "linux" {
-			return arch, "is built for " + setting.Value + ", not Linux"
+			return "is built for " + setting.Value + ", not Linux"
 		}
+	}
+	constants := io.NewSectionReader(file, 0, size)
+	if section := program.Section(".rodata"); section != nil {
+		constants = io.NewSectionReader(file, int64(section.Offset), int64(section.FileSize))
 	}
 	switch {
 	case arch == "":
-		return arch, "is built for " + program.Machine.String()
+		return "is built for " + program.Machine.String()
 	case slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }):
-		return arch, "is dynamically linked"
-	case !bytes.Contains(binary, []byte(wire.Greeting)):
-		return arch, "is from another version of capdock"
+		return "is dynamically linked"
+	case !contains(constants, []byte(wire.Greeting)):
+		return "is from another version of capdock"
 	}
-	return arch, ""
+	return ""
+}
+
+// contains reads in overlapping pieces, since fresh memory costs more than the search does.
+func contains(r io.ReaderAt, text []byte) bool {
+	piece := make([]byte, 32<<10)
+	for at := int64(0); ; at += int64(len(piece) - len(text)) {
+		n, err := r.ReadAt(piece, at)
+		if found := bytes.Contains(piece[:n], text); found || err != nil {
+			return found
+		}
+	}
+}
+
+// distinctive returns what to hash. Go's build ID ends in a hash of the program, so it stands for a
+// file that still ends with its last section, as Go's linker left it. Any other is hashed whole.
+func distinctive(file io.ReaderAt, size int64, program *elf.File) io.Reader {
+	var end uint64
+	for _, section := range program.Sections {
+		if section.Type != elf.SHT_NOBITS {
+			end = max(end, section.Offset+section.FileSize)
+		}
+	}
+	if note := program.Section(".note.go.buildid"); note != nil && note.Size >= shortestBuildID && end == uint64(size) {
+		return note.Open()
+	}
+	return io.NewSectionReader(file, 0, size)
 }
