@@ -42,3 +42,8 @@ func TestAQuorumIsNotNegative(t *testing.T) {
 	open(t, root.Set("approve", `{"secrets":true,"quorum":0}`).String())
 	assert.ErrorContains(t, refusal(t, root.Set("approve", `{"secrets":true,"quorum":-1}`).String()), "quorum must be")
 }
+
+func TestATokenThatNamesNobodyHasNoSubjects(t *testing.T) {
+	assert.Nil(t, open(t, child.String()).Subjects())
+	assert.Equal(t, []string{"", "job"}, open(t, child.Set("sub", `"job"`).String()).Subjects())
+}

@@ -174,3 +174,14 @@ func TestWorkEndsWhenItsOperationIsTakenOrItsLeaseRunsOut(t *testing.T) {
 		assert.ErrorContains(t, context.Cause(cutOff.Context()), "could not be reached")
 	})
 }
+
+func TestARecordThatAnswersIsNotTakenOver(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		r := with(under("op", stop()), func(r *enforce.Request) { r.Background = true })
+		first := k.start(r)
+		assert.True(t, k.start(r).Recorded().Running)
+		require.NoError(t, first.Finish(enforce.Report{Outcome: enforce.Done, Retryable: true}))
+		assert.Equal(t, enforce.Done, k.start(r).Recorded().Outcome)
+		assert.Zero(t, k.store.called("Resume"))
+	})
+}

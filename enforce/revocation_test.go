@@ -93,3 +93,27 @@ func TestADryRunSaysThatTheUsesAreGone(t *testing.T) {
 		k.refused(enforce.CodeUsedUp, under("op", stop()))
 	})
 }
+
+func TestATokenThatLapsesDuringTheLookUpSpendsNothing(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		k.token = narrowed(k.token, "uses", "2")
+		k.attempt(byName(stop()), enforce.Done)
+		_, err := k.Begin(t.Context(), k.token, byName(stop()), func(context.Context) (enforce.Container, error) {
+			time.Sleep(time.Hour)
+			return bench7(), nil
+		})
+		expect(t, enforce.CodeExpired, err)
+		assert.Equal(t, 1, k.store.called("Spend"))
+		assert.Equal(t, 1, k.store.called(string(enforce.EventAllowed)))
+	})
+}
+
+func TestAStoreThatBlamesAnUnknownCounterStillDenies(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		k.token = narrowed(k.token, "uses", "1")
+		k.store.fail("Spend", &enforce.SpentError{ID: "unheard-of"})
+		expect(t, enforce.CodeApproval, k.Authorize(t.Context(), k.token, exec()))
+		unreadable := with(exec(), func(r *enforce.Request) { r.Data = func() (string, error) { return "", errDown } })
+		expect(t, enforce.CodeRequest, k.Authorize(t.Context(), k.token, unreadable))
+	})
+}

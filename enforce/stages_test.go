@@ -23,3 +23,11 @@ func TestEgressNeedsNoAuditLog(t *testing.T) {
 	d := &daemon{container: bench7()}
 	require.NoError(t, begin(t, newGate(t, auditTo(nil)), anyVerb(), byName(exec()), d.resolve).Egress("example.com:443", nil))
 }
+
+func TestALaterLinkCannotGuessAtAContainerThatAnEarlierOneHides(t *testing.T) {
+	red := link(with(grant(capability.Stop), func(g *capability.Grant) { g.Labels = labels{"team": "red"} }))
+	guessing := func(vault string) error {
+		return newGate(t).Check(t.Context(), chain(red, only(`container.labels["vault"] == "`+vault+`"`)), stop())
+	}
+	require.Equal(t, denied(t, enforce.CodeLabel, guessing("hunter2")), denied(t, enforce.CodeLabel, guessing("wrong")))
+}

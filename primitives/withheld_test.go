@@ -2,6 +2,7 @@ package primitives_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/primitives"
+	"github.com/capdock/capdock/primitives/primitivestest"
 )
 
 func TestADenialComesAsItIs(t *testing.T) {
@@ -65,4 +67,23 @@ func TestAClosedFleetDoesNotEvenDecide(t *testing.T) {
 	require.Equal(t, primitives.ErrClosed, err)
 	assert.Len(t, m.audited(), records)
 	assert.Empty(t, m.requests())
+}
+
+func TestAShortIDIsNeitherActedOnNorCalledGone(t *testing.T) {
+	m := inMemory(t)
+	res, err := m.anywhere().Stop(t.Context(), m.id[:12])
+	require.ErrorIs(t, err, primitives.ErrNotFound)
+	require.ErrorContains(t, err, "a short ID is not enough")
+	assert.Equal(t, primitives.Failed, res.Outcome)
+	assert.Empty(t, m.engine.Changes())
+	_, err = m.anywhere().Stop(t.Context(), m.id)
+	assert.NoError(t, err)
+}
+
+func TestAContainerIsLookedUpOnce(t *testing.T) {
+	m := inMemory(t)
+	_, err := m.client().Inspect(t.Context(), m.c)
+	require.NoError(t, err)
+	lookUps := slices.DeleteFunc(m.requests(), func(r primitivestest.Request) bool { return r.Op != primitivestest.OpInspect })
+	assert.Len(t, lookUps, 1)
 }
