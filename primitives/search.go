@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/shim"
@@ -51,13 +53,25 @@ func (c *Client) FindFiles(ctx context.Context, container, root, dir, glob strin
 		})
 }
 
-// Grep returns the matching lines of one file, or of the text files below a folder.
+// Grep returns the matching lines of one file, or of the text files below a folder. A file that the
+// token's caveats refuse is never opened.
 func (c *Client) Grep(ctx context.Context, container, root, name string, query Search, opts ...Option) (Found[Match], error) {
-	return search(ctx, c, call{container: container, entry: root, given: opts}, name, fmt.Sprintf("grep %+v", query),
+	what := fmt.Sprintf("grep %q in %q, literal: %t, ignoring case: %t", query.Pattern, query.Glob, query.Literal, query.IgnoreCase)
+	return search(ctx, c, call{container: container, entry: root, given: opts}, name, what,
 		func(m shim.Match) Match { return Match(m) },
 		func(ctx context.Context, s *shim.Session, root shim.Root, name string, filter shim.Filter) (shim.Results[shim.Match], error) {
+			filter.Impartial = !mayJudgePaths(c.token)
 			return s.Grep(ctx, root, name, shim.Search(query), filter)
 		})
+}
+
+// mayJudgePaths is false only if no caveat of the token reads path. CEL has one spelling of a
+// variable's name, so a caveat without the word cannot read it.
+func mayJudgePaths(token capability.Token) bool {
+	contents, err := token.Contents()
+	return err != nil || slices.ContainsFunc(contents.Links, func(link capability.Link) bool {
+		return slices.ContainsFunc(link.Caveats, func(text string) bool { return strings.Contains(text, "path") })
+	})
 }
 
 func search[S shim.Entry | shim.Match, T FileInfo | Match](

@@ -29,6 +29,9 @@ type Filter struct {
 	// Keep, if set, leaves out each path for which it returns false. Such paths count toward
 	// nothing: neither Limit, nor Truncated, nor Skipped.
 	Keep func(path string) bool
+	// Impartial promises that Keep guards no file's content more than another's. Grep then saves
+	// the listing by which it otherwise avoids opening the files that Keep refuses.
+	Impartial bool
 	// Limit caps the results. Zero means DefaultLimit.
 	Limit int
 }
@@ -55,6 +58,9 @@ func (s *Session) List(ctx context.Context, root Root, dir string, filter Filter
 
 // Find returns the entries below dir whose path from dir matches glob, such as "**/*.go".
 func (s *Session) Find(ctx context.Context, root Root, dir, glob string, filter Filter) (Results[Entry], error) {
+	if err := checkSearch(glob, filter.Limit); err != nil {
+		return Results[Entry]{}, err
+	}
 	q := &wire.Query{Root: root, Path: dir, Glob: glob}
 	return gather(ctx, s, wire.Find, q, filter, func(e *Entry) (wire.Message, *string) { return e, &e.Path })
 }
@@ -73,7 +79,43 @@ func (s *Session) Grep(ctx context.Context, root Root, name string, search Searc
 		pattern = "(?i)" + pattern
 	}
 	q := &wire.Query{Root: root, Path: name, Glob: cmp.Or(search.Glob, "**"), Pattern: pattern}
-	return gather(ctx, s, wire.Grep, q, filter, func(m *Match) (wire.Message, *string) { return m, &m.Path })
+	if err := checkSearch(q.Glob, filter.Limit); err != nil {
+		return Results[Match]{}, err
+	}
+	// To drop a refused file's matches is not enough: the time taken would tell what it holds.
+	var listing Results[Entry]
+	if q.Listed = filter.Keep != nil && !filter.Impartial; q.Listed {
+		var err error
+		if listing, err = s.candidates(ctx, q, filter.Keep); err != nil {
+			return Results[Match]{}, err
+		}
+		for _, entry := range listing.Items {
+			if entry.Kind == File || entry.Path == name {
+				q.Paths = append(q.Paths, entry.Path)
+			}
+		}
+	}
+	results, err := gather(ctx, s, wire.Grep, q, filter, func(m *Match) (wire.Message, *string) { return m, &m.Path })
+	if err != nil {
+		return Results[Match]{}, err
+	}
+	results.Truncated = results.Truncated || listing.Truncated
+	results.Skipped = append(listing.Skipped, results.Skipped...)
+	return results, nil
+}
+
+// candidates lists what a grep covers and keep allows, and opens no file.
+func (s *Session) candidates(ctx context.Context, q *wire.Query, keep func(string) bool) (Results[Entry], error) {
+	entry, err := s.stat(ctx, &wire.Query{Root: q.Root, Path: q.Path})
+	switch {
+	case err != nil:
+		return Results[Entry]{}, err
+	case entry.Kind == Directory:
+		return s.Find(ctx, q.Root, q.Path, q.Glob, Filter{Keep: keep, Limit: MaxLimit})
+	case keep(q.Path):
+		return Results[Entry]{Items: []Entry{entry}}, nil
+	}
+	return Results[Entry]{}, nil
 }
 
 func checkSearch(glob string, limit int) error {
@@ -93,9 +135,6 @@ func checkSearch(glob string, limit int) error {
 func gather[T Entry | Match](ctx context.Context, s *Session, tag wire.Tag, q *wire.Query, filter Filter,
 	parts func(*T) (wire.Message, *string),
 ) (Results[T], error) {
-	if err := checkSearch(q.Glob, filter.Limit); err != nil {
-		return Results[T]{}, err
-	}
 	c, err := s.query(ctx, tag, q)
 	if err != nil {
 		return Results[T]{}, err

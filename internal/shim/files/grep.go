@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -16,15 +17,21 @@ const (
 	grepBuffer = 128 << 10
 	// binarySniff is how far into a file a NUL marks it as binary, as in git.
 	binarySniff = 8000
+	// longLine is the length past which a line is matched in the slower way that can be cancelled.
+	longLine = 16 << 10
 )
 
 // Grep sends each line that matches q.Pattern, in q.Path or in the files below it that match q.Glob.
+// With q.Listed it looks in q.Paths instead.
 func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
 	pattern, err := compile(q.Pattern)
 	if err != nil {
-		return wire.Refuse(wire.Invalid, "", "%v", err)
+		return err
 	}
 	g := &grep{ctx: ctx, pattern: pattern, sink: sink, buf: make([]byte, grepBuffer)}
+	if q.Listed {
+		return g.listed(fsys, q)
+	}
 	w := newWalk(ctx, q, sink, func(dir Dir, child Child, p string) error {
 		if child.Kind != wire.File {
 			return nil
@@ -52,6 +59,35 @@ type grep struct {
 	buf     []byte
 }
 
+func (g *grep) listed(fsys FS, q *wire.Query) error {
+	t, err := openTree(g.ctx, fsys, q.Root, false)
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	for _, p := range q.Paths {
+		err := t.at(p, func(dir Dir, name string) error {
+			info, err := dir.Stat(name)
+			if err == nil {
+				err = info.Regular()
+			}
+			if err != nil {
+				return err
+			}
+			return g.file(dir, name, p)
+		})
+		switch {
+		case g.ctx.Err() != nil:
+			return wire.Abandoned
+		case err != nil && p == q.Path:
+			return err
+		case err != nil && !errors.Is(err, wire.NotFound):
+			g.sink(wire.Skipped, (*wire.Text)(&p))
+		}
+	}
+	return nil
+}
+
 func (g *grep) file(dir Dir, name, path string) error {
 	file, _, err := dir.Open(name)
 	if err != nil {
@@ -72,11 +108,12 @@ func (g *grep) file(dir Dir, name, path string) error {
 			return nil
 		}
 		if last {
-			g.lines(text, path, line)
-			return nil
+			return g.lines(text, path, line)
 		}
 		whole := bytes.LastIndexByte(text, '\n') + 1
-		g.lines(text[:whole], path, line)
+		if err := g.lines(text[:whole], path, line); err != nil {
+			return err
+		}
 		line += bytes.Count(text[:whole], []byte{'\n'})
 		if held = copy(g.buf, text[whole:]); held == len(g.buf) {
 			if held >= wire.MaxFileSize {
@@ -87,21 +124,34 @@ func (g *grep) file(dir Dir, name, path string) error {
 	}
 }
 
-func (g *grep) lines(text []byte, path string, number int) {
+func (g *grep) lines(text []byte, path string, number int) error {
 	if number == 1 {
 		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	}
 	if !g.pattern.mayMatch(text) {
-		return
+		return nil
 	}
 	for line := range bytes.Lines(text) {
 		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte{'\n'}), []byte{'\r'})
-		if g.pattern.mayMatch(line) && g.pattern.Match(line) {
+		matches := g.pattern.mayMatch(line) && g.match(line)
+		if g.ctx.Err() != nil {
+			return wire.Abandoned
+		}
+		if matches {
 			shown := shorten(line)
 			g.sink(wire.Found, &wire.Match{Path: path, Line: number, Text: string(shown), Cut: len(shown) < len(line)})
 		}
 		number++
 	}
+	return nil
+}
+
+// match may answer wrongly once the caller has gone.
+func (g *grep) match(line []byte) bool {
+	if len(line) <= longLine {
+		return g.pattern.Match(line)
+	}
+	return g.pattern.MatchReader(bufio.NewReader(cancellable{g.ctx, bytes.NewReader(line)}))
 }
 
 // shorten cuts a long line between two characters.

@@ -7,7 +7,13 @@ import (
 	"slices"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/capdock/capdock/internal/shim/wire"
 )
+
+// maxPatternSize bounds a pattern with its repeats written out, which is what the container pays
+// for in memory, and in time on each byte. It has room for the longest plain text.
+const maxPatternSize = 5000
 
 // A pattern is a regular expression with a quick test that rules out most text. Go's engine is
 // many times slower than a search for plain bytes.
@@ -24,17 +30,37 @@ type needle struct {
 }
 
 func compile(expr string) (*pattern, error) {
-	re, err := regexp.Compile(expr)
-	if err != nil {
-		return nil, err
-	}
 	parsed, err := syntax.Parse(expr, syntax.Perl)
 	if err != nil {
-		return nil, err
+		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
+	}
+	if size := expandedSize(parsed); size > maxPatternSize {
+		return nil, wire.Refuse(wire.TooLarge, "",
+			"with its repeats written out the pattern has %d parts, and the limit is %d; use * or + in place of large counts", size, maxPatternSize)
+	}
+	re, err := regexp.Compile(expr)
+	if err != nil {
+		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
 	}
 	p := &pattern{Regexp: re, needles: needles(parsed)}
 	p.fold = slices.ContainsFunc(p.needles, func(n needle) bool { return n.fold })
 	return p, nil
+}
+
+// expandedSize is about the number of instructions that re compiles to. It cannot overflow, since
+// the parser lets nested counts multiply to 1,000 at most.
+func expandedSize(re *syntax.Regexp) int {
+	if re.Op == syntax.OpLiteral {
+		return len(re.Rune)
+	}
+	size := 1
+	for _, sub := range re.Sub {
+		size += expandedSize(sub)
+	}
+	if re.Op == syntax.OpRepeat {
+		size *= max(re.Min, re.Max, 1)
+	}
+	return size
 }
 
 func needles(re *syntax.Regexp) (found []needle) {

@@ -136,6 +136,10 @@ type Query struct {
 	Offset, Length int64 // Read
 	Glob           string
 	Pattern        string // Grep: RE2
+
+	// Listed makes Grep search the files in Paths, and open no other.
+	Listed bool
+	Paths  []string
 }
 
 func (m *Query) fields(c *codec) {
@@ -146,4 +150,6 @@ func (m *Query) fields(c *codec) {
 	number(c, &m.Length)
 	text(c, &m.Glob)
 	text(c, &m.Pattern)
+	flag(c, &m.Listed)
+	list(c, &m.Paths, text)
 }

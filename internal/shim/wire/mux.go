@@ -13,7 +13,7 @@ import (
 
 const (
 	// Greeting is the shim's first line. The number changes with every change to the protocol.
-	Greeting = GreetingPrefix + "1\n"
+	Greeting = GreetingPrefix + "2\n"
 	// GreetingPrefix starts the greeting of every version.
 	GreetingPrefix = "capdock-shim protocol "
 
