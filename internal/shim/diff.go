@@ -2,6 +2,7 @@ package shim
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/bluekeyes/go-gitdiff/gitdiff"
@@ -17,10 +18,7 @@ func SplitDiff(diff string) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The parser strips a/ and b/ only under a "diff --git" line, and otherwise keeps the new name.
-	lines := "\n" + strings.TrimPrefix(diff, byteOrderMark)
-	prefixed := !strings.Contains(lines, "\ndiff --git ") &&
-		!strings.Contains(lines, "\n--- b/") && !strings.Contains(lines, "\n+++ a/")
+	someBare := slices.ContainsFunc(files, func(f fileDiff) bool { return f.naming == bareNames })
 
 	changes := make([]Change, len(files))
 	for i, file := range files {
@@ -36,8 +34,11 @@ func SplitDiff(diff string) ([]Change, error) {
 		if file.IsDelete {
 			change.Op, change.Path, prefix = Delete, file.OldName, "a/"
 		}
-		if prefixed {
-			change.Path = strings.TrimPrefix(change.Path, prefix)
+		if name, prefixed := strings.CutPrefix(change.Path, prefix); prefixed && file.naming == plainNames {
+			if someBare {
+				return nil, wire.Refuse(Invalid, change.Path, "the diff uses a/ or b/ both as a folder and as a prefix; give every file the prefixes")
+			}
+			change.Path = name
 		}
 		change.Path = strings.TrimPrefix(change.Path, "./")
 		if err := wire.CheckPath(change.Path); err != nil {
@@ -53,7 +54,7 @@ const (
 	regularMode   = 0o100644
 )
 
-func parseDiff(diff string) ([]*gitdiff.File, error) {
+func parseDiff(diff string) ([]fileDiff, error) {
 	if len(diff) > MaxFileSize {
 		return nil, wire.Refuse(TooLarge, "", "a diff may have %d MiB; split it", MaxFileSize>>20)
 	}
@@ -78,7 +79,7 @@ func parseDiff(diff string) ([]*gitdiff.File, error) {
 			return nil, wire.Refuse(Invalid, cmp.Or(file.NewName, file.OldName), "a diff cannot %s", what)
 		}
 	}
-	return files, nil
+	return readOutline(diff, files)
 }
 
 func unsupported(file *gitdiff.File) string {

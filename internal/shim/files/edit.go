@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 
 	"github.com/capdock/capdock/internal/shim/wire"
@@ -37,6 +38,9 @@ func patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
 	line := 0 // how many lines come before data, by the diff's count
 	for i, hunk := range hunks {
 		at, reason := locate(data, hunk, hunk.Skip-line)
+		if errors.Is(reason, errApplied) {
+			return nil, wire.Refuse(wire.NoMatch, "", "hunk %d seems to be applied already at line %d; read the file again", i+1, hunk.Skip+1)
+		}
 		if reason != nil {
 			detail := fmt.Sprintf("hunk %d is not at line %d", i+1, hunk.Skip+1)
 			return nil, wire.Refuse(wire.At("", reason).Reason, "", "%s: %s", detail, advice(data, hunk.Old))
@@ -47,6 +51,8 @@ func patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
 	}
 	return append(out, data...), nil
 }
+
+var errApplied = errors.New("the hunk's new lines are in its place")
 
 // locate finds a hunk after skip lines or, failing that, at the only place where it fits.
 func locate(data []byte, hunk wire.Hunk, skip int) (int, error) {
@@ -65,6 +71,9 @@ func locate(data []byte, hunk wire.Hunk, skip int) (int, error) {
 		return 0, wire.NoMatch
 	}
 
+	// Sent a second time, a hunk must not move on to a twin of the lines that it has changed.
+	applied := skip == 0 && fits(data, at, wire.Hunk{Old: hunk.New})
+
 	found := -1
 	for from := 0; ; {
 		n := bytes.Index(data[from:], hunk.Old)
@@ -72,6 +81,9 @@ func locate(data []byte, hunk wire.Hunk, skip int) (int, error) {
 			break
 		}
 		if at = from + n; fits(data, at, hunk) {
+			if applied {
+				return 0, errApplied
+			}
 			if found >= 0 {
 				return 0, wire.Ambiguous
 			}
