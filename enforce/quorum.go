@@ -121,6 +121,9 @@ func (d *decision) approvalRequest() (*ApprovalRequest, error) {
 	}
 	call.Token, call.Subjects, call.Quorum = d.token.ID(), d.token.Subjects(), d.demand().quorum
 	call.ContainerID, call.ContainerName = d.request.Container.ID, d.request.Container.Name
+	if d.request.Details != nil {
+		call.Entry.Preview = append(call.Entry.Preview, d.request.Details()...)
+	}
 	return call, nil
 }
 

@@ -44,6 +44,11 @@ type Request struct {
 	// if an approval or an operation ID has to cover them.
 	Data func() (string, error) `json:"-"`
 
+	// Details returns lines that tell an approver what those bytes are. They follow the preview in an
+	// [ApprovalRequest], and are in no error, audit record or operation, so they may show content.
+	// Data must cover all that they say.
+	Details func() []string `json:"-"`
+
 	Approvals []Approval `json:"-"`
 
 	// Operation is an ID of the caller's choosing that makes the call safe to repeat. See

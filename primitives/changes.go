@@ -142,6 +142,7 @@ func (t *target) bindChanges(batch Change) (err error) {
 			r.Paths = append(r.Paths, step.Path)
 		}
 	}
+	r.Details = func() []string { return previewChanges(batch.steps) }
 	r.Data = func() (string, error) {
 		hash := sha256.New()
 		for _, s := range batch.steps {

@@ -1,0 +1,69 @@
+package primitives
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/capdock/capdock/internal/shim"
+)
+
+// maxPreviewText bounds the text of one batch that an approver is shown. It is more than a person
+// will read, and fits in the approval queue however it is escaped.
+const maxPreviewText = 64 << 10
+
+// previewChanges tells an approver what each step does. It holds file content, which may be secret.
+func previewChanges(steps []shim.Change) []string {
+	p := changePreview{room: maxPreviewText}
+	for _, step := range steps {
+		what := describeStep(step)
+		if step.IfVersion != "" {
+			what += ", if its version is " + string(step.IfVersion)
+		}
+		// The path comes last and text is indented, so that neither can pose as part of a step.
+		p.lines = append(p.lines, strings.ToValidUTF8(what, "?")+": "+step.Path)
+		p.show("  old: ", step.Old)
+		p.show("  new: ", step.New)
+		p.show("  diff: ", step.Diff)
+	}
+	return p.lines
+}
+
+func describeStep(step shim.Change) string {
+	switch {
+	case step.Op == shim.Write:
+		return fmt.Sprintf("write %d bytes with SHA-256 %x", len(step.Data), sha256.Sum256(step.Data))
+	case step.Op == shim.Edit && step.All:
+		return fmt.Sprintf("edit every occurrence, from %d bytes to %d", len(step.Old), len(step.New))
+	case step.Op == shim.Edit:
+		return fmt.Sprintf("edit, from %d bytes to %d", len(step.Old), len(step.New))
+	case step.Op == shim.Patch:
+		return fmt.Sprintf("patch, by a diff of %d bytes", len(step.Diff))
+	case step.Diff != "":
+		return fmt.Sprintf("delete, by a diff of %d bytes", len(step.Diff))
+	}
+	return "delete"
+}
+
+type changePreview struct {
+	lines []string
+	room  int // bytes of text that may still be shown
+}
+
+// show adds the whole lines of text that fit, and says how much does not.
+func (p *changePreview) show(label, text string) {
+	left := len(text)
+	for line := range strings.Lines(text) {
+		if len(line) > p.room {
+			p.lines = append(p.lines, fmt.Sprintf("  %d more bytes, not shown", left))
+			return
+		}
+		p.room, left = p.room-len(line), left-len(line)
+		if utf8.ValidString(line) {
+			p.lines = append(p.lines, label+line)
+		} else { // an approval can cover only UTF-8
+			p.lines = append(p.lines, fmt.Sprintf("  escaped %s%q", strings.TrimLeft(label, " "), line))
+		}
+	}
+}
