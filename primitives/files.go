@@ -3,6 +3,7 @@ package primitives
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"time"
@@ -108,8 +109,20 @@ func (c *Client) guardFiles(ctx context.Context, f fileCall, act fileAction) err
 		return err
 	}
 	return c.guard(ctx, f.call, func(ctx context.Context, t *target) (Outcome, error) {
+		ctx, cancel := limitFileCall(ctx)
+		defer cancel()
 		return withShim(ctx, t, root.User(), func(s *shim.Session) (Outcome, error) { return act(ctx, t, s, shimRoot(root)) })
 	})
+}
+
+// fileCallTimeout is far above a search of a large repository. Without it, a shim that keeps up its
+// heartbeat could hold a call for ever.
+const fileCallTimeout = 5 * time.Minute
+
+var errFileCallTimeout = fmt.Errorf("a file call may take %v; ask for less at once: %w", fileCallTimeout, context.DeadlineExceeded)
+
+func limitFileCall(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, fileCallTimeout, errFileCallTimeout)
 }
 
 // cleanPath gives a path its one spelling, which is what caveats see and what is acted on.

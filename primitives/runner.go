@@ -137,6 +137,8 @@ func (t *target) resolvePaths(ctx context.Context, args []catalog.PathArg) (path
 			paths = map[string]string{}
 		}
 		paths[arg.Param], err = withShim(ctx, t, arg.Root.User(), func(s *shim.Session) (string, error) {
+			ctx, cancel := limitFileCall(ctx)
+			defer cancel()
 			return s.Resolve(ctx, shimRoot(arg.Root), arg.Path)
 		})
 		if err != nil {

@@ -42,14 +42,11 @@ func (s *Session) Apply(ctx context.Context, root Root, changes []Change) (Appli
 	if err != nil {
 		return Applied{}, err
 	}
-	c, err := s.start(ctx, s.calls, wire.Apply, batch)
+	c, err := s.begin(ctx, placeWait, wire.Apply, batch)
 	if err != nil {
 		return Applied{}, err
 	}
 	defer c.close()
-	if err := c.commit(ctx); err != nil {
-		return Applied{}, err
-	}
 	defer background(func(running context.Context) {
 		select {
 		case <-running.Done():

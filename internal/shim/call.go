@@ -19,6 +19,11 @@ const (
 	// answerWait is how long the shim has to confirm that it ended something. It is above the
 	// shim's own limits, so an honest one has answered by then.
 	answerWait = 6 * time.Second
+	// placeWait is how long a call waits for a place in a full session. A burst clears far sooner.
+	placeWait = 30 * time.Second
+	// startWait bounds all that comes before the shim is told to act: the wait for a place, and as
+	// long again to take the largest request.
+	startWait = 2 * placeWait
 )
 
 // A call is one stream, from its request to its last frame.
@@ -37,13 +42,30 @@ type call struct {
 	unbind    func() bool
 }
 
+var errNotReady = errors.New("the shim did not take the request in " + startWait.String())
+
+// begin starts a call that changes something, and commits it. The caller closes it.
+func (s *Session) begin(ctx context.Context, patience time.Duration, tag wire.Tag, request wire.Message) (*call, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, startWait, errNotReady)
+	defer cancel()
+	c, err := s.start(ctx, s.calls, patience, tag, request)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.commit(ctx); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
 // start sends a request. Until the call commits, the end of ctx aborts it. The caller closes it.
-func (s *Session) start(ctx context.Context, slots chan struct{}, tag wire.Tag, request wire.Message) (*call, error) {
+func (s *Session) start(ctx context.Context, slots chan struct{}, patience time.Duration, tag wire.Tag, request wire.Message) (*call, error) {
 	frame := wire.AppendFrame(nil, tag, request)
 	if len(frame) > wire.MaxRequest {
 		return nil, wire.Refuse(TooLarge, "", "one request may hold %d MiB; split it", MaxFileSize>>20)
 	}
-	release, err := s.reserve(ctx, slots)
+	release, err := s.reserve(ctx, slots, patience)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotDone, err)
 	}

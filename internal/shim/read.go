@@ -22,7 +22,7 @@ func (s *Session) query(ctx context.Context, tag wire.Tag, q *wire.Query) (*call
 	if err := cmp.Or(q.Root.Check(), wire.CheckPath(q.Path)); err != nil {
 		return nil, err
 	}
-	return s.start(ctx, s.calls, tag, q)
+	return s.start(ctx, s.calls, placeWait, tag, q)
 }
 
 // Stat describes a file of any kind. A link is described, not followed.

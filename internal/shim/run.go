@@ -1,6 +1,7 @@
 package shim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ type Command struct {
 	// one slows the command down, and Run and Close wait for a Write in progress.
 	Stdout, Stderr io.Writer
 
-	Timeout time.Duration // none if zero
+	Timeout time.Duration // none if zero; it also bounds the wait for a place in a full session
 	Grace   time.Duration // between TERM and KILL
 
 	// Detach leaves running whatever the command leaves behind when it exits, and from then on
@@ -72,7 +73,7 @@ func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
 	if err := cmd.check(); err != nil {
 		return Exit{Code: -1}, err
 	}
-	c, err := s.start(ctx, s.calls, wire.Run, &wire.Command{
+	c, err := s.begin(ctx, min(cmp.Or(cmd.Timeout, placeWait), placeWait), wire.Run, &wire.Command{
 		Argv: cmd.Argv, Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout, Grace: cmd.Grace,
 		Detach: cmd.Detach, DetachAfter: cmd.DetachAfter, Pins: cmd.Pins,
 		Stdin: cmd.Stdin != nil, Egress: cmd.Egress != nil,
@@ -81,9 +82,6 @@ func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
 		return Exit{Code: -1}, err
 	}
 	defer c.close()
-	if err := c.commit(ctx); err != nil {
-		return Exit{Code: -1}, err
-	}
 
 	r := &run{call: c, cmd: &cmd, credit: make(chan struct{}, wire.StdinCredit)}
 	r.ctx, r.cancel = context.WithCancel(ctx)

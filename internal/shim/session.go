@@ -12,6 +12,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
@@ -97,17 +98,18 @@ func (s *Session) Close() error {
 	return nil
 }
 
-// reserve takes one of slots, and counts a stream that Close must wait for.
-func (s *Session) reserve(ctx context.Context, slots chan struct{}) (release func(), err error) {
+// reserve takes one of slots, and counts a stream that Close must wait for. If all are taken it
+// waits for as long as patience, or with none, as long as ctx.
+func (s *Session) reserve(ctx context.Context, slots chan struct{}, patience time.Duration) (release func(), err error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	select {
 	case slots <- struct{}{}:
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	case <-s.Done():
-		return nil, s.Err()
+	default:
+		if err := s.awaitSlot(ctx, slots, patience); err != nil {
+			return nil, err
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,4 +119,21 @@ func (s *Session) reserve(ctx context.Context, slots chan struct{}) (release fun
 	}
 	s.streams.Add(1)
 	return func() { <-slots; s.streams.Done() }, nil
+}
+
+func (s *Session) awaitSlot(ctx context.Context, slots chan struct{}, patience time.Duration) error {
+	var giveUp <-chan time.Time
+	if patience > 0 {
+		giveUp = time.After(patience)
+	}
+	select {
+	case slots <- struct{}{}:
+		return nil
+	case <-giveUp:
+		return fmt.Errorf("the container has %d calls in progress, and none ended in %v; try again later", cap(slots), patience)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-s.Done():
+		return s.Err()
+	}
 }

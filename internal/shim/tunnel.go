@@ -31,7 +31,7 @@ func (r *run) serveEgress(caller, running context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		c, err := r.session.start(ctx, r.session.tunnels, wire.Accept, &wire.Tunnel{Stream: r.stream.StreamID()})
+		c, err := r.session.start(ctx, r.session.tunnels, 0, wire.Accept, &wire.Tunnel{Stream: r.stream.StreamID()})
 		if err != nil {
 			return
 		}
