@@ -12,7 +12,11 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -20,18 +24,31 @@ const (
 	reachWait = 10 * time.Second
 	// maxAttempts bounds how many of a name's addresses are tried.
 	maxAttempts = 4
+
+	// Each record is written to disk, and code in the container chooses how many there are.
+
+	// maxRefusals bounds the refusals of one command that are audited: more than anyone will read.
+	maxRefusals = 1000
+	// dialBurst is how many dials a command gets with no wait: one for each package of a large install.
+	dialBurst = 2000
+	// dialsPerSecond is how fast it may dial after that.
+	dialsPerSecond = 20
 )
 
 // A Proxy serves the connections of one command.
 type Proxy struct {
 	Policy Policy
-	// Audit is called before each dial and for each denial, possibly concurrently. If it fails, or
-	// is nil, nothing is dialled.
+	// Audit is called before each dial and for each denial up to [Muted], possibly concurrently. If it
+	// fails, or is nil, nothing is dialled.
 	Audit func(ctx context.Context, attempt Attempt) error
 	// Resolve is the system's resolver if nil.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	// Dial is a plain TCP dial if nil.
 	Dial func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
+
+	refusals atomic.Int64
+	pace     sync.Once
+	dials    *rate.Limiter
 }
 
 // An Attempt is a request to reach a destination. It holds no URL or header, which may be secret.
@@ -53,6 +70,9 @@ const (
 	Undeclared Verdict = "undeclared" // not in the policy, and so never resolved
 	Unresolved Verdict = "unresolved"
 	NotPublic  Verdict = "not-public" // the name has no address that may be dialled
+
+	// Muted stands for the first refusal past the limit. Later ones are not audited.
+	Muted Verdict = "too many refusals; this command's later ones are not recorded"
 )
 
 // A rejection is what the command is told in place of an answer. It never tells an address.
@@ -70,8 +90,19 @@ func (p *Proxy) audit(ctx context.Context, attempt Attempt) error {
 
 func (p *Proxy) deny(ctx context.Context, attempt Attempt, verdict Verdict, status int, text string) *rejection {
 	attempt.Verdict = verdict
-	_ = p.audit(ctx, attempt) // it is denied whether or not the record is written
+	n := p.refusals.Add(1)
+	if n > maxRefusals {
+		attempt.Verdict = Muted
+	}
+	if n <= maxRefusals+1 {
+		_ = p.audit(ctx, attempt) // it is denied whether or not the record is written
+	}
 	return &rejection{status, text}
+}
+
+func (p *Proxy) awaitTurn(ctx context.Context) error {
+	p.pace.Do(func() { p.dials = rate.NewLimiter(dialsPerSecond, dialBurst) })
+	return p.dials.Wait(ctx)
 }
 
 // connect is the only way to a connection: check the name, resolve once, check the address, audit,
@@ -93,6 +124,9 @@ func (p *Proxy) connect(ctx context.Context, t target, tunnel bool) (net.Conn, *
 			continue
 		}
 		tried++
+		if p.awaitTurn(ctx) != nil {
+			return nil, &rejection{http.StatusServiceUnavailable, "the command ended before its turn to reach " + name}
+		}
 		attempt.Verdict = Allowed
 		if p.audit(ctx, attempt) != nil {
 			return nil, &rejection{http.StatusForbidden, "the connection to " + name + " could not be audited"}
