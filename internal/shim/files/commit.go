@@ -36,7 +36,15 @@ func (t tree) commit(root wire.Root, drafts []*draft) error {
 			return swap(dir, name, stagedNames(j, i), drafts[i], journaled)
 		})
 	}
-	if err == nil && journaled {
+	if err == nil && !journaled {
+		// The old file is gone, so there is no way back. A directory that its user may write and not
+		// read cannot be flushed at all.
+		if err := t.syncDirs(j); err != nil && !errors.Is(err, wire.Permission) {
+			return fmt.Errorf("%w: the change is made, but a power cut may undo it (%s)", wire.ErrDoubt, err.Error())
+		}
+		return nil
+	}
+	if err == nil {
 		err = t.finish(j)
 	}
 	if err == nil {

@@ -41,8 +41,8 @@ func (t tree) begin(j *wire.Journal) error {
 	return err
 }
 
-// finish commits a batch whose files are all in place.
-func (t tree) finish(j *wire.Journal) error {
+// syncDirs flushes each directory whose entries a batch has changed.
+func (t tree) syncDirs(j *wire.Journal) error {
 	synced := map[string]bool{}
 	paths := slices.Clone(j.Dirs)
 	for _, step := range j.Steps {
@@ -55,6 +55,14 @@ func (t tree) finish(j *wire.Journal) error {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// finish commits a batch whose files are all in place.
+func (t tree) finish(j *wire.Journal) error {
+	if err := t.syncDirs(j); err != nil {
+		return err
 	}
 	if err := t.root.Rename(journalName, doneName); err != nil {
 		return err
