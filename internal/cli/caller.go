@@ -116,6 +116,9 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 	if err != nil {
 		return err
 	}
+	if verb := c.call.Verb; c.dryRun || verb != capability.Exec && verb != capability.Create && !verb.OnFiles() {
+		loaded.Shim = "" // a bad one must not stand in the way of a call that does not use it
+	}
 	return c.withSystem(ctx, loaded, func(system *config.System) (err error) {
 		c.system = system
 		if c.client, err = system.Fleet.Client(ctx, c.bearer, c.node); err != nil {
