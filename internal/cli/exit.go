@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"syscall"
 
 	"github.com/capdock/capdock/internal/calls"
@@ -73,7 +74,9 @@ func (e *exitError) code() int {
 
 // exit reports what became of the command, and returns its exit code.
 func (a *app) exit(err error) int {
-	if unwritten := a.stdout.flush(); err == nil {
+	if unwritten := a.stdout.flush(); err == nil && unwritten != nil && a.acted {
+		err = unconfirmed(fmt.Errorf("the call was made, but its result could not be written: %w", unwritten))
+	} else if err == nil {
 		err = failed(unwritten)
 	}
 	_ = a.stderr.flush() // there is nowhere to report it

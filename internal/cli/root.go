@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/capdock/capdock/internal/config"
 	"github.com/capdock/capdock/internal/strictyaml"
@@ -31,6 +32,9 @@ type app struct {
 
 	// stdinUse says what the standard input is taken for, since it can hold only one thing.
 	stdinUse string
+
+	// acted says that a call which changes something has succeeded.
+	acted bool
 }
 
 // Main runs the command that os.Args names, and returns its exit code.
@@ -72,6 +76,8 @@ func (a *app) root() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: refuseEmpty,
 	}
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout.file)
@@ -94,6 +100,21 @@ func (a *app) root() *cobra.Command {
 	group("Calls", a.callCommands(false)...)
 	group("Serving", a.serveCommand())
 	return root
+}
+
+// refuseEmpty refuses a flag that was given nothing, as by an unset shell variable. To pass over it
+// would select the default, such as the token in the environment, or a grant with one limit fewer.
+func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		values := []string{f.Value.String()}
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		if len(values) == 0 || slices.Contains(values, "") {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", f.Name)
+		}
+	})
+	return err
 }
 
 func version() string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/primitives"
 )
@@ -35,6 +36,8 @@ func (c *caller) show(reply calls.Reply) error {
 	if reply.Error != nil {
 		return &exitError{Reply: reply}
 	}
+	c.acted = !c.dryRun && (c.call.Name == "op-cancel" || c.call.Verb != "" && c.call.Verb.Effect() != capability.Read)
+
 	// Whoever waits for an operation, or ends it, wants to know what became of it.
 	op, _ := reply.Result.(calls.Operation)
 	if c.call.Name == "op-wait" && op.Status != calls.Done && op.Status != calls.Unchanged || c.call.Name == "op-cancel" && op.Status == calls.Unknown {

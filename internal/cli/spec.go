@@ -68,12 +68,11 @@ func complete(cmd *cobra.Command, flag string, choices []string) {
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }
 
-// checkGiven refuses a flag that was given nothing, as by an unset shell variable. To pass over it
-// would make a token that allows more than was meant.
+// checkGiven refuses a limit of zero. To pass over it would make a token that allows more than was meant.
 func (s *specFlags) checkGiven(cmd *cobra.Command) error {
-	for _, name := range []string{"node", "container", "verb", "command", "profile", "root", "hazard", "approve", "holder", "not-before", "subject", "ttl", "uses", "quorum"} {
-		if f := cmd.Flags().Lookup(name); f.Changed && slices.Contains([]string{"", "[]", "0", "0s"}, f.Value.String()) {
-			return fmt.Errorf("--%s is empty or zero; give it a value, or leave it out", name)
+	for _, name := range []string{"ttl", "uses", "quorum"} {
+		if f := cmd.Flags().Lookup(name); f.Changed && slices.Contains([]string{"0", "0s"}, f.Value.String()) {
+			return fmt.Errorf("--%s is zero; give it a value, or leave it out", name)
 		}
 	}
 	return nil
