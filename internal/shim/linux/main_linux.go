@@ -38,6 +38,7 @@ func Serve() error {
 	// Docker passes on no other descriptors, so it does not matter that old kernels lack this.
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	processes := newProcesses()
+	processes.warm()
 	defer processes.retire(func(*reaper) bool { return true })
 	return server.Serve(stdio{os.NewFile(0, "stdin"), os.NewFile(1, "stdout")}, server.System{
 		Processes: processes,

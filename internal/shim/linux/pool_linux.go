@@ -1,7 +1,9 @@
 package linux
 
 import (
+	"context"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -16,7 +18,9 @@ const (
 	// Starting a reaper costs more than a small command does, and keeping one costs its threads. So
 	// one waits out an agent's pause for another command, and any others only for the next of a burst.
 	firstLinger = time.Minute
-	otherLinger = 100 * time.Millisecond
+	otherLinger = time.Second
+	// warmLinger is for a reaper that was started on a guess.
+	warmLinger = 100 * time.Millisecond
 	// maxJobs retires a reaper before its garbage, which it never collects, amounts to much.
 	maxJobs = 200
 	// readyWait bounds the start of a reaper.
@@ -30,6 +34,12 @@ type processes struct {
 	reapers map[int]bool
 	idle    []*reaper
 
+	// starting has a place for each CPU. Without it, a crowd of short commands would each start a
+	// reaper, and spend on that the time in which a few reapers could have run them all.
+	starting chan struct{}
+	// parked wakes one command that waits for a place, since a reaper has come free.
+	parked chan struct{}
+
 	// dir is the container's working directory. A command enters it by name, since it may have been
 	// removed and made again while the shim stood in it.
 	dir string
@@ -37,7 +47,7 @@ type processes struct {
 
 func newProcesses() *processes {
 	dir, _ := unix.Getwd() // without a name, commands inherit it
-	return &processes{reapers: map[int]bool{}, dir: dir}
+	return &processes{reapers: map[int]bool{}, starting: make(chan struct{}, runtime.NumCPU()), parked: make(chan struct{}), dir: dir}
 }
 
 // A reaper is the shim's handle on one. Its pid is safe to signal until bury has returned.
@@ -45,27 +55,71 @@ type reaper struct {
 	*wire.Framer
 	pid    int
 	socket *os.File
+	ready  bool // it has said so
 	jobs   int
 	linger *time.Timer
 }
 
+// warm starts a reaper while the library is still being greeted, since most sessions are opened for
+// a command. If it cannot, that command will say why.
+func (ps *processes) warm() {
+	if r, err := ps.spawn(); err == nil {
+		ps.park(r, warmLinger)
+	}
+}
+
 // take returns a reaper that has no children.
-func (ps *processes) take() (*reaper, error) {
+func (ps *processes) take(ctx context.Context) (*reaper, error) {
+	for {
+		if r := ps.takeIdle(); r != nil {
+			return r, nil
+		}
+		select {
+		case ps.starting <- struct{}{}:
+			return ps.takeNew()
+		case <-ps.parked:
+		case <-ctx.Done():
+			return nil, wire.Abandoned
+		}
+	}
+}
+
+func (ps *processes) takeIdle() *reaper {
 	for {
 		ps.mu.Lock()
 		if len(ps.idle) == 0 {
 			ps.mu.Unlock()
-			return ps.spawn()
+			return nil
 		}
 		r := ps.idle[len(ps.idle)-1]
 		ps.idle = ps.idle[:len(ps.idle)-1]
 		r.linger.Stop()
 		ps.mu.Unlock()
-		if r.well() {
-			return r, nil
+		if r.well() && r.awaitReady() {
+			return r
 		}
 		ps.bury(r)
 	}
+}
+
+func (ps *processes) takeNew() (*reaper, error) {
+	defer func() { <-ps.starting }()
+	r, err := ps.spawn()
+	if err == nil && !r.awaitReady() {
+		ps.bury(r)
+		return nil, wire.Refuse(wire.NoResources, "", "the command's supervisor could not start; wait, or raise the pids limit")
+	}
+	return r, err
+}
+
+func (r *reaper) awaitReady() bool {
+	if !r.ready {
+		_ = r.socket.SetReadDeadline(time.Now().Add(readyWait))
+		_, _, err := r.Receive()
+		_ = r.socket.SetReadDeadline(time.Time{})
+		r.ready = err == nil
+	}
+	return r.ready
 }
 
 // well reports whether the reaper has been neither killed nor stopped.
@@ -81,14 +135,22 @@ func (ps *processes) giveBack(r *reaper) {
 		ps.bury(r)
 		return
 	}
+	ps.park(r, firstLinger)
+}
+
+// park keeps a reaper for the next command: for linger, if it is the only one.
+func (ps *processes) park(r *reaper, linger time.Duration) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	linger := otherLinger
-	if len(ps.idle) == 0 {
-		linger = firstLinger
+	if len(ps.idle) > 0 {
+		linger = otherLinger
 	}
 	ps.idle = append(ps.idle, r)
 	r.linger = time.AfterFunc(linger, func() { ps.retire(func(idle *reaper) bool { return idle == r }) })
+	select {
+	case ps.parked <- struct{}{}:
+	default:
+	}
 }
 
 // retire buries the chosen idle reapers.
@@ -131,13 +193,6 @@ func (ps *processes) spawn() (*reaper, error) {
 		_ = r.socket.Close()
 		return nil, startFailure("/proc/self/exe", err)
 	}
-
-	_ = r.socket.SetReadDeadline(time.Now().Add(readyWait))
-	if _, _, err := r.Receive(); err != nil {
-		ps.bury(r)
-		return nil, wire.Refuse(wire.NoResources, "", "the command's supervisor could not start; wait, or raise the pids limit")
-	}
-	_ = r.socket.SetReadDeadline(time.Time{})
 	return r, nil
 }
 

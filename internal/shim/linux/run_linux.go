@@ -30,7 +30,7 @@ func (ps *processes) Run(ctx context.Context, p *server.Process) (wire.Exit, err
 		return wire.Exit{}, refusal(err)
 	}
 	defer pipes.close()
-	r, err := ps.take()
+	r, err := ps.take(ctx)
 	if err != nil {
 		return wire.Exit{}, err
 	}
