@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/bench/command"
+	"github.com/capdock/capdock/bench/doors"
+	"github.com/capdock/capdock/bench/gobench"
 	"github.com/capdock/capdock/bench/interleave"
 	"github.com/capdock/capdock/bench/serve"
 	"github.com/capdock/capdock/bench/shim"
@@ -18,12 +21,7 @@ import (
 )
 
 func suites() []interleave.Suite {
-	return []interleave.Suite{
-		tokens.Suite,
-		command.Suite,
-		shim.Suite,
-		serve.Suite,
-	}
+	return []interleave.Suite{tokens.Suite, command.Suite, shim.Suite, doors.Suite, serve.Suite, gobench.Suite}
 }
 
 func main() {
@@ -57,14 +55,17 @@ func run() error {
 
 	fmt.Printf("%s %s/%s, %d CPUs. Medians per operation; each ratio is a row's time over the first row's.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
+	var failures []error
+	start := time.Now()
 	for _, suite := range suites() {
 		if err := suite(report); err != nil {
-			return err
+			fmt.Println("\nFAILED, with the rest of its suite:", err)
+			failures = append(failures, err)
 		}
 	}
-	fmt.Printf("\n%d of %d targets met\n", report.Met, report.Met+len(report.Missed))
+	fmt.Printf("\n%d of %d targets met, in %v\n", report.Met, report.Met+len(report.Missed), time.Since(start).Round(time.Second))
 	for _, target := range report.Missed {
 		fmt.Println("  not met:", target)
 	}
-	return nil
+	return errors.Join(failures...)
 }

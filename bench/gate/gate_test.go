@@ -1,11 +1,10 @@
-// Package gate_test measures guarded calls beside Docker's own client, on a private daemon:
-//
-//	go test ./gate -bench . -benchtime 1x
+// Package gate_test measures guarded calls beside Docker's own client, on a private daemon.
 package gate_test
 
 import (
 	"bytes"
 	"crypto/ed25519"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -32,6 +31,8 @@ const (
 	listTarget = 0.87
 )
 
+var budget = flag.Duration("budget", 2*time.Second, "how long to run each comparison")
+
 func BenchmarkGate(b *testing.B) {
 	ctx, daemon := b.Context(), realtest.Private(b)
 	populate(b, daemon.Engine)
@@ -51,12 +52,13 @@ func BenchmarkGate(b *testing.B) {
 		peer.Target = target
 		return interleave.Comparison{Name: name, Contenders: []interleave.Contender{interleave.Repeat("capdock", ours), peer}}
 	}
-	report := &interleave.Report{Out: os.Stdout, Budget: 20 * time.Second}
+	b.ReportMetric(0, "ns/op")
+	report := &interleave.Report{Out: os.Stdout, Budget: 6 * *budget}
 	require.NoError(b, report.Compare(versus(fmt.Sprintf("list %d containers", containers), listTarget,
 		func() error { return failure(guarded.List(ctx)) },
 		func() error { return failure(raw.ContainerList(ctx, client.ContainerListOptions{All: true})) })))
 
-	report.Budget = 4 * time.Second
+	report.Budget = *budget
 	require.NoError(b, report.Compare(
 		versus("inspect", 0,
 			func() error { return failure(guarded.Inspect(ctx, "bench-0")) },

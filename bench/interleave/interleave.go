@@ -60,6 +60,9 @@ type Comparison struct {
 
 	// Slice is about how long one turn lasts. Zero means 2 ms. A turn is at least one operation a caller.
 	Slice time.Duration
+
+	// Weight is how many of a report's budgets it gets. Zero means one.
+	Weight int
 }
 
 // A Score holds one contender's medians, per operation.

@@ -32,7 +32,7 @@ func (r *Report) Compare(comparisons ...Comparison) error {
 		if !r.Wants(c.Name) {
 			continue
 		}
-		result, err := c.Run(r.Budget)
+		result, err := c.Run(r.Budget * time.Duration(max(1, c.Weight)))
 		if err != nil {
 			return err
 		}
@@ -60,25 +60,36 @@ func (r *Report) Print(result Result) error {
 		ratio, allocs := score.Nanos/result.Scores[0].Nanos, math.Round(score.Allocs)
 		var targets []string
 		if score.Target > 0 {
-			targets = append(targets, r.judge(result, ratio >= score.Target, "%gx %s", score.Target, score.Name))
+			targets = append(targets, r.Judge(result.Name, fmt.Sprintf("%gx %s", score.Target, score.Name), ratio >= score.Target))
 		}
 		if score.MaxAllocs > 0 {
-			targets = append(targets, r.judge(result, allocs <= score.MaxAllocs, "at most %g allocs", score.MaxAllocs))
+			targets = append(targets, r.Judge(result.Name, fmt.Sprintf("at most %g allocs", score.MaxAllocs), allocs <= score.MaxAllocs))
 		}
 		fmt.Fprintf(table, "%.0f allocs\t%.0f B\t%.2fx\t%s\n", allocs, score.Bytes, ratio, strings.Join(targets, "; "))
 	}
 	return table.Flush()
 }
 
-func (r *Report) judge(result Result, met bool, format string, args ...any) string {
-	target := fmt.Sprintf(format, args...)
+// Judge counts a target of the named row, and returns the verdict to print.
+func (r *Report) Judge(row, target string, met bool) string {
 	if met {
 		r.Met++
 		return "target " + target + ": met"
 	}
-	r.Missed = append(r.Missed, result.Name+": "+target)
+	r.Missed = append(r.Missed, row+": "+target)
 	return "target " + target + ": NOT MET"
 }
+
+// Relay prints what another process has printed, and counts the verdicts in it.
+func (r *Report) Relay(row, printed string) {
+	fmt.Fprint(r.Out, printed)
+	for _, verdict := range regexp.MustCompile(`target (.+?): (met|NOT MET)`).FindAllStringSubmatch(printed, -1) {
+		r.Judge(row, verdict[1], verdict[2] == "met")
+	}
+}
+
+// Skip says what this machine cannot run, and why.
+func (r *Report) Skip(what string, why error) { fmt.Fprintf(r.Out, "\n%s: skipped: %v\n", what, why) }
 
 func duration(nanos float64) string {
 	if nanos >= float64(time.Millisecond) {

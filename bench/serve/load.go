@@ -3,7 +3,6 @@ package serve
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -64,17 +63,15 @@ func (r *rig) load(report *interleave.Report) error {
 	if len(faults) > 0 {
 		fmt.Fprintf(report.Out, "  %d errors; the first: %v\n", len(faults), faults[0])
 	}
-	judge(report, "no error", len(faults) == 0)
-	judge(report, "flat memory", late <= early*maxGrowth)
+	fmt.Fprintf(report.Out, "  %s\n  %s\n", report.Judge(loadRow, "no error", len(faults) == 0), report.Judge(loadRow, "flat memory", late <= early*maxGrowth))
 	return nil
 }
 
 // watchMemory reads the server's resident bytes from its metrics, every second.
 func (r *rig) watchMemory(end time.Time) (samples []float64, err error) {
 	gauge := regexp.MustCompile(`(?m)^process_resident_memory_bytes (\S+)$`)
-	request, err := http.NewRequestWithContext(r.ctx, http.MethodGet, r.url+"/metrics", nil)
-	for ; err == nil && time.Now().Before(end); time.Sleep(time.Second) {
-		metrics, err := r.fetch(request)
+	for ; time.Now().Before(end); time.Sleep(time.Second) {
+		metrics, err := r.server.Metrics()
 		found := gauge.FindStringSubmatch(metrics)
 		if found == nil {
 			return nil, errors.Join(errors.New("the metrics do not give the server's memory"), err)
@@ -85,20 +82,10 @@ func (r *rig) watchMemory(end time.Time) (samples []float64, err error) {
 		}
 		samples = append(samples, sample)
 	}
-	if err == nil && len(samples) < 4 {
+	if len(samples) < 4 {
 		err = errors.New("the server hardly answered for its metrics")
 	}
 	return samples, err
 }
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
-
-func judge(report *interleave.Report, target string, met bool) {
-	verdict := "met"
-	if met {
-		report.Met++
-	} else {
-		verdict, report.Missed = "NOT MET", append(report.Missed, loadRow+": "+target)
-	}
-	fmt.Fprintf(report.Out, "  target %s: %s\n", target, verdict)
-}

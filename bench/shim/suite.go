@@ -54,8 +54,8 @@ func Suite(report *interleave.Report) (err error) {
 	ctx := context.Background()
 	docker, missing := realengine.Find(ctx)
 	if missing != nil {
-		_, err := fmt.Fprintf(report.Out, "\nshim: skipped: %v\n", missing)
-		return err
+		report.Skip("shim", missing)
+		return nil
 	}
 	r := &rig{ctx: ctx, docker: docker}
 	defer func() { err = errors.Join(err, r.close()) }()
@@ -66,7 +66,7 @@ func Suite(report *interleave.Report) (err error) {
 		kept := len(r.undo)
 		guarded, raw, err := row.pair(r)
 		if errors.Is(err, realengine.ErrNoBusybox) {
-			fmt.Fprintf(report.Out, "\n%s: skipped: %v\n", row.name, realengine.ErrNoBusybox)
+			report.Skip(row.name, err)
 			continue
 		}
 		if err != nil {
