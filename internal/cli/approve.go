@@ -22,9 +22,6 @@ import (
 	"github.com/capdock/capdock/internal/queue"
 )
 
-// shortDigest is enough to pick a request from the queue. It is not enough to sign one unseen.
-const shortDigest = 12
-
 // An approver is the approve command with its flags.
 type approver struct {
 	*app
@@ -100,7 +97,7 @@ func (ap *approver) list(waiting []queue.Entry) {
 			if e.Rejected {
 				state = "rejected"
 			}
-			t.row(e.Digest[:shortDigest], strings.TrimSpace(string(r.Verb)+" "+cmp.Or(r.Command, r.Profile, r.Root)), r.Node, r.ContainerName,
+			t.row(e.Short(), strings.TrimSpace(string(r.Verb)+" "+cmp.Or(r.Command, r.Profile, r.Root)), r.Node, r.ContainerName,
 				strings.Join(r.Subjects, ", "), state, time.Until(e.Expires).Round(time.Second))
 		}
 		t.end()

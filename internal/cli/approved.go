@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -51,7 +52,11 @@ func (c *caller) approved(ctx context.Context, given []enforce.Approval) (calls.
 		}
 	}
 	for retried := false; ; retried = true {
-		reply := c.redeem(ctx, answered)
+		reply, err := q.Redeem(ctx, answered, func(approvals []enforce.Approval) calls.Reply { return c.attempt(ctx, approvals) })
+		if err != nil {
+			c.notef("the request stays in the queue: %v", err)
+			c.await = false // or the same approvals would be tried for ever
+		}
 		if reply.Approval() == nil {
 			return reply, nil
 		}
@@ -69,48 +74,36 @@ func (c *caller) approved(ctx context.Context, given []enforce.Approval) (calls.
 			answered = []queue.Entry{entry}
 			continue
 		default:
-			unmet.advice = fmt.Sprintf(adviceQueue, entry.Digest[:shortDigest]) + adviceFile
+			unmet.advice = fmt.Sprintf(adviceQueue, entry.Short()) + adviceFile
 		}
 		return reply, unmet
 	}
 }
 
-// answeredStreams returns the approved request that this call may be. A stream can be read only
-// once, so the call cannot be tried first to learn its digest.
+// answeredStreams returns the approved requests that differ from this call in their data at most. A
+// stream can be read only once, so the rest of the call is learned from a dry run on no data.
 func (c *caller) answeredStreams(ctx context.Context) ([]queue.Entry, error) {
 	waiting, err := c.system.Queue.List(ctx)
-	id, count := c.bearer.ID(), 0
+	id := c.bearer.ID()
+	waiting = slices.DeleteFunc(waiting, func(e queue.Entry) bool { return e.Rejected || !e.Answered() || e.Request.Token != id })
+	if err != nil || len(waiting) == 0 {
+		return nil, err
+	}
+	input := maps.Clone(c.input)
+	input["stdin"] = ""
+	request := c.call.Run(ctx, c.client, input, calls.Extras{DryRun: true}).Approval()
+	if request == nil {
+		return nil, nil
+	}
+	count := 0
 	return slices.DeleteFunc(waiting, func(e queue.Entry) bool {
-		r := e.Request
-		if e.Rejected || !e.Answered() || r.Token != id || r.Node != c.node || r.Command != c.input["command"] || r.Data == "" ||
-			r.ContainerName != c.input["container"] && r.ContainerID != c.input["container"] {
+		request.Data = e.Request.Data
+		if digest, _ := request.Digest(); digest != e.Digest {
 			return true
 		}
 		count += len(e.Approvals)
 		return count > capability.MaxQuorum
-	}), err
-}
-
-// redeem makes the call with the approvals of some entries, and forgets the entry that was tried:
-// its approvals are then spent, or of no use.
-func (c *caller) redeem(ctx context.Context, answered []queue.Entry) calls.Reply {
-	var approvals []enforce.Approval
-	for _, e := range answered {
-		approvals = append(approvals, e.Approvals...)
-	}
-	reply := c.attempt(ctx, approvals)
-	var tried string
-	if request := reply.Approval(); request != nil {
-		tried, _ = request.Digest() // the enforcer has computed it before
-	} else if len(answered) == 1 {
-		tried = answered[0].Digest
-	}
-	if slices.ContainsFunc(answered, func(e queue.Entry) bool { return e.Digest == tried }) {
-		if err := c.system.Queue.Remove(context.WithoutCancel(ctx), tried); err != nil {
-			c.notef("the request stays in the queue: %v", err)
-		}
-	}
-	return reply
+	}), nil
 }
 
 // enqueue returns the request's entry, once it is answered if that is to be waited for.
@@ -123,7 +116,7 @@ func (c *caller) enqueue(ctx context.Context, request *enforce.ApprovalRequest) 
 	if err != nil || !c.await || entry.Answered() {
 		return entry, err
 	}
-	c.notef("waiting for: capdock approve %s --key FILE", entry.Digest[:shortDigest])
+	c.notef("waiting for: capdock approve %s --key FILE", entry.Short())
 	defer c.progress("waiting for approval")()
 	if entry, err = c.system.Queue.Wait(ctx, entry.Digest); errors.Is(err, queue.ErrNotFound) {
 		err = errors.New("it expired, or another caller used its approval")

@@ -61,10 +61,7 @@ func (s *service) run(ctx context.Context) error {
 		return err
 	}
 	return s.withSystem(ctx, c, func(system *config.System) error {
-		door, err := server.New(ctx, system, s.options)
-		if err != nil {
-			return failed(err)
-		}
+		door := server.New(system, s.options)
 		defer door.Close()
 		go func() {
 			for range hangUps {

@@ -31,12 +31,16 @@ const (
 	// MaxReason bounds what an approver says of a rejection, in bytes.
 	MaxReason = 1024
 
+	// shortDigest is enough to pick a request from the queue. It is not enough to sign one unseen.
+	shortDigest = 12
+
 	pollInterval = 100 * time.Millisecond
 )
 
 // Errors to test for with [errors.Is].
 var (
 	ErrFull     = errors.New("too many calls are waiting for approval")
+	ErrTooLarge = errors.New("the call is too large to be shown to an approver")
 	ErrNotFound = errors.New("no such request is waiting; it may have expired or been used")
 )
 
@@ -53,6 +57,9 @@ type Entry struct {
 	Rejected bool   `json:"rejected,omitzero"`
 	Reason   string `json:"reason,omitzero"` // of the rejection
 }
+
+// Short returns the beginning of the digest, for people.
+func (e Entry) Short() string { return e.Digest[:shortDigest] }
 
 // Answered reports whether the call is rejected, or has as many approvals as it needs.
 func (e Entry) Answered() bool { return e.Rejected || len(e.Approvals) >= max(e.Request.Quorum, 1) }
@@ -79,7 +86,7 @@ func (q *Queue) Add(ctx context.Context, owner capability.ID, request *enforce.A
 		return Entry{}, err
 	}
 	if len(encoded) > MaxRequestSize {
-		return Entry{}, fmt.Errorf("the call is too large to be shown to an approver: %d bytes, and the limit is %d", len(encoded), MaxRequestSize)
+		return Entry{}, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(encoded), MaxRequestSize)
 	}
 	err = q.write(ctx, func(tx *sql.Tx) error {
 		var all, owned, same int
@@ -174,10 +181,4 @@ func (q *Queue) Reject(ctx context.Context, digest, reason string) error {
 		}
 		return err
 	})
-}
-
-// Remove forgets a request whose approvals are spent, or have proved to be of no use. One that is not
-// there is no error.
-func (q *Queue) Remove(ctx context.Context, digest string) error {
-	return q.write(ctx, func(tx *sql.Tx) error { return remove(ctx, tx, "digest = $1", digest) })
 }

@@ -16,8 +16,10 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/queue"
 	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/primitives"
 )
 
 var owner = capability.ID(strings.Repeat("a", 64))
@@ -65,10 +67,65 @@ func TestApprovalsPassBetweenProcessesUntilTheQuorum(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []enforce.Approval{"again", "second"}, entry.Approvals)
 
-		require.NoError(t, server.Remove(t.Context(), entry.Digest))
+		redeem(t, server, entry, calls.Reply{Status: calls.Done})
 		assert.ErrorIs(t, approver.Approve(t.Context(), entry.Digest, "ann", "late"), queue.ErrNotFound)
 		assert.ErrorIs(t, approver.Reject(t.Context(), entry.Digest, ""), queue.ErrNotFound)
 		assert.Empty(t, add(t, server, "web").Approvals)
+	})
+}
+
+func redeem(t *testing.T, q *queue.Queue, entry queue.Entry, reply calls.Reply) {
+	_, err := q.Redeem(t.Context(), []queue.Entry{entry}, func(approvals []enforce.Approval) calls.Reply {
+		assert.Equal(t, entry.Approvals, approvals)
+		return reply
+	})
+	require.NoError(t, err)
+}
+
+func approved(t *testing.T, q *queue.Queue, name string, approval enforce.Approval) queue.Entry {
+	require.NoError(t, q.Approve(t.Context(), add(t, q, name).Digest, "ann", approval))
+	return add(t, q, name)
+}
+
+func TestOnlyApprovalsThatWereSpentOrRefusedAreForgotten(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		q, _ := open(t, db)
+		ran := calls.Classify(assert.AnError)
+		ran.Result = primitives.Result{Container: primitives.Container{ID: "checked"}}
+		for name, c := range map[string]struct {
+			reply calls.Reply
+			kept  bool
+		}{
+			"done":         {calls.Reply{Status: calls.Done}, false},
+			"failed":       {ran, false},
+			"refused":      {calls.Classify(&enforce.Denial{Code: enforce.CodeApproval, Approval: request("refused")}), false},
+			"another call": {calls.Classify(&enforce.Denial{Code: enforce.CodeApproval, Approval: request("other")}), true},
+			"denied":       {calls.Classify(&enforce.Denial{Code: enforce.CodeArgument}), true},
+			"node down":    {calls.Classify(primitives.ErrUnreachable), true},
+		} {
+			redeem(t, q, approved(t, q, name, "yes"), c.reply)
+			assert.Equal(t, c.kept, len(add(t, q, name).Approvals) == 1, name)
+		}
+	})
+}
+
+func TestACallThatEndsLateLeavesItsTwinsEntryAlone(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		q, _ := open(t, db)
+		slow, done := approved(t, q, "web", "old"), calls.Reply{Status: calls.Done}
+		redeem(t, q, slow, done)
+		survives := func() {
+			want := add(t, q, "web")
+			redeem(t, q, slow, done)
+			got, err := q.Get(t.Context(), slow.Digest)
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+		}
+		survives()
+		approved(t, q, "web", "new")
+		survives()
+		require.NoError(t, q.Reject(t.Context(), slow.Digest, "no"))
+		survives()
 	})
 }
 

@@ -77,7 +77,8 @@ func (in *invocation) shape(reply calls.Reply) answer {
 		a.Result = r
 	case calls.Events:
 		a.Cut = page(&r.Events, in.skip)
-		a.Cut += when(a.Cut != "", " Give since as a fixed time, to get the same events.")
+		a.Cut += when(a.Cut != "", " Give since as a fixed time, to get the same events.") +
+			when(r.Truncated, " The events stopped at the limit, and there may be more. Call again with the time of the last as since.")
 		a.Result = r
 	case calls.Operations:
 		a.Cut = page(&r.Operations, in.skip)
@@ -122,7 +123,7 @@ func (in *invocation) outputCut(s calls.Streams, operation string) string {
 		return ""
 	case operation != "":
 		return fmt.Sprintf("%s. Read it with op_output and the id %q.", cut, operation)
-	case in.records != nil:
+	case in.system.DB != nil:
 		return cut + ", and is not kept. A command that is run with background or operation keeps it, for op_output."
 	}
 	return cut + ", and is not kept, because the server has no store."

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/queue"
 )
-
-// shortDigest is enough of a request's digest for a person to pick it from a list.
-const shortDigest = 12
 
 // A pending says which request in the queue a call is waiting on.
 type pending struct {
@@ -33,23 +31,22 @@ func (in *invocation) awaitApproval(ctx context.Context, reply calls.Reply) answ
 	for {
 		entry, err := in.awaitAnswer(ctx, waiting, reply)
 		switch {
-		case err != nil:
+		case errors.Is(err, queue.ErrFull), errors.Is(err, queue.ErrTooLarge):
 			return in.restate(reply, "approval", true, "it cannot be queued: "+err.Error())
+		case err != nil:
+			return in.restate(reply, "approval", true, "it cannot be queued: "+storeDown+": "+err.Error())
 		case entry.Rejected:
 			return in.restate(reply, "approval-rejected", false, fmt.Sprintf("an approver rejected it: %q", entry.Reason))
 		case !entry.Answered():
 			a := in.restate(reply, "approval-pending", true, fmt.Sprintf(
-				"it is pending as request %s: ask a person to run `capdock approve`, and then repeat this very call", entry.Digest[:shortDigest]))
+				"it is pending as request %s: ask a person to run `capdock approve`, and then repeat this very call", entry.Short()))
 			a.Pending = &pending{entry.Digest, len(entry.Approvals), entry.Request.Quorum, entry.Expires}
 			return a
 		}
 		in.progress.say("approved")
-		reply = in.attempt(ctx, entry.Approvals)
-		if reply.Status == calls.Denied && reply.Approval() == nil {
-			return in.shape(reply) // nothing was spent, so the approvals are kept for a repeat
-		}
-		// They are spent, or else they have expired, are not genuine, or the container has been replaced.
-		err = in.system.Queue.Remove(context.WithoutCancel(ctx), entry.Digest)
+		reply, err = in.system.Queue.Redeem(ctx, []queue.Entry{entry}, func(approvals []enforce.Approval) calls.Reply {
+			return in.attempt(ctx, approvals)
+		})
 		if err != nil {
 			in.options.Log.Warn("removing an answered request from the queue", "error", err)
 		}
@@ -66,7 +63,7 @@ func (in *invocation) awaitAnswer(ctx, waiting context.Context, reply calls.Repl
 		if err != nil || entry.Answered() {
 			return entry, err
 		}
-		in.progress.say("waiting for the approval of request " + entry.Digest[:shortDigest])
+		in.progress.say("waiting for the approval of request " + entry.Short())
 		answered, err := in.system.Queue.Wait(waiting, entry.Digest)
 		switch {
 		case err != nil && waiting.Err() != nil:

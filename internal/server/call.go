@@ -34,6 +34,7 @@ func (s *Server) callTool(ctx context.Context, name string, request *mcp.CallToo
 	if a.Status == calls.Denied {
 		s.metrics.denials.WithLabelValues(a.Error.Code).Inc()
 	}
+	s.concealIn(&a.Reply)
 	return a.result()
 }
 
@@ -96,11 +97,25 @@ func (in *invocation) attempt(ctx context.Context, approvals []enforce.Approval)
 	if in.progress != nil && in.tool.call.Verb == capability.Exec && !extras.Background {
 		extras.Stdout, extras.Stderr = in.progress, in.progress
 	}
+	ended := make(chan struct{})
+	extras.Ended = func() { close(ended) }
 	reply := in.tool.call.Run(ctx, client, in.input, extras)
-	if launched, ok := reply.Result.(calls.Launched); ok && reply.Status == calls.Running {
-		in.outlast(ctx, g, launched.Operation)
+	if reply.Status == calls.Running {
+		in.outlast(g, ended)
 	}
 	return reply
+}
+
+// outlast keeps a background command's place, and its fleet, until it has ended.
+func (in *invocation) outlast(g *generation, ended <-chan struct{}) {
+	release := in.release
+	in.release = func() {}
+	g.users.Add(1)
+	go func() {
+		<-ended
+		release()
+		g.users.Done()
+	}()
 }
 
 // refuse has the library deny a tool that is not on the menu, and put that on record. It reads no

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/x509"
@@ -201,9 +202,8 @@ func (s *site) open(options server.Options) *replica {
 	r := &replica{site: s, client: &http.Client{Transport: &http.Transport{}}}
 	r.system, err = c.Open(s.Context())
 	require.NoError(s, err)
-	options.Log = slog.New(slog.DiscardHandler)
-	r.Server, err = server.New(s.Context(), r.system, options)
-	require.NoError(s, err)
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	r.Server = server.New(r.system, options)
 	s.Cleanup(func() { r.Close(); assert.NoError(s, r.system.Close()) })
 	return r
 }

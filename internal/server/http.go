@@ -146,7 +146,7 @@ func refuseCaller(w http.ResponseWriter, err error) {
 	status, message := http.StatusUnauthorized, err.Error()
 	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeStore {
 		// The token may be good. The cause is withheld, since it can name the database's address.
-		status, message = http.StatusServiceUnavailable, "the store is unavailable, so revocation cannot be checked; try again"
+		status, message = http.StatusServiceUnavailable, storeDown+", so revocation cannot be checked; try again"
 	} else if _, ok := errors.AsType[*overload](err); ok {
 		status = http.StatusTooManyRequests
 	}

@@ -71,7 +71,7 @@ func (s *Server) menu(ctx context.Context, c *caller) (*menu, error) {
 	if err := g.verify(ctx, c.token); err != nil {
 		return nil, err
 	}
-	m := newMenu(offers, s.records != nil)
+	m := newMenu(offers, s.system.DB != nil)
 	g.menus.Put(key, m)
 	s.metrics.menus.Inc()
 	return m, nil

@@ -17,8 +17,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/enforce/sqlstore"
 	"github.com/capdock/capdock/internal/cache"
 	"github.com/capdock/capdock/internal/config"
 )
@@ -49,7 +47,6 @@ type Options struct {
 type Server struct {
 	options Options
 	system  *config.System
-	records enforce.Store // nil without a store; it says when a background command has ended
 	limits  limiter
 	metrics *metrics
 	stdio   *mcp.Server
@@ -71,20 +68,14 @@ type generation struct {
 }
 
 // New returns a server on system, which the caller closes after the server.
-func New(ctx context.Context, system *config.System, options Options) (*Server, error) {
+func New(system *config.System, options Options) *Server {
 	s := &Server{options: options, system: system}
-	if system.DB != nil {
-		var err error
-		if s.records, err = sqlstore.New(ctx, system.DB); err != nil {
-			return nil, err
-		}
-	}
 	s.metrics = newMetrics(&s.limits)
 	s.stdio = s.newProtocol(true)
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.closed, s.close = context.WithCancel(context.Background())
 	s.current.Store(newGeneration(system.Guard))
-	return s, nil
+	return s
 }
 
 func newGeneration(guard config.Guard) *generation {

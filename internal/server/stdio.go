@@ -15,6 +15,9 @@ import (
 	"github.com/capdock/capdock/capability"
 )
 
+// answerPause is too short for anyone to notice it in a shutdown.
+const answerPause = 20 * time.Millisecond
+
 // ServeStdio serves one token to one client, and shuts the server down when in or ctx ends. It writes
 // nothing but MCP to out.
 func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.Reader, out io.Writer) error {
@@ -124,7 +127,7 @@ func (p *pipe) deliver(line []byte) *jsonrpc.Error {
 func (p *pipe) awaitAnswers(ctx context.Context, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for ; ctx.Err() == nil; time.Sleep(firstLook) {
+	for ; ctx.Err() == nil; time.Sleep(answerPause) {
 		p.mu.Lock()
 		left := len(p.unanswered)
 		p.mu.Unlock()
