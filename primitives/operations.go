@@ -35,7 +35,7 @@ type Operation struct {
 // Launch is [Client.Exec] in the background. It returns the operation's ID once the call is allowed,
 // and the command then runs until it ends, is cancelled, or the fleet closes. Without an
 // [OperationID] it makes one up; with that of a running operation it starts nothing.
-// It needs an enforcer with a store.
+// It needs an enforcer with a store. See [OnEnd].
 func (c *Client) Launch(ctx context.Context, container, command string, args Args, opts ...Option) (id string, err error) {
 	opts = slices.Concat([]Option{OperationID("op-" + strings.ToLower(rand.Text()))}, opts)
 	allowed, ended := make(chan string, 1), make(chan error, 1)
@@ -46,13 +46,17 @@ func (c *Client) Launch(ctx context.Context, container, command string, args Arg
 	untie := context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })
 	defer untie()
 
-	launch := call{container: container, entry: command, given: opts, accepts: changing}
-	launch.launched = func(id string) { untie(); allowed <- id }
+	launch := call{container: container, entry: command, given: opts, accepts: changing | launching}
+	given, _ := readOptions(opts, launch.accepts) // the gate refuses a bad one
+	var onEnd func(ExecResult, error)
+	launch.launched = func(id string) { untie(); onEnd = given.onEnd; allowed <- id }
 	go func() {
 		defer cancel(nil)
 		defer close(allowed)
-		_, err := c.exec(background, launch, args)
-		ended <- err
+		result, err := c.exec(background, launch, args)
+		if ended <- err; onEnd != nil {
+			onEnd(result, err)
+		}
 	}()
 	if id, ok := <-allowed; ok {
 		return id, nil

@@ -41,6 +41,7 @@ const (
 	ranged
 	limited
 	versioned
+	launching
 )
 
 type options struct {
@@ -61,6 +62,7 @@ type options struct {
 	offset, length int64
 	limit          int
 	ifVersion      Version
+	onEnd          func(ExecResult, error)
 
 	values map[string]string
 }
@@ -154,6 +156,13 @@ func Since(t time.Time) Option {
 		unless(!t.IsZero() && t.Unix() < 0, "is before 1970")
 }
 
+// SinceAgo is [Since], counted back from the moment of the call. An approval covers the duration, and
+// so still fits when the call is repeated.
+func SinceAgo(d time.Duration) Option {
+	return Option{name: "since", kind: historic, value: d.String() + " ago", set: func(o *options) { o.since = time.Now().Add(-d) }}.
+		unless(d < 0, "is negative").unless(d > time.Since(time.Unix(0, 0)), "is before 1970")
+}
+
 // Tail makes Logs begin that many lines before the end.
 func Tail(lines int) Option {
 	return Option{name: "tail", kind: logging, value: strconv.Itoa(lines), set: func(o *options) { o.tail = &lines }}.unless(lines < 0, "is negative")
@@ -184,6 +193,13 @@ func Stdout(w io.Writer) Option {
 // Stderr is [Stdout] for the standard error. The two are never written at once, so they may be the same.
 func Stderr(w io.Writer) Option {
 	return Option{name: "stderr", kind: output, set: func(o *options) { o.stderr = w }}
+}
+
+// OnEnd gives Launch a function to call with what Exec would have returned, once nothing of the call
+// runs in this process. It is called once, on another goroutine, unless Launch returns no ID. If
+// the operation was running already, that is at once, and the result has no outcome.
+func OnEnd(report func(ExecResult, error)) Option {
+	return Option{name: "on-end", kind: launching, set: func(o *options) { o.onEnd = report }}
 }
 
 // RootArgs gives a file call the arguments of a root that has parameters.

@@ -55,6 +55,10 @@ type Extras struct {
 	// command lasts no longer than the fleet, and takes neither stdin nor writers.
 	Background bool
 
+	// Ended is called once a command that answered [Running] no longer runs in this process, which may
+	// be before that answer. It is called at most once.
+	Ended func()
+
 	// MaxOutput, unless it is zero, cuts each stream of a result down to its head and tail, and is the
 	// most that one file-read returns. It is in bytes.
 	MaxOutput int

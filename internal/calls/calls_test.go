@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -31,7 +32,10 @@ func newFixture(t *testing.T, audit enforce.Audit) *fixture {
 	kit := primitivestest.New(t, primitivestest.Config{
 		Nodes: primitivestest.Nodes{"a": {{Name: "web", Files: map[string]string{"/work/f": "ééé"}}}},
 		CatalogYAML: `
-commands: {it: {argv: [/probe, lines, "1000"], effect: write}}
+commands:
+  it: {argv: [/probe, lines, "1000"], effect: write}
+  fail: {argv: [/probe, exit, "7", broken], effect: write}
+  sleep: {argv: [/probe, sleep], effect: write}
 profiles: {it: {image: app}}
 roots: {it: {path: /work}}`,
 		Enforce: func(c *enforce.Config) { c.Audit = audit },
@@ -131,6 +135,47 @@ func TestACommandInTheBackgroundIsFoundByItsIDAndCapped(t *testing.T) {
 	assert.Equal(t, calls.Stream{Text: "line 1\nlin", Dropped: 8873, Tail: "line 1000\n"}, op.Result.Stdout)
 }
 
+func TestAnOperationThatHasEndedIsNotSaidToBeRunning(t *testing.T) {
+	f := newFixture(t, nil)
+	for command, want := range map[string]calls.Status{"it": calls.Done, "fail": calls.Failed} {
+		input := `{"container": "web", "command": "` + command + `", "operation": "` + command + `"}`
+		first, again := f.run("exec", input, calls.Extras{}), f.run("exec", input, calls.Extras{Background: true})
+		require.Equal(t, want, again.Status)
+		assert.Equal(t, want == calls.Failed, again.Error != nil)
+		assert.Equal(t, first.Result.(calls.Execution).ExitCode, again.Result.(calls.Execution).ExitCode)
+		assert.True(t, again.Result.(calls.Execution).Replayed)
+	}
+	assert.Len(t, f.Changes(), 2)
+	assert.Equal(t, calls.Running, f.run("exec", `{"container": "web", "command": "sleep", "operation": "s"}`, calls.Extras{Background: true}).Status)
+}
+
+func ended(t *testing.T, cause error) context.Context {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(cause)
+	return ctx
+}
+
+func TestGivingUpIsNoDenial(t *testing.T) {
+	f := newFixture(t, nil)
+	id := f.run("exec", `{"container": "web", "command": "sleep"}`, calls.Extras{Background: true}).Result.(calls.Launched).Operation
+	wait, _ := calls.Named("op-wait")
+	stop, _ := calls.Named("stop")
+	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	for _, c := range []struct {
+		reply calls.Reply
+		want  calls.Status
+	}{
+		{wait.Run(brief, f.client, calls.Input{"id": id}, calls.Extras{}), calls.TimedOut},
+		{stop.Run(ended(t, context.DeadlineExceeded), f.client, calls.Input{"container": "web"}, calls.Extras{}), calls.TimedOut},
+		{stop.Run(ended(t, errors.New("interrupt")), f.client, calls.Input{"container": "web"}, calls.Extras{}), calls.Cancelled},
+	} {
+		require.Equal(t, c.want, c.reply.Status, c.reply.Error)
+		assert.Nil(t, c.reply.Error.Denial)
+		assert.NotContains(t, c.reply.Error.Message, "denied")
+	}
+}
+
 func TestAFileIsReadInWholeCharacters(t *testing.T) {
 	file := newFixture(t, nil).run("file-read", `{"container": "web", "root": "it", "path": "f"}`, calls.Extras{MaxOutput: 3}).Result.(calls.File)
 	assert.Equal(t, calls.Stream{Text: "é"}, file.Content)
@@ -143,6 +188,8 @@ func TestEventsThatAreCollectedEnd(t *testing.T) {
 	reply := f.run("events", `{"since": "1h", "limit": 1}`, calls.Extras{})
 	assert.Equal(t, calls.Done, reply.Status)
 	assert.Len(t, reply.Result.(calls.Events).Events, 1)
+	assert.True(t, reply.Result.(calls.Events).Truncated)
+	assert.False(t, f.run("events", `{"since": "1h", "wait": "500ms"}`, calls.Extras{}).Result.(calls.Events).Truncated)
 }
 
 func TestAStreamAccountsForEveryByteAndKeepsTextAsText(t *testing.T) {

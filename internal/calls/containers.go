@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -20,7 +21,7 @@ const (
 var (
 	container = positional("container", Text, "the container's exact name, or its full ID")
 	labels    = option("label", Labels, "only containers that carry all of these labels", primitives.Labels)
-	since     = option("since", Time, "begin at this time (RFC 3339), or this long ago (10m)", primitives.Since)
+	since     = option("since", Time, "begin at this time (RFC 3339), or this long ago (10m)", func(read primitives.Option) primitives.Option { return read })
 	grace     = option("grace", Duration, "how long to wait before killing; by default the container's own setting", primitives.Grace).short("t")
 	healthy   = toggle("wait_healthy", "wait for the health check to pass", primitives.WaitHealthy)
 	addressed = toggle("wait_address", "wait for an address on a network", primitives.WaitAddress)
@@ -41,6 +42,9 @@ type Hazards struct {
 // Events is the result of events. It is empty if they were streamed.
 type Events struct {
 	Events []primitives.Event `json:"events"`
+
+	// Truncated says that the limit ended the collecting, so there may be more.
+	Truncated bool `json:"truncated,omitzero"`
 }
 
 // An Execution is [primitives.ExecResult] with readable output.
@@ -144,12 +148,39 @@ func changing() []Call {
 func exec(ctx context.Context, in *invocation) (any, error) {
 	command, args := in.values.text("command"), get[primitives.Args](in.values, arguments.Name)
 	if in.Background {
-		id, err := in.Launch(ctx, in.container(), command, args, in.options...)
-		in.status = Running
-		return Launched{id}, err
+		return in.launch(ctx, command, args)
 	}
 	result, err := in.Exec(ctx, in.container(), command, args, in.streaming()...)
 	return in.execution(result), err
+}
+
+// launch answers as exec does if the caller's ID is that of an operation which has ended.
+func (in *invocation) launch(ctx context.Context, command string, args primitives.Args) (any, error) {
+	var result primitives.ExecResult
+	ended := make(chan error, 1)
+	in.options = append(in.options, primitives.OnEnd(func(r primitives.ExecResult, err error) {
+		result = r
+		if ended <- err; in.Ended != nil {
+			in.Ended()
+		}
+	}))
+	id, err := in.Launch(ctx, in.container(), command, args, in.options...)
+	if err == nil && in.values.text(operation.Name) != "" && in.hasEnded(ctx, id) {
+		select {
+		case err := <-ended:
+			if result.Outcome != "" {
+				return in.execution(result), err
+			}
+		case <-ctx.Done():
+		}
+	}
+	in.status = Running
+	return Launched{id}, err
+}
+
+func (in *invocation) hasEnded(ctx context.Context, id string) bool {
+	op, err := in.Operation(ctx, id)
+	return err == nil && !op.Running
 }
 
 func (in *invocation) execution(r primitives.ExecResult) Execution {
@@ -180,11 +211,12 @@ func events(ctx context.Context, in *invocation) (any, error) {
 			return err
 		}
 		if limit--; limit == 0 {
+			result.Truncated = in.Event == nil
 			return enough
 		}
 		return nil
 	}, in.options...)
-	if errors.Is(err, enough) && !errors.Is(err, primitives.ErrUnreachable) && Classify(err).Status != Denied {
+	if errors.Is(err, enough) && !errors.Is(err, primitives.ErrUnreachable) && !errors.Is(err, enforce.ErrDenied) {
 		err = nil
 	}
 	return result, err

@@ -125,10 +125,10 @@ func (f Field) read(given any) (any, error) {
 		return nil, errors.New("must be a duration with a unit, such as 30s or 5m")
 	case Time:
 		if d, err := time.ParseDuration(text); err == nil && d >= 0 {
-			return time.Now().Add(-d), nil
+			return primitives.SinceAgo(d), nil
 		}
 		if t, err := time.Parse(time.RFC3339, text); err == nil {
-			return t, nil
+			return primitives.Since(t), nil
 		}
 		return nil, errors.New("must be a time such as 2026-01-02T15:04:05Z, or how long ago, such as 10m")
 	case Labels:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/primitives"
@@ -63,6 +64,12 @@ func (r Reply) Approval() *enforce.ApprovalRequest {
 	return r.Error.Denial.Approval
 }
 
+// Admitted reports whether the call is known to have passed the gate, which is where approvals are spent.
+func (r Reply) Admitted() bool {
+	account, _ := outcomeOf(r.Result)
+	return r.Error == nil || account.Container.ID != ""
+}
+
 // An InputError says that input does not fit a call's fields.
 type InputError struct {
 	Field  string // empty if it is about none
@@ -84,7 +91,13 @@ func invalid(format string, args ...any) error {
 func Classify(err error) Reply {
 	p := &Problem{Code: code(err), Message: err.Error(), Retryable: true, cause: err}
 	r := Reply{Status: Failed, Error: p}
-	if denial, ok := errors.AsType[*enforce.Denial](err); ok {
+	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeCancelled {
+		// No rule refused: the caller gave up.
+		r.Status, p.Message = Cancelled, strings.Replace(p.Message, denial.Error(), denial.Reason, 1)
+		if errors.Is(denial.Cause, context.DeadlineExceeded) {
+			r.Status = TimedOut
+		}
+	} else if ok {
 		r.Status, p.Code, p.Retryable, p.Denial = Denied, string(denial.Code), denial.Retryable, denial
 	} else if _, ok := errors.AsType[*InputError](err); ok {
 		r.Status, p.Retryable = Invalid, false
@@ -138,7 +151,7 @@ func (in *invocation) reply(result any, err error) Reply {
 	}
 	r := Classify(err)
 	switch {
-	case !changes || outcome == Failed && r.Status == Denied:
+	case !changes || outcome == Failed && errors.Is(err, enforce.ErrDenied):
 	case account.Outcome.OK():
 		// It happened, and could not be put on record. To say denied or failed would invite a repeat.
 		r.Status, r.Result, r.Error.Retryable, r.Error.Denial, r.Error.Code = Unknown, result, account.RetrySafe, nil, "unrecorded"
