@@ -166,14 +166,14 @@ func (c *caller) exec() {
 
 // background launches a command twice under one ID, and waits for it or cancels it, on any replica.
 func (c *caller) background() {
-	name, id := pick(c, "count", "hang"), c.unique("op")
+	name, id := pick(c, "count", "stay"), c.unique("op")
 	cmd := c.command(supervised, name)
 	for range 2 {
 		_, err := c.client().Launch(c.ctx, supervised, name, cmd.args, primitives.OperationID(id))
 		c.noteRead("launch", err)
 	}
 	finish := c.client().Wait
-	if name == "hang" {
+	if name == "stay" {
 		finish = c.client().Cancel
 	}
 	op, err := finish(c.ctx, id)

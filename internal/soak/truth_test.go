@@ -199,7 +199,7 @@ func (t *tally) scarce() (lacking []string) {
 		},
 		"timed-out":      {"hang supervised"},
 		"unknown":        {"hang plain"},
-		"cancelled":      {"background hang"},
+		"cancelled":      {"background stay"},
 		"denied-used-up": {"single-use"},
 		"refused":        flaws,
 	} {

@@ -24,7 +24,7 @@ import (
 )
 
 // Every container has one folder of the host at /soak. Each run of a command adds a byte to a file
-// there, so the count of runs needs no daemon. "hang" gives its processes an argument to find them by.
+// there, so the count of runs needs no daemon. That file's name also marks the processes that linger.
 const catalogYAML = `
 profiles:
   box: {image: %q, binds: [{source: %q, target: /soak, writable: true}]}
@@ -41,6 +41,11 @@ commands:
     effect: write
     timeout: 1s
     secrets: {MARKER: marker}
+    params: {n: {type: int, max: 1000000000}}
+  stay: # for long enough that a cancellation comes first, even on a busy machine
+    argv: [/bin/sh, -c, 'echo >> /soak/$1; setsid /probe sleep 1m $1 & /probe sleep 1m $1', sh, "runs-{n}"]
+    effect: write
+    timeout: 15s
     params: {n: {type: int, max: 1000000000}}
 `
 
