@@ -32,9 +32,9 @@ func TestAnOperationRunsUntilItIsDoneAndOnlyForItsOwnCall(t *testing.T) {
 		assert.False(t, second.InDoubt())
 		require.NoError(t, second.Finish(enforce.Report{Outcome: enforce.Done}))
 		assert.False(t, k.attempt(r, enforce.Done))
-		k.refused(enforce.CodeConflict, under("op", exec()))
+		_ = k.refused(enforce.CodeConflict, under("op", exec()))
 		k.token = narrowed(k.token, "caveats", `["container.state == 'exited'"]`)
-		k.refused(enforce.CodeCaveat, r)
+		_ = k.refused(enforce.CodeCaveat, r)
 		assert.Equal(t, 1, k.daemon.asked)
 	})
 }
@@ -97,7 +97,7 @@ func TestAnAbsenceThatWasNotRecordedToItsEndStillSparesANewContainer(t *testing.
 		r := under("op", stop())
 		k.daemon.err = enforce.ErrAbsent
 		k.store.fail("Finish", errDown)
-		k.refused(enforce.CodeStore, r)
+		_ = k.refused(enforce.CodeStore, r)
 
 		k.daemon.err = nil
 		k.store.before("Finish", nil)
@@ -140,7 +140,7 @@ func TestAnAttemptThatCannotBeAuditedLeavesTheOutcomeAsItWas(t *testing.T) {
 		require.True(t, k.attempt(under("doubted", stop()), enforce.Unknown))
 		k.store.fail(string(enforce.EventAllowed), errDown)
 		for id, want := range map[string]enforce.Outcome{"new": enforce.Failed, "doubted": enforce.Unknown} {
-			k.refused(enforce.CodeAudit, under(id, stop()))
+			_ = k.refused(enforce.CodeAudit, under(id, stop()))
 			assert.Equal(t, want, k.record(id).Outcome)
 		}
 	})
@@ -151,7 +151,7 @@ func TestWorkStartsOnlyWithMostOfALease(t *testing.T) {
 		k.store.before(string(enforce.EventAllowed), func() error { time.Sleep(lease); return nil })
 		require.True(t, k.attempt(under("kept", stop()), enforce.Done))
 		k.store.fail("Renew", enforce.ErrOperationTaken)
-		k.refused(enforce.CodeStore, under("lost", stop()))
+		_ = k.refused(enforce.CodeStore, under("lost", stop()))
 	})
 }
 

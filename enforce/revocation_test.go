@@ -40,9 +40,9 @@ func TestAStaleRevokedSetDenies(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		expect(t, allowed, k.Check(t.Context(), k.token, stop()))
 		k.store.fail("Revocations", errDown)
-		time.Sleep(time.Second - 1)
+		time.Sleep(time.Second - time.Nanosecond)
 		expect(t, allowed, k.Check(t.Context(), k.token, stop()))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expect(t, enforce.CodeStore, k.Check(t.Context(), k.token, stop()))
 	})
 }
@@ -90,7 +90,7 @@ func TestADryRunSaysThatTheUsesAreGone(t *testing.T) {
 		k.attempt(byName(stop()), enforce.Done)
 		expect(t, enforce.CodeUsedUp, k.Rehearse(t.Context(), k.token, byName(stop()), k.daemon.resolve))
 		expect(t, enforce.CodeUsedUp, k.Check(t.Context(), k.token, stop()))
-		k.refused(enforce.CodeUsedUp, under("op", stop()))
+		_ = k.refused(enforce.CodeUsedUp, under("op", stop()))
 	})
 }
 
