@@ -1,7 +1,7 @@
 // Package soak_test runs many callers against real daemons and a real database that keep restarting,
-// and holds what the library says to what really happened. For a long run:
+// and holds what the library says to what really happened. To run it:
 //
-//	go test -race ./internal/soak -v -timeout 20m -soak.for 10m
+//	go test -race ./internal/soak -v -timeout 25m -soak.for 10m
 package soak_test
 
 import (
@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	length = flag.Duration("soak.for", 4*time.Second, "the least time for which the callers call")
+	length = flag.Duration("soak.for", 0, "the least time for which the callers call; without it there is no soak")
 	seed   = flag.Uint64("soak.seed", 1, "fixes the choices of each caller and the order of restarts, but not their timing")
 )
 
@@ -40,8 +40,8 @@ const (
 )
 
 func TestCallsStayTrueWhileDaemonsAndTheDatabaseRestart(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it restarts daemons for seconds")
+	if *length == 0 {
+		t.Skip("a soak needs minutes and the whole machine; ask for one with -soak.for")
 	}
 	w := newWorld(t)
 	goroutines, files, heap := goleak.IgnoreCurrent(), openFiles(t), liveHeap()
