@@ -57,7 +57,7 @@ func (s *Server) Tools(token Token) (string, error) {
 }
 
 // Metrics returns the server's metrics.
-func (s *Server) Metrics() (string, error) { return read(s.http.Get(s.url + "/metrics")) } //nolint:bodyclose // read does
+func (s *Server) Metrics() (string, error) { return read(s.http.Get(s.url + "/metrics")) }
 
 func (s *Server) post(token Token, method string, params map[string]any) (string, error) {
 	body, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
@@ -69,7 +69,7 @@ func (s *Server) post(token Token, method string, params map[string]any) (string
 		return "", err
 	}
 	request.Header = http.Header{"Authorization": {"Bearer " + token.Encode()}, "Content-Type": {"application/json"}}
-	answer, err := read(s.http.Do(request)) //nolint:bodyclose // read does
+	answer, err := read(s.http.Do(request))
 	if err == nil && (!strings.Contains(answer, `"id":1,"result":`) || strings.Contains(answer, `"isError":true`)) {
 		err = fmt.Errorf("%s: %.1000s", method, answer)
 	}
