@@ -15,6 +15,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/capdock/capdock/internal/names"
@@ -56,9 +57,10 @@ func parse(file string, data []byte) (*Catalog, error) {
 func New(spec Spec) (*Catalog, error) {
 	c := &Catalog{map[string]*command{}, map[string]*profile{}, map[string]*root{}}
 	var mistakes strictyaml.Mistakes
+	patterns := map[string]*regexp.Regexp{}
 	begin := func(kind, name string) *compiler {
 		k := &compiler{
-			Mistakes: &mistakes, catalog: c, entry: &entry{kind: kind, name: name},
+			Mistakes: &mistakes, catalog: c, patterns: patterns, entry: &entry{kind: kind, name: name},
 			at: place{}.Key(kind+"s").Entry(kind, name), used: map[string]bool{},
 		}
 		if !names.Valid(name) {
@@ -130,6 +132,8 @@ type compiler struct {
 	used    map[string]bool // parameters that fill a slot
 	inStdin map[string]bool // secrets that fill a slot
 	before  int             // the number of mistakes when the entry began
+
+	patterns map[string]*regexp.Regexp // of the whole catalog, whose entries often repeat them
 }
 
 // start compiles what the entry's slots refer to.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"regexp"
+	resyntax "regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -204,11 +205,16 @@ func (k *compiler) pattern(at place, pattern string) *regexp.Regexp {
 		k.Addf(at, "is longer than %d bytes; use a choice for a long list of values", maxPatternLength)
 		return nil
 	}
-	// It must compile alone too, or a)|(b would slip out from between the anchors.
-	_, err := regexp.Compile(pattern)
+	if known := k.patterns[pattern]; known != nil {
+		return known
+	}
+	// It must parse alone too, or a)|(b would slip out from between the anchors.
+	_, err := resyntax.Parse(pattern, resyntax.Perl)
 	whole, errWhole := regexp.Compile(anchored(pattern))
 	if err = cmp.Or(err, errWhole); err != nil {
 		k.Addf(at, "is not a regular expression in Go's syntax: %q", err.Error())
+	} else {
+		k.patterns[pattern] = whole
 	}
 	return whole
 }
