@@ -1,17 +1,16 @@
 package realtest
 
 import (
-	"fmt"
+	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-)
 
-const shimPackage = "github.com/capdock/capdock/cmd/capdock-shim"
+	"github.com/capdock/capdock/internal/shim/shimbuild"
+)
 
 // shimBinary holds bytes and not a file, since nothing would remove a file when the tests end.
 var shimBinary = sync.OnceValues(func() ([]byte, error) {
@@ -20,11 +19,9 @@ var shimBinary = sync.OnceValues(func() ([]byte, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "capdock-shim")
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, shimPackage)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
-	if out, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%s: %w: %s", build, err, out)
+	binary, err := shimbuild.Into(context.Background(), dir)
+	if err != nil {
+		return nil, err
 	}
 	return os.ReadFile(binary)
 })
