@@ -5,9 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"runtime"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/alone"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
@@ -256,11 +255,7 @@ func TestShimMakesNoConnectionThatCannotBeAudited(t *testing.T) {
 }
 
 func TestShimSessionOpensOnDemandAndClosesWhenIdle(t *testing.T) {
-	// Yamux pools its timers, and one must not cross the edge of the bubble. Two collections empty a pool.
-	emptyPools := func() { runtime.GC(); runtime.GC() }
-	emptyPools()
-	defer emptyPools()
-	synctest.Test(t, func(t *testing.T) {
+	alone.InBubble(t, func(t *testing.T) {
 		kit := shimInMemory(t)
 		client, node := shimClient(kit, capability.Spec{}), kit.Node(shimNode)
 		node.Handle(nil, func(context.Context, primitivestest.Process) int { time.Sleep(4 * time.Minute); return 0 })

@@ -3,7 +3,6 @@ package shim_test
 import (
 	"context"
 	"io"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,22 +13,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/capdock/capdock/internal/alone"
 	"github.com/capdock/capdock/internal/shim"
 	"github.com/capdock/capdock/internal/shim/memshim"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// inBubble runs a test on a fake clock. Yamux pools its timers, and one must not cross the edge of
-// the bubble; two collections empty a pool.
-func inBubble(t *testing.T, test func(*testing.T)) {
-	emptyPools := func() { runtime.GC(); runtime.GC() }
-	emptyPools()
-	defer emptyPools()
-	synctest.Test(t, test)
-}
-
 func TestACallDoesNotWaitForEverForAPlace(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	alone.InBubble(t, func(t *testing.T) {
 		var started atomic.Int32
 		s := inMemory(t, func(ctx context.Context, _ *memshim.Process) (int, error) {
 			started.Add(1)
@@ -60,7 +51,7 @@ func TestACallDoesNotWaitForEverForAPlace(t *testing.T) {
 }
 
 func TestAShimThatIsNeverReadyIsGivenUp(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	alone.InBubble(t, func(t *testing.T) {
 		s := liar(t, func(io.Writer) { <-t.Context().Done() })
 		_, runErr := s.Run(t.Context(), shim.Command{Argv: []string{"x"}})
 		_, applyErr := s.Apply(t.Context(), anyRoot, []shim.Change{write("f", "")})
