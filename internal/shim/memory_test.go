@@ -83,6 +83,7 @@ func TestABadCommandIsRefusedWithoutShowingIt(t *testing.T) {
 	for _, cmd := range []shim.Command{
 		{}, {Argv: []string{"x", "s3cret\x00"}}, {Argv: []string{"x"}, Env: []string{"A=s3cret\x00"}},
 		{Argv: []string{"x"}, Env: []string{"s3cret"}}, {Argv: []string{"x"}, Timeout: -1},
+		{Argv: []string{"x"}, Pins: []shim.Pin{{Path: "relative"}}},
 	} {
 		_, err := s.Run(t.Context(), cmd)
 		require.ErrorIs(t, err, shim.Invalid)

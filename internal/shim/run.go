@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -59,6 +60,8 @@ func (c *Command) check() error {
 		return wire.Refuse(Invalid, "", "arguments, variables and directories cannot hold a NUL byte")
 	case slices.ContainsFunc(c.Env, func(v string) bool { return strings.IndexByte(v, '=') < 1 }):
 		return wire.Refuse(Invalid, "", "each variable must be NAME=value")
+	case slices.ContainsFunc(c.Pins, func(p Pin) bool { return !path.IsAbs(p.Path) }):
+		return wire.Refuse(Invalid, "", "a pinned file needs an absolute path")
 	case c.Timeout < 0 || c.Grace < 0 || c.DetachAfter < 0:
 		return wire.Refuse(Invalid, "", "a duration cannot be negative")
 	}

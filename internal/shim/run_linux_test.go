@@ -347,10 +347,10 @@ func TestAChangedPinStopsTheRun(t *testing.T) {
 	cmd := shim.Command{Argv: []string{"touch", "ran"}, Dir: t.TempDir()}
 	require.NoError(t, os.WriteFile(cmd.Dir+"/lock", []byte("v1"), 0o600))
 	require.NoError(t, unix.Mkfifo(cmd.Dir+"/fifo", 0o600))
-	good := shim.Pin{Path: "lock", SHA256: string(version("v1"))}
+	good := shim.Pin{Path: cmd.Dir + "/lock", SHA256: string(version("v1"))}
 	for _, bad := range []shim.Pin{
-		{Path: "lock", SHA256: string(version("v2"))}, {Path: "lock"},
-		{Path: "missing", SHA256: string(version(""))}, {Path: "fifo", SHA256: string(version(""))},
+		{Path: cmd.Dir + "/lock", SHA256: string(version("v2"))}, {Path: cmd.Dir + "/lock"},
+		{Path: cmd.Dir + "/missing", SHA256: string(version(""))}, {Path: cmd.Dir + "/fifo", SHA256: string(version(""))},
 	} {
 		cmd.Pins = []shim.Pin{good, bad}
 		_, err := s.Run(t.Context(), cmd)

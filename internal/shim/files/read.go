@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
-	"path"
 	"strings"
 
 	"github.com/capdock/capdock/internal/shim/wire"
@@ -91,14 +90,10 @@ func read(ctx context.Context, dir Dir, name string, q *wire.Query, w io.Writer)
 	return entry, nil
 }
 
-// CheckPin checks a pinned file, whose path is relative to dir unless it is absolute.
-func CheckPin(ctx context.Context, fsys FS, dir string, pin wire.Pin) error {
-	name := pin.Path
-	if dir != "" && !path.IsAbs(name) {
-		name = dir + "/" + name // not Join: after a link, ".." is not a matter of spelling
-	}
+// CheckPin refuses a pinned file that does not have its pinned content.
+func CheckPin(ctx context.Context, fsys FS, pin wire.Pin) error {
 	hash := sha256.New()
-	file, err := fsys.OpenFollowing(name)
+	file, err := fsys.OpenFollowing(pin.Path)
 	if err == nil {
 		defer file.Close()
 		_, err = io.Copy(hash, cancellable{ctx, file})

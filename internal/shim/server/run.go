@@ -42,7 +42,7 @@ func (s *server) run(c *call, request []byte) (wire.Message, error) {
 		defer cancel()
 	}
 	for _, pin := range p.Pins {
-		if err := files.CheckPin(ctx, s.FS, p.Dir, pin); err != nil {
+		if err := files.CheckPin(ctx, s.FS, pin); err != nil {
 			return nil, err
 		}
 	}

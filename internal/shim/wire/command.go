@@ -33,7 +33,7 @@ func (m *Command) fields(c *codec) {
 
 // A Pin is a file that must have a known content when a command starts.
 type Pin struct {
-	Path   string // absolute, or relative to the command's directory; links are followed
+	Path   string // absolute; links are followed
 	SHA256 string // 64 hex digits
 }
 
