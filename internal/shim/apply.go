@@ -10,7 +10,7 @@ import (
 
 // A Change is one step of a batch. Changes to one path build on each other.
 type Change struct {
-	Op   Op
+	Op   wire.Op
 	Path string
 	// IfVersion, if set, is the version that the file must have before the batch. It may be Absent.
 	IfVersion Version
@@ -47,11 +47,11 @@ func (s *Session) Apply(ctx context.Context, root Root, changes []Change) (Appli
 		return Applied{}, err
 	}
 	defer c.close()
+	defer c.cancelWith(ctx)()
 	defer background(func(running context.Context) {
 		select {
 		case <-running.Done():
 		case <-ctx.Done():
-			go c.Send(wire.Cancel, nil) //nolint:errcheck // the reader meets the same failure, and closing the call ends a blocked send
 			if sleep(running, answerWait) {
 				c.abort(errors.Join(context.Cause(ctx), errors.New("the shim did not answer")))
 			}
@@ -77,11 +77,11 @@ func (s *Session) Apply(ctx context.Context, root Root, changes []Change) (Appli
 func newBatch(root Root, changes []Change) (*wire.Batch, error) {
 	switch {
 	case len(changes) == 0:
-		return nil, wire.Refuse(Invalid, "", "a batch needs a change")
+		return nil, wire.Refuse(wire.Invalid, "", "a batch needs a change")
 	case len(changes) > wire.MaxChanges:
-		return nil, wire.Refuse(TooLarge, "", "a batch may have %d changes; split it", wire.MaxChanges)
+		return nil, wire.Refuse(wire.TooLarge, "", "a batch may have %d changes; split it", wire.MaxChanges)
 	case root.Mode == 0:
-		return nil, wire.Refuse(Invalid, root.Path, "the root needs a file mode, such as 0644")
+		return nil, wire.Refuse(wire.Invalid, root.Path, "the root needs a file mode, such as 0644")
 	}
 	batch := &wire.Batch{Root: root, Changes: make([]wire.Change, len(changes))}
 	for i, change := range changes {
@@ -96,17 +96,17 @@ func (c *Change) encode(out *wire.Change) error {
 	*out = wire.Change{Op: c.Op, Path: c.Path, IfVersion: c.IfVersion}
 	switch {
 	case !c.IfVersion.Valid():
-		return wire.Refuse(Invalid, "", "a version is one that a read returned, or %q", Absent)
+		return wire.Refuse(wire.Invalid, "", "a version is one that a read returned, or %q", Absent)
 	case c.Op == Write:
 		out.Data = c.Data
 	case c.Op == Edit && c.Old == "":
-		return wire.Refuse(Invalid, "", "an edit needs the text to replace")
+		return wire.Refuse(wire.Invalid, "", "an edit needs the text to replace")
 	case c.Op == Edit:
 		out.Old, out.Data, out.All = []byte(c.Old), []byte(c.New), c.All
 	case c.Op == Patch, c.Op == Delete && c.Diff != "":
 		return encodeDiff(c.Diff, out)
 	case c.Op != Delete:
-		return wire.Refuse(Invalid, "", "a change is a write, an edit, a patch or a delete")
+		return wire.Refuse(wire.Invalid, "", "a change is a write, an edit, a patch or a delete")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 func write(path, data string) shim.Change {
@@ -51,7 +52,7 @@ func TestEditAndPatchChangeOnlyWhatTheyName(t *testing.T) {
 			before string
 			change shim.Change
 			after  string
-			reason shim.Reason
+			reason wire.Reason
 			says   string
 		}{
 			"edit CRLF":        {before: "\uFEFFa\r\nb\r\nc", change: edit("b", "é", false), after: "\uFEFFa\r\né\r\nc"},
@@ -59,7 +60,7 @@ func TestEditAndPatchChangeOnlyWhatTheyName(t *testing.T) {
 			"edit twice there": {before: "a a", change: edit("a", "b", false), reason: shim.Ambiguous},
 			"edit overlapping": {before: "aaa", change: edit("aa", "b", false), reason: shim.Ambiguous},
 			"edit LF on CRLF":  {before: "a\r\nb", change: edit("a\nb", "", false), reason: shim.NoMatch, says: "CRLF"},
-			"edit blows up":    {before: strings.Repeat("a", 1<<16), change: edit("a", strings.Repeat("b", 1<<16), true), reason: shim.TooLarge},
+			"edit blows up":    {before: strings.Repeat("a", 1<<16), change: edit("a", strings.Repeat("b", 1<<16), true), reason: wire.TooLarge},
 			"patch CRLF":       {before: "a\r\nb\r\nc", change: patch("@@ -1,2 +1,2 @@\n a\r\n-b\r\n+B\r\n"), after: "a\r\nB\r\nc"},
 			"patch LF on CRLF": {before: "a\r\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: shim.NoMatch, says: "CRLF"},
 			"patch unended":    {before: "a\nb", change: patch("@@ -2 +2 @@\n-b" + noNewline + "+c" + noNewline), after: "a\nc"},
@@ -72,9 +73,9 @@ func TestEditAndPatchChangeOnlyWhatTheyName(t *testing.T) {
 			"patch two places": {before: "x\na\na\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: shim.Ambiguous},
 			"patch again":      {before: "y\nmid\nx\n", change: patch("@@ -1 +1 @@\n-x\n+y\n"), reason: shim.NoMatch, says: "applied already"},
 			"patch cuts again": {before: "mid\nx\n", change: patch("@@ -1 +0,0 @@\n-x\n"), reason: shim.NoMatch, says: "applied already"},
-			"patch miscounts":  {before: "a\n", change: patch("@@ -1 +1,2 @@\n a\n+b\n+c\n"), reason: shim.Invalid, says: "line 6 of the diff is in no hunk"},
-			"patch deletes":    {before: "a\n", change: shim.Change{Op: shim.Patch, Path: "f", Diff: "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"}, reason: shim.Invalid},
-			"patch creates":    {before: "", change: shim.Change{Op: shim.Patch, Path: "f", Diff: "--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+a\n"}, reason: shim.Exists},
+			"patch miscounts":  {before: "a\n", change: patch("@@ -1 +1,2 @@\n a\n+b\n+c\n"), reason: wire.Invalid, says: "line 6 of the diff is in no hunk"},
+			"patch deletes":    {before: "a\n", change: shim.Change{Op: shim.Patch, Path: "f", Diff: "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"}, reason: wire.Invalid},
+			"patch creates":    {before: "", change: shim.Change{Op: shim.Patch, Path: "f", Diff: "--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+a\n"}, reason: wire.Exists},
 			"delete of less":   {before: "a\nb\n", change: shim.Change{Op: shim.Delete, Path: "f", Diff: "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"}, reason: shim.NoMatch},
 		} {
 			w.write("f", c.before, 0o755)
@@ -104,15 +105,15 @@ func TestABatchWithOneBadChangeChangesNothing(t *testing.T) {
 		before := w.snapshot()
 		for _, c := range []struct {
 			bad    shim.Change
-			reason shim.Reason
+			reason wire.Reason
 		}{
 			{shim.Change{Op: shim.Write, Path: "c", IfVersion: version("other")}, shim.Stale},
 			{shim.Change{Op: shim.Write, Path: "c", IfVersion: shim.Absent}, shim.Stale},
 			{shim.Change{Op: shim.Write, Path: "gone", IfVersion: version("")}, shim.Stale},
-			{shim.Change{Op: shim.Write, Path: "c", IfVersion: "v1"}, shim.Invalid},
+			{shim.Change{Op: shim.Write, Path: "c", IfVersion: "v1"}, wire.Invalid},
 			{shim.Change{Op: shim.Edit, Path: "b", Old: "2"}, shim.NotFound},
-			{shim.Change{Op: shim.Write, Path: "new/dir"}, shim.NotRegular}, // fails only after the others are in place
-			{shim.Change{Op: shim.Write, Path: "big", Data: make([]byte, 2*shim.MaxFileSize)}, shim.TooLarge},
+			{shim.Change{Op: shim.Write, Path: "new/dir"}, wire.NotRegular}, // fails only after the others are in place
+			{shim.Change{Op: shim.Write, Path: "big", Data: make([]byte, 2*wire.MaxFileSize)}, wire.TooLarge},
 		} {
 			_, err := w.apply(append(good[:len(good):len(good)], c.bad)...)
 			assert.ErrorIs(t, err, c.reason, c.bad.Path)
@@ -222,7 +223,7 @@ func TestSplitDiffNamesFilesOrSaysWhyNot(t *testing.T) {
 		"diff --git a/x b/x\nnew file mode 120000\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+y": "link",
 	} {
 		_, err := shim.SplitDiff(diff)
-		assert.ErrorIs(t, err, shim.Invalid, diff)
+		assert.ErrorIs(t, err, wire.Invalid, diff)
 		assert.ErrorContains(t, err, says)
 	}
 }

@@ -63,17 +63,17 @@ func (s *Session) begin(ctx context.Context, patience time.Duration, tag wire.Ta
 func (s *Session) start(ctx context.Context, slots chan struct{}, patience time.Duration, tag wire.Tag, request wire.Message) (*call, error) {
 	frame := wire.AppendFrame(nil, tag, request)
 	if len(frame) > wire.MaxRequest {
-		return nil, wire.Refuse(TooLarge, "", "one request may hold %d MiB; split it", MaxFileSize>>20)
+		return nil, wire.Refuse(wire.TooLarge, "", "one request may hold %d MiB; split it", wire.MaxFileSize>>20)
 	}
 	release, err := s.reserve(ctx, slots, patience)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotDone, err)
+		return nil, notDone(err)
 	}
 	stream, err := s.mux.OpenStream()
 	if err != nil {
 		release()
 		s.mux.Fail(err)
-		return nil, fmt.Errorf("%w: %w", ErrNotDone, s.Err())
+		return nil, notDone(s.Err())
 	}
 	c := &call{Framer: wire.NewFramer(stream, wire.MaxChunk), session: s, stream: stream, release: release}
 	c.unbind = context.AfterFunc(ctx, func() { c.abort(context.Cause(ctx)) })
@@ -134,7 +134,7 @@ func (c *call) fail(err error) error {
 	if c.committed {
 		return fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
-	return fmt.Errorf("%w: %w", ErrNotDone, err)
+	return notDone(err)
 }
 
 func (c *call) violation(format string, args ...any) error {
@@ -195,7 +195,7 @@ func (c *call) commit(ctx context.Context) error {
 		return err
 	}
 	if !c.unbind() || ctx.Err() != nil {
-		return fmt.Errorf("%w: %w", ErrNotDone, context.Cause(ctx))
+		return notDone(context.Cause(ctx))
 	}
 	c.committed = true
 	if err := c.Send(wire.Go, nil); err != nil {
@@ -204,12 +204,26 @@ func (c *call) commit(ctx context.Context) error {
 	return nil
 }
 
+// cancelWith tells the shim to cancel when ctx ends, unless stop is called first.
+func (c *call) cancelWith(ctx context.Context) (stop func() bool) {
+	// The reader meets any failure too, and closing the call ends a send that is blocked.
+	return context.AfterFunc(ctx, func() { _ = c.Send(wire.Cancel, nil) })
+}
+
 // background runs f until the returned function is called, which waits for it.
 func background(f func(ctx context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { f(ctx) })
 	return func() { cancel(); running.Wait() }
+}
+
+// afterLimit is [time.After], except that zero means never.
+func afterLimit(d time.Duration) <-chan time.Time {
+	if d == 0 {
+		return nil
+	}
+	return time.After(d)
 }
 
 // sleep reports whether d passed before ctx ended.

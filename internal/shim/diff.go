@@ -36,7 +36,7 @@ func SplitDiff(diff string) ([]Change, error) {
 		}
 		if name, prefixed := strings.CutPrefix(change.Path, prefix); prefixed && file.naming == plainNames {
 			if someBare {
-				return nil, wire.Refuse(Invalid, change.Path, "the diff uses a/ or b/ both as a folder and as a prefix; give every file the prefixes")
+				return nil, wire.Refuse(wire.Invalid, change.Path, "the diff uses a/ or b/ both as a folder and as a prefix; give every file the prefixes")
 			}
 			change.Path = name
 		}
@@ -55,8 +55,8 @@ const (
 )
 
 func parseDiff(diff string) ([]fileDiff, error) {
-	if len(diff) > MaxFileSize {
-		return nil, wire.Refuse(TooLarge, "", "a diff may have %d MiB; split it", MaxFileSize>>20)
+	if len(diff) > wire.MaxFileSize {
+		return nil, wire.Refuse(wire.TooLarge, "", "a diff may have %d MiB; split it", wire.MaxFileSize>>20)
 	}
 	diff = strings.TrimPrefix(diff, byteOrderMark)
 	if !strings.HasSuffix(diff, "\n") {
@@ -65,18 +65,18 @@ func parseDiff(diff string) ([]fileDiff, error) {
 	// With its own lines ending in CRLF, a diff no longer says which of the file's lines do.
 	_, header, _ := strings.Cut(diff, "\n+++ ")
 	if header, _, _ = strings.Cut(header, "\n"); strings.HasSuffix(header, "\r") {
-		return nil, wire.Refuse(Invalid, "", "the diff was saved with CRLF line endings; save it as diff or git wrote it")
+		return nil, wire.Refuse(wire.Invalid, "", "the diff was saved with CRLF line endings; save it as diff or git wrote it")
 	}
 	files, _, err := gitdiff.Parse(strings.NewReader(diff))
 	if err != nil {
-		return nil, wire.Refuse(Invalid, "", "%v", err)
+		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
 	}
 	if len(files) == 0 {
-		return nil, wire.Refuse(Invalid, "", `not a unified diff: it needs "---" and "+++" lines, then "@@" hunks`)
+		return nil, wire.Refuse(wire.Invalid, "", `not a unified diff: it needs "---" and "+++" lines, then "@@" hunks`)
 	}
 	for _, file := range files {
 		if what := unsupported(file); what != "" {
-			return nil, wire.Refuse(Invalid, cmp.Or(file.NewName, file.OldName), "a diff cannot %s", what)
+			return nil, wire.Refuse(wire.Invalid, cmp.Or(file.NewName, file.OldName), "a diff cannot %s", what)
 		}
 	}
 	return readOutline(diff, files)
@@ -107,9 +107,9 @@ func encodeDiff(diff string, out *wire.Change) error {
 	case err != nil:
 		return err
 	case len(files) > 1:
-		return wire.Refuse(Invalid, "", "the diff covers %d files, and a patch changes one", len(files))
+		return wire.Refuse(wire.Invalid, "", "the diff covers %d files, and a patch changes one", len(files))
 	case files[0].IsDelete != (out.Op == Delete):
-		return wire.Refuse(Invalid, "", "a diff that removes its file must be a delete, and no other may be")
+		return wire.Refuse(wire.Invalid, "", "a diff that removes its file must be a delete, and no other may be")
 	}
 	out.Creates = files[0].IsNew
 	for _, fragment := range files[0].TextFragments {

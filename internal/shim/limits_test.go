@@ -15,14 +15,14 @@ import (
 
 	"github.com/capdock/capdock/internal/alone"
 	"github.com/capdock/capdock/internal/shim"
-	"github.com/capdock/capdock/internal/shim/memshim"
+	"github.com/capdock/capdock/internal/shim/server"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 func TestACallDoesNotWaitForEverForAPlace(t *testing.T) {
 	alone.InBubble(t, func(t *testing.T) {
 		var started atomic.Int32
-		s := inMemory(t, func(ctx context.Context, _ *memshim.Process) (int, error) {
+		s := inMemory(t, func(ctx context.Context, _ *server.Process) (int, error) {
 			started.Add(1)
 			<-ctx.Done()
 			return 0, nil
@@ -66,8 +66,8 @@ func TestAPatternIsBoundedWithItsRepeatsWrittenOut(t *testing.T) {
 	w := memoryWorld(t)
 	w.seed(map[string]string{"f": "text"})
 	for pattern, want := range map[string]error{
-		strings.Repeat("(?:.?){1000}", 100): shim.TooLarge,
-		strings.Repeat("(.{30}){30}", 6):    shim.TooLarge,
+		strings.Repeat("(?:.?){1000}", 100): wire.TooLarge,
+		strings.Repeat("(.{30}){30}", 6):    wire.TooLarge,
 		strings.Repeat("a", 4096):           nil,
 		`^.{1000,}$|[0-9a-f]{64}`:           nil,
 	} {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/capdock/capdock/internal/shim"
 	"github.com/capdock/capdock/internal/shim/memshim"
+	"github.com/capdock/capdock/internal/shim/shimbuild"
 )
 
 // buildDir holds the shim that the tests build, once.
@@ -38,19 +39,7 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// built runs the very command that errors tell users to run.
-var built = sync.OnceValues(func() (string, error) {
-	binary := filepath.Join(buildDir, "capdock-shim")
-	env, args, _ := strings.Cut(shim.BuildCommand(runtime.GOARCH), " go ")
-	argv := strings.Fields(args)
-	argv[len(argv)-2] = binary
-	build := exec.Command("go", argv...)
-	build.Env = append(os.Environ(), strings.Fields(env)...)
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, out)
-	}
-	return binary, nil
-})
+var built = sync.OnceValues(func() (string, error) { return shimbuild.Into(context.Background(), buildDir) })
 
 func shimBinary(t testing.TB) string {
 	t.Helper()
@@ -106,11 +95,6 @@ func onHost(t testing.TB) (*shim.Session, *child) {
 	return open(t, c), c
 }
 
-func inMemory(t testing.TB, handler memshim.Handler) *shim.Session {
-	t.Helper()
-	return open(t, memshim.Start(memshim.NewFS(), handler))
-}
-
 // A world is a shim, a root, and a way around the shim to the files. Its paths are relative to the
 // root, and may lead out of it by "..".
 type world struct {
@@ -146,7 +130,7 @@ func memoryWorld(t testing.TB) *world {
 	require.NoError(t, fsys.MkdirAll("/root"))
 	w := &world{
 		ctx: t.Context(), root: shim.Root{Path: "/root", Mode: 0o660},
-		another: func() *shim.Session { return open(t, memshim.Start(fsys, nil)) },
+		another: func() *shim.Session { return open(t, serve(t, fsys, nil)) },
 		write: func(name, data string, mode fs.FileMode) {
 			require.NoError(t, fsys.WriteFile("/root/"+name, []byte(data), mode))
 		},

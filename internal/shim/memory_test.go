@@ -14,20 +14,51 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/capdock/capdock/internal/memengine"
 	"github.com/capdock/capdock/internal/shim"
 	"github.com/capdock/capdock/internal/shim/memshim"
+	"github.com/capdock/capdock/internal/shim/server"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-func play(ctx context.Context, p *memshim.Process) (int, error) {
-	switch p.Argv[0] {
-	case "cat":
-		_, err := io.Copy(p.Stdout, p.Stdin)
+// A handler plays a command, and returns its exit code. An error is a failure to start.
+type handler func(ctx context.Context, p *server.Process) (int, error)
+
+func (h handler) Run(ctx context.Context, p *server.Process) (wire.Exit, error) {
+	switch code, err := h(ctx, p); {
+	case ctx.Err() != nil:
+		return wire.Exit{End: wire.Cancelled, Code: -1}, nil //nolint:nilerr // being killed is an Exit
+	case err != nil:
+		return wire.Exit{}, wire.Refuse(wire.CannotStart, p.Argv[0], "%v", err)
+	default:
+		return wire.Exit{End: wire.Exited, Code: code}, nil
+	}
+}
+
+func (handler) Listen() (net.Listener, error) { return memengine.Listen(), nil }
+
+// serve returns a connection to the real protocol server and file logic, over what is in memory.
+func serve(t testing.TB, fsys *memshim.FS, h handler) net.Conn {
+	return peer(t, func(conn net.Conn) {
+		_ = server.Serve(conn, server.System{Processes: h, FS: fsys}) // the library sees the same failure
+	})
+}
+
+func inMemory(t testing.TB, h handler) *shim.Session {
+	t.Helper()
+	return open(t, serve(t, memshim.NewFS(), h))
+}
+
+func play(ctx context.Context, p *server.Process) (int, error) {
+	switch {
+	case p.Argv[0] == "cat":
+		_, err := io.Copy(p.Stdout, p.Input)
 		return 3, err
-	case "sleep":
+	case p.Argv[0] == "sleep":
 		<-ctx.Done()
 		return 0, nil
-	case "fetch":
-		conn, err := p.DialProxy()
+	case p.Argv[0] == "fetch" && p.Proxy != nil:
+		conn, err := p.Proxy.(*memengine.Listener).Dial(ctx)
 		if err != nil {
 			return 0, err
 		}
@@ -35,7 +66,7 @@ func play(ctx context.Context, p *memshim.Process) (int, error) {
 		_, err = io.Copy(p.Stdout, conn)
 		return 0, err
 	}
-	return 0, errors.New("no such program")
+	return 0, errors.New("it cannot run")
 }
 
 func TestTheInMemoryShimPlaysCommands(t *testing.T) {
@@ -47,7 +78,7 @@ func TestTheInMemoryShimPlaysCommands(t *testing.T) {
 			in := strings.Repeat(fmt.Sprint(i), 10*i)
 			exit, err := s.Run(t.Context(), shim.Command{Argv: []string{"cat"}, Stdin: strings.NewReader(in), Stdout: &out})
 			assert.NoError(t, err)
-			assert.Equal(t, shim.Exit{End: shim.Exited, Code: 3}, exit)
+			assert.Equal(t, shim.Exit{End: wire.Exited, Code: 3}, exit)
 			assert.Equal(t, in, out.String())
 		})
 	}
@@ -76,7 +107,7 @@ func TestOutputThatCannotBeWrittenIsNoSuccess(t *testing.T) {
 }
 
 func TestABadCommandIsRefusedWithoutShowingIt(t *testing.T) {
-	s := inMemory(t, func(context.Context, *memshim.Process) (int, error) {
+	s := inMemory(t, func(context.Context, *server.Process) (int, error) {
 		t.Error("it ran")
 		return 0, nil
 	})
@@ -86,7 +117,7 @@ func TestABadCommandIsRefusedWithoutShowingIt(t *testing.T) {
 		{Argv: []string{"x"}, Pins: []shim.Pin{{Path: "relative"}}},
 	} {
 		_, err := s.Run(t.Context(), cmd)
-		require.ErrorIs(t, err, shim.Invalid)
+		require.ErrorIs(t, err, wire.Invalid)
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
 }

@@ -64,7 +64,7 @@ func readOutline(diff string, parsed []*gitdiff.File) ([]fileDiff, error) {
 			}
 		case line == "-- \n" && next != "" && !startsWithAny(next, " ", "+", "-", "@"): // a mail's signature
 		case strings.HasPrefix(line, "+++ "), begun && startsWithAny(line, "+", "-"):
-			return nil, wire.Refuse(Invalid, "",
+			return nil, wire.Refuse(wire.Invalid, "",
 				`line %d of the diff is in no hunk: a hunk has more lines than its header says, or no header like "@@ -1,2 +1,3 @@"`, number)
 		case !startsWithAny(line, "index ", "new file mode ", "deleted file mode ", "old mode ", "new mode ", "similarity index ", "dissimilarity index "):
 			underGit = false

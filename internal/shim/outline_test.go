@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 const (
@@ -46,7 +47,7 @@ func TestNoChangeInADiffIsPassedOver(t *testing.T) {
 		"--- a/x\n+++ b/x\n@@ @@\n-c\n+d\n" + plainFile,
 	} {
 		_, err := shim.SplitDiff(diff)
-		assert.ErrorIs(t, err, shim.Invalid, diff)
+		assert.ErrorIs(t, err, wire.Invalid, diff)
 		assert.ErrorContains(t, err, "in no hunk", diff)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// DefaultReadLength caps a read that names no length.
-const DefaultReadLength = 1 << 20
+// defaultReadLength caps a read that names no length.
+const defaultReadLength = 1 << 20
 
 // A Content is a range of a file. Its Entry, with its Version, describes the whole file.
 type Content struct {
@@ -54,21 +54,21 @@ func (s *Session) Resolve(ctx context.Context, root Root, name string) (string, 
 	case entry.Kind == Link:
 		return "", wire.At(name, IsLink)
 	case entry.Kind != File: // a folder would get around the caveats on the paths in it
-		return "", wire.At(name, NotRegular)
+		return "", wire.At(name, wire.NotRegular)
 	}
 	return path.Join(root.Path, name), nil
 }
 
 // Read returns at most length bytes of a regular file, from offset. A length of zero means
-// [DefaultReadLength]. A file above [MaxFileSize] can be read in ranges, but has no version.
+// defaultReadLength. A file above [wire.MaxFileSize] can be read in ranges, but has no version.
 func (s *Session) Read(ctx context.Context, root Root, name string, offset, length int64) (Content, error) {
 	if offset < 0 || length < 0 {
-		return Content{}, wire.Refuse(Invalid, name, "an offset or a length cannot be negative")
+		return Content{}, wire.Refuse(wire.Invalid, name, "an offset or a length cannot be negative")
 	}
-	if length > MaxFileSize {
-		return Content{}, wire.Refuse(TooLarge, name, "one read may ask for %d MiB; read it in ranges", MaxFileSize>>20)
+	if length > wire.MaxFileSize {
+		return Content{}, wire.Refuse(wire.TooLarge, name, "one read may ask for %d MiB; read it in ranges", wire.MaxFileSize>>20)
 	}
-	length = cmp.Or(length, DefaultReadLength)
+	length = cmp.Or(length, defaultReadLength)
 	c, err := s.query(ctx, wire.Read, &wire.Query{Root: root, Path: name, Offset: offset, Length: length})
 	if err != nil {
 		return Content{}, err

@@ -37,7 +37,7 @@ func TestReadReturnsARangeAndTheWholeFilesVersion(t *testing.T) {
 			{"d/a", 6, 5, "hello world", "world", false},
 			{"d/a", 99, 5, "hello world", "", false},
 			{"empty", 0, 0, "", "", false},
-			{"big", 7, 0, big, big[7 : 7+shim.DefaultReadLength], true},
+			{"big", 7, 0, big, big[7 : 7+1<<20], true},
 		} {
 			got, err := w.Read(w.ctx, w.root, c.name, c.offset, c.length)
 			require.NoError(t, err)
@@ -56,13 +56,13 @@ func TestReadReturnsARangeAndTheWholeFilesVersion(t *testing.T) {
 
 func TestAHugeFileIsReadInRangesButNotEdited(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
-		w.write("huge", strings.Repeat("x", shim.MaxFileSize)+"end", 0o644)
-		got, err := w.Read(w.ctx, w.root, "huge", shim.MaxFileSize, 0)
+		w.write("huge", strings.Repeat("x", wire.MaxFileSize)+"end", 0o644)
+		got, err := w.Read(w.ctx, w.root, "huge", wire.MaxFileSize, 0)
 		require.NoError(t, err)
 		assert.Equal(t, "end", string(got.Data))
 		assert.Empty(t, got.Version)
 		_, err = w.apply(shim.Change{Op: shim.Edit, Path: "huge", Old: "end"})
-		assert.ErrorIs(t, err, shim.TooLarge)
+		assert.ErrorIs(t, err, wire.TooLarge)
 	})
 }
 
@@ -89,11 +89,11 @@ func TestNoCallFollowsALinkOrLeavesTheRoot(t *testing.T) {
 			change(shim.Change{Op: shim.Delete}),
 		}
 		before := w.snapshot()
-		for p, want := range map[string]shim.Reason{
+		for p, want := range map[string]wire.Reason{
 			"out/f": shim.IsLink, "in/f": shim.IsLink, "alias": shim.IsLink, "dangling": shim.IsLink,
-			"out/new/f": shim.IsLink, "fifo": shim.NotRegular, "real/f/g": shim.NotDirectory,
-			"../outside/f": shim.Invalid, "/etc/passwd": shim.Invalid, "real/../real/f": shim.Invalid,
-			"": shim.Invalid, "a\x00": shim.Invalid, ".capdock~journal": shim.Invalid, "real/.CAPDOCK~x": shim.Invalid,
+			"out/new/f": shim.IsLink, "fifo": wire.NotRegular, "real/f/g": wire.NotDirectory,
+			"../outside/f": wire.Invalid, "/etc/passwd": wire.Invalid, "real/../real/f": wire.Invalid,
+			"": wire.Invalid, "a\x00": wire.Invalid, ".capdock~journal": wire.Invalid, "real/.CAPDOCK~x": wire.Invalid,
 		} {
 			for i, call := range calls {
 				assert.ErrorIs(t, call(p), want, "call %d on %q", i, p)
@@ -138,7 +138,7 @@ func TestFindMatchesGlobsInOrder(t *testing.T) {
 		}
 		for _, glob := range []string{"[", "../*", "/*", ""} {
 			_, err := w.Find(w.ctx, w.root, ".", glob, shim.Filter{})
-			assert.ErrorIs(t, err, shim.Invalid, glob)
+			assert.ErrorIs(t, err, wire.Invalid, glob)
 		}
 		_, err := w.List(w.ctx, w.root, "missing", shim.Filter{})
 		assert.ErrorIs(t, err, shim.NotFound)
@@ -183,7 +183,7 @@ func TestGrepFindsLines(t *testing.T) {
 			assert.Equal(t, want, got.Items, search.Pattern)
 		}
 		_, err := w.Grep(w.ctx, w.root, ".", shim.Search{Pattern: "("}, shim.Filter{})
-		assert.ErrorIs(t, err, shim.Invalid)
+		assert.ErrorIs(t, err, wire.Invalid)
 	})
 }
 

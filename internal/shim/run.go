@@ -55,15 +55,15 @@ func (c *Command) check() error {
 	hasNUL := func(s string) bool { return strings.ContainsRune(s, 0) }
 	switch {
 	case len(c.Argv) == 0 || c.Argv[0] == "":
-		return wire.Refuse(Invalid, "", "a command needs a program")
+		return wire.Refuse(wire.Invalid, "", "a command needs a program")
 	case slices.ContainsFunc(c.Argv, hasNUL) || slices.ContainsFunc(c.Env, hasNUL) || hasNUL(c.Dir):
-		return wire.Refuse(Invalid, "", "arguments, variables and directories cannot hold a NUL byte")
+		return wire.Refuse(wire.Invalid, "", "arguments, variables and directories cannot hold a NUL byte")
 	case slices.ContainsFunc(c.Env, func(v string) bool { return strings.IndexByte(v, '=') < 1 }):
-		return wire.Refuse(Invalid, "", "each variable must be NAME=value")
+		return wire.Refuse(wire.Invalid, "", "each variable must be NAME=value")
 	case slices.ContainsFunc(c.Pins, func(p Pin) bool { return !path.IsAbs(p.Path) }):
-		return wire.Refuse(Invalid, "", "a pinned file needs an absolute path")
+		return wire.Refuse(wire.Invalid, "", "a pinned file needs an absolute path")
 	case c.Timeout < 0 || c.Grace < 0 || c.DetachAfter < 0:
-		return wire.Refuse(Invalid, "", "a duration cannot be negative")
+		return wire.Refuse(wire.Invalid, "", "a duration cannot be negative")
 	}
 	return nil
 }
@@ -89,7 +89,8 @@ func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
 	r := &run{call: c, cmd: &cmd, credit: make(chan struct{}, wire.StdinCredit)}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	defer r.cancel()
-	defer background(r.supervise)()
+	defer c.cancelWith(r.ctx)()
+	defer background(r.watch)()
 	if cmd.Egress != nil {
 		defer background(func(running context.Context) { r.serveEgress(ctx, running) })()
 	}
@@ -200,39 +201,28 @@ func (r *run) feed() {
 	}
 }
 
-// supervise passes a cancellation on, and gives up on a shim that lives but does not end the
-// command. Time spent in the caller's writers is not held against the shim.
-func (r *run) supervise(running context.Context) {
-	var timeout <-chan time.Time
-	if r.cmd.Timeout > 0 {
-		timeout = time.After(r.cmd.Timeout)
+// watch gives up on a shim that lives, but does not end a command that was cancelled or has timed
+// out. Time spent in the caller's writers is not held against the shim.
+func (r *run) watch(running context.Context) {
+	select {
+	case <-running.Done():
+		return
+	case <-r.ctx.Done():
+	case <-afterLimit(r.cmd.Timeout):
 	}
-	cancelled := r.ctx.Done()
-	var graceOver, tick <-chan time.Time
+	if !sleep(running, r.cmd.Grace) {
+		return
+	}
 	const step = 100 * time.Millisecond
 	var elapsed, waited time.Duration
 	for waited < answerWait {
-		select {
-		case <-running.Done():
+		if !sleep(running, step) {
 			return
-		case <-cancelled:
-			cancelled = nil
-			go r.Send(wire.Cancel, nil) //nolint:errcheck // collect meets the same failure, and closing the call ends a blocked send
-			if graceOver == nil {
-				graceOver = time.After(r.cmd.Grace)
-			}
-		case <-timeout:
-			if graceOver == nil {
-				graceOver = time.After(r.cmd.Grace)
-			}
-		case <-graceOver:
-			tick = time.Tick(step)
-		case <-tick:
-			elapsed += step
-			r.overdue.Store(elapsed > answerWait)
-			if !r.writing.Load() {
-				waited += step
-			}
+		}
+		elapsed += step
+		r.overdue.Store(elapsed > answerWait)
+		if !r.writing.Load() {
+			waited += step
 		}
 	}
 	r.abort(errors.New("the shim did not confirm the end of the command"))

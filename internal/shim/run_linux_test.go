@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 const (
@@ -84,7 +85,7 @@ func output(t *testing.T, s *shim.Session, cmd shim.Command) string {
 	cmd.Stdout = &out
 	exit, err := s.Run(t.Context(), cmd)
 	require.NoError(t, err)
-	require.Equal(t, shim.Exit{End: shim.Exited}, exit)
+	require.Equal(t, shim.Exit{End: wire.Exited}, exit)
 	return out.String()
 }
 
@@ -99,9 +100,9 @@ func TestEachEndingIsToldApart(t *testing.T) {
 		cmd  shim.Command
 		want shim.Exit
 	}{
-		{sh("exit 137"), shim.Exit{End: shim.Exited, Code: 137}},
-		{sh("kill -9 $$"), shim.Exit{End: shim.Signaled, Code: -1, Signal: 9}},
-		{sh("kill 0"), shim.Exit{End: shim.Signaled, Code: -1, Signal: 15}},
+		{sh("exit 137"), shim.Exit{End: wire.Exited, Code: 137}},
+		{sh("kill -9 $$"), shim.Exit{End: wire.Signaled, Code: -1, Signal: 9}},
+		{sh("kill 0"), shim.Exit{End: wire.Signaled, Code: -1, Signal: 15}},
 		{slow("exec sleep 60"), shim.Exit{End: shim.TimedOut, Code: -1, Signal: 15}},
 		{slow("trap 'exit 3' TERM; sleep 60 & wait"), shim.Exit{End: shim.TimedOut, Code: 3}},
 		{slow("kill -STOP $PPID; exec sleep 60"), shim.Exit{End: shim.TimedOut, Code: -1, Signal: 15}},
@@ -135,11 +136,11 @@ func TestNothingOfATreeSurvives(t *testing.T) {
 	for name, c := range map[string]struct {
 		script  string
 		timeout time.Duration
-		end     shim.End
+		end     wire.End
 	}{
 		"a timeout":                     {"wait", time.Second, shim.TimedOut},
 		"a cancel":                      {"wait", 0, shim.Cancelled},
-		"a plain exit":                  {"true", 0, shim.Exited},
+		"a plain exit":                  {"true", 0, wire.Exited},
 		"a killed parent":               {"kill -9 $PPID; wait", 0, 0},
 		"a parent that is kept stopped": {"while :; do kill -STOP $PPID; done", time.Second, 0},
 	} {
@@ -277,7 +278,7 @@ func TestAStalledReaderLosesNothingAndHoldsUpNobody(t *testing.T) {
 		stdout := &stalling{Writer: &whole, time: 7 * time.Second}
 		exit, err := s.Run(t.Context(), shim.Command{Argv: []string{"cat"}, Stdin: bytes.NewReader(data), Stdout: stdout})
 		assert.NoError(t, err)
-		assert.Equal(t, shim.Exit{End: shim.Exited}, exit)
+		assert.Equal(t, shim.Exit{End: wire.Exited}, exit)
 	})
 	calls.Go(func() {
 		stdout := &stalling{Writer: &cut, time: 8 * time.Second}
@@ -319,7 +320,7 @@ func (*slowReader) Read([]byte) (int, error) {
 func TestADetachedServerOutlivesTheSessionAndKeepsWriting(t *testing.T) {
 	// It writes more than a pipe holds, and then shows that it could.
 	const server = `sh -c 'echo $$; until [ -e go ]; do sleep 0.02; done; head -c 3000000 /dev/zero && touch wrote'`
-	for end, script := range map[shim.End]string{shim.Exited: server + " & sleep 0.3", shim.Detached: server} {
+	for end, script := range map[wire.End]string{wire.Exited: server + " & sleep 0.3", shim.Detached: server} {
 		s, c := onHost(t)
 		cmd := sh(script)
 		cmd.Dir, cmd.Detach = t.TempDir(), true
@@ -354,7 +355,7 @@ func TestAChangedPinStopsTheRun(t *testing.T) {
 	} {
 		cmd.Pins = []shim.Pin{good, bad}
 		_, err := s.Run(t.Context(), cmd)
-		assert.ErrorIs(t, err, shim.PinMismatch)
+		assert.ErrorIs(t, err, wire.PinMismatch)
 		assert.NoFileExists(t, cmd.Dir+"/ran")
 	}
 	cmd.Pins = []shim.Pin{good}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// DefaultLimit caps results where no limit is given: more than a person or a model will read.
-	DefaultLimit = 1000
+	// defaultLimit caps results where no limit is given: more than a person or a model will read.
+	defaultLimit = 1000
 	// MaxLimit is the highest limit: every file of a large repository.
 	MaxLimit = 200_000
 	// maxResultBytes caps results whose paths and lines are all as long as they may be.
@@ -32,7 +32,7 @@ type Filter struct {
 	// Impartial promises that Keep guards no file's content more than another's. Grep then saves
 	// the listing by which it otherwise avoids opening the files that Keep refuses.
 	Impartial bool
-	// Limit caps the results. Zero means DefaultLimit.
+	// Limit caps the results. Zero means defaultLimit.
 	Limit int
 }
 
@@ -70,7 +70,7 @@ func (s *Session) Find(ctx context.Context, root Root, dir, glob string, filter 
 func (s *Session) Grep(ctx context.Context, root Root, name string, search Search, filter Filter) (Results[Match], error) {
 	pattern := search.Pattern
 	if pattern == "" || len(pattern) > maxPattern {
-		return Results[Match]{}, wire.Refuse(Invalid, "", "a pattern must have 1 to %d bytes", maxPattern)
+		return Results[Match]{}, wire.Refuse(wire.Invalid, "", "a pattern must have 1 to %d bytes", maxPattern)
 	}
 	if search.Literal {
 		pattern = regexp.QuoteMeta(pattern)
@@ -121,11 +121,11 @@ func (s *Session) candidates(ctx context.Context, q *wire.Query, keep func(strin
 func checkSearch(glob string, limit int) error {
 	switch {
 	case limit < 0 || limit > MaxLimit:
-		return wire.Refuse(Invalid, "", "a limit must be between 0 and %d", MaxLimit)
+		return wire.Refuse(wire.Invalid, "", "a limit must be between 0 and %d", MaxLimit)
 	case len(glob) > maxPattern || strings.Count(glob, "{") > maxGlobAlternatives:
-		return wire.Refuse(TooLarge, "", "a glob may have %d bytes and %d groups in braces", maxPattern, maxGlobAlternatives)
+		return wire.Refuse(wire.TooLarge, "", "a glob may have %d bytes and %d groups in braces", maxPattern, maxGlobAlternatives)
 	case !doublestar.ValidatePattern(glob) || wire.CheckPath(glob) != nil:
-		return wire.Refuse(Invalid, "", `%q is not a relative glob such as "**/*.go"`, glob)
+		return wire.Refuse(wire.Invalid, "", `%q is not a relative glob such as "**/*.go"`, glob)
 	}
 	return nil
 }
@@ -176,7 +176,7 @@ func gather[T Entry | Match](ctx context.Context, s *Session, tag wire.Tag, q *w
 			continue
 		}
 		size += len(payload)
-		switch limit := cmp.Or(filter.Limit, DefaultLimit); {
+		switch limit := cmp.Or(filter.Limit, defaultLimit); {
 		case size > maxResultBytes, tag == wire.Found && len(results.Items) == limit, len(results.Skipped) == MaxLimit:
 			results.Truncated = true
 			return results, nil

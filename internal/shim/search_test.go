@@ -25,7 +25,7 @@ func TestTheShimNeverSearchesARefusedFile(t *testing.T) {
 		{name: ".env", impartial: true}, // shows that a search of it would be heard
 	} {
 		var heard strings.Builder
-		conn := memshim.Start(fsys, nil)
+		conn := serve(t, fsys, nil)
 		s := open(t, struct {
 			io.Reader
 			io.WriteCloser

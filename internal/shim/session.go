@@ -34,7 +34,7 @@ func Open(ctx context.Context, conn io.ReadWriteCloser) (*Session, error) {
 	mux, err := greet(ctx, conn)
 	if err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("%w: %w", ErrNotDone, err)
+		return nil, notDone(err)
 	}
 	return &Session{
 		mux:     mux,
@@ -122,14 +122,10 @@ func (s *Session) reserve(ctx context.Context, slots chan struct{}, patience tim
 }
 
 func (s *Session) awaitSlot(ctx context.Context, slots chan struct{}, patience time.Duration) error {
-	var giveUp <-chan time.Time
-	if patience > 0 {
-		giveUp = time.After(patience)
-	}
 	select {
 	case slots <- struct{}{}:
 		return nil
-	case <-giveUp:
+	case <-afterLimit(patience):
 		return fmt.Errorf("the container has %d calls in progress, and none ended in %v; try again later", cap(slots), patience)
 	case <-ctx.Done():
 		return context.Cause(ctx)

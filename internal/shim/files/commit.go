@@ -11,53 +11,68 @@ import (
 )
 
 // commit carries out a plan.
-//
-// One file needs only a rename. Several need a journal: it is written first, each old file is kept
-// under a second name as the new one takes its place, and renaming the journal commits them all.
-// Until then the journal says how to go back, and afterwards what to clear away.
 func (t tree) commit(root wire.Root, drafts []*draft) error {
-	// Without a journal to name it, a staged file that a crash leaves must be found by the next
-	// write, so its name is fixed. Roots that overlap have separate locks, and so separate names.
-	j := &wire.Journal{ID: string(wire.VersionOf([]byte(root.Path)))[:idLength], Dirs: t.missingDirs(drafts)}
+	j := &wire.Journal{Dirs: t.missingDirs(drafts)}
 	for _, d := range drafts {
 		j.Steps = append(j.Steps, d.Step)
 	}
-	journaled := len(drafts) > 1
-	if journaled {
-		j.ID = rand.Text()[:idLength]
-		if err := t.begin(j); err != nil {
-			return wire.At(root.Path, err)
-		}
+	if len(drafts) == 1 {
+		return t.commitOne(root, j, drafts)
 	}
+	return t.commitSeveral(root, j, drafts)
+}
 
-	err := t.stage(j, drafts, root.Mode)
-	for i := 0; i < len(drafts) && err == nil; i++ {
-		err = t.at(drafts[i].Path, func(dir Dir, name string) error {
-			return swap(dir, name, stagedNames(j, i), drafts[i], journaled)
-		})
+// commitOne needs only a rename, so its journal is never written.
+func (t tree) commitOne(root wire.Root, j *wire.Journal, drafts []*draft) error {
+	// A staged file that a crash leaves must be found by the next write, so its name is fixed. Roots
+	// that overlap have separate locks, and so separate names.
+	j.ID = string(wire.VersionOf([]byte(root.Path)))[:idLength]
+	if err := t.place(j, drafts, root.Mode); err != nil {
+		_ = t.undo(j) // the file is as it was, so what stays is only litter
+		return wire.At(root.Path, err)
 	}
-	if err == nil && !journaled {
-		// The old file is gone, so there is no way back. A directory that its user may write and not
-		// read cannot be flushed at all.
-		if err := t.syncDirs(j); err != nil && !errors.Is(err, wire.Permission) {
-			return fmt.Errorf("%w: the change is made, but a power cut may undo it (%s)", wire.ErrDoubt, err.Error())
-		}
-		return nil
+	// The old file is gone, so there is no way back. A directory that its user may write and not
+	// read cannot be flushed at all.
+	if err := t.syncDirs(j); err != nil && !errors.Is(err, wire.Permission) {
+		return fmt.Errorf("%w: the change is made, but a power cut may undo it (%s)", wire.ErrDoubt, err.Error())
 	}
+	return nil
+}
+
+// commitSeveral writes the journal first, keeps each old file under a second name as the new one
+// takes its place, and commits them all by renaming the journal. Until then the journal says how to
+// go back, and afterwards what to clear away.
+func (t tree) commitSeveral(root wire.Root, j *wire.Journal, drafts []*draft) error {
+	j.ID = rand.Text()[:idLength]
+	if err := t.begin(j); err != nil {
+		return wire.At(root.Path, err)
+	}
+	err := t.place(j, drafts, root.Mode)
 	if err == nil {
 		err = t.finish(j)
 	}
 	if err == nil {
 		return nil
 	}
-	undoErr := t.undo(j)
-	if undoErr == nil && journaled {
-		undoErr = t.root.Remove(journalName)
-	}
-	if undoErr != nil && journaled {
+	if undoErr := t.rollBack(j); undoErr != nil {
 		return fmt.Errorf("%w: the batch failed (%s), and so did undoing it (%s)", wire.ErrDoubt, err.Error(), undoErr.Error())
 	}
 	return wire.At(root.Path, err)
+}
+
+// place stages every file, and then swaps each one in.
+func (t tree) place(j *wire.Journal, drafts []*draft, mode fs.FileMode) error {
+	if err := t.stage(j, drafts, mode); err != nil {
+		return err
+	}
+	keepOld := len(drafts) > 1
+	for i, d := range drafts {
+		err := t.at(d.Path, func(dir Dir, name string) error { return swap(dir, name, stagedNames(j, i), d, keepOld) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // missingDirs lists the directories to make, parents first.

@@ -3,7 +3,6 @@ package files
 import (
 	"bytes"
 	"errors"
-	"fmt"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
@@ -42,8 +41,7 @@ func patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
 			return nil, wire.Refuse(wire.NoMatch, "", "hunk %d seems to be applied already at line %d; read the file again", i+1, hunk.Skip+1)
 		}
 		if reason != nil {
-			detail := fmt.Sprintf("hunk %d is not at line %d", i+1, hunk.Skip+1)
-			return nil, wire.Refuse(wire.At("", reason).Reason, "", "%s: %s", detail, advice(data, hunk.Old))
+			return nil, wire.Refuse(wire.ReasonOf(reason), "", "hunk %d is not at line %d: %s", i+1, hunk.Skip+1, advice(data, hunk.Old))
 		}
 		out = append(append(out, data[:at]...), hunk.New...)
 		data = data[at+len(hunk.Old):]

@@ -67,11 +67,7 @@ func (g *grep) listed(fsys FS, q *wire.Query) error {
 	defer t.close()
 	for _, p := range q.Paths {
 		err := t.at(p, func(dir Dir, name string) error {
-			info, err := dir.Stat(name)
-			if err == nil {
-				err = info.Regular()
-			}
-			if err != nil {
+			if err := checkRegular(dir, name); err != nil {
 				return err
 			}
 			return g.file(dir, name, p)

@@ -33,7 +33,7 @@ func (t tree) begin(j *wire.Journal) error {
 	}
 	err := t.root.Create(journalName, data, journalMode)
 	if err != nil {
-		return wire.Refuse(wire.At("", err).Reason, "", "a batch of several files must create %s in its root", journalName)
+		return wire.Refuse(wire.ReasonOf(err), "", "a batch of several files must create %s in its root", journalName)
 	}
 	if err = t.root.Sync(); err != nil {
 		_ = t.root.Remove(journalName) // one that stays has nothing to undo
@@ -105,10 +105,7 @@ func (t tree) recover() error {
 	}
 	j, err := t.readJournal(journalName)
 	if err == nil {
-		err = t.undo(j)
-	}
-	if err == nil {
-		err = t.root.Remove(journalName)
+		err = t.rollBack(j)
 	}
 	if err != nil {
 		return wire.Refuse(wire.Failed, "", "an interrupted batch cannot be undone (%v); mend that, or remove %s", err, journalName)
@@ -137,6 +134,14 @@ func plausible(j *wire.Journal) bool {
 	bad := func(p string) bool { return p == "." || wire.CheckPath(p) != nil }
 	return len(j.ID) == idLength && !strings.ContainsAny(j.ID, "/\x00") && len(j.Steps) <= wire.MaxChanges &&
 		!slices.ContainsFunc(j.Dirs, bad) && !slices.ContainsFunc(j.Steps, func(s wire.Step) bool { return bad(s.Path) })
+}
+
+// rollBack undoes a batch, and only then removes its journal.
+func (t tree) rollBack(j *wire.Journal) error {
+	if err := t.undo(j); err != nil {
+		return err
+	}
+	return t.root.Remove(journalName)
 }
 
 // undo puts back what a batch changed, however far it got. It can be run again.

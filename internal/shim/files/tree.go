@@ -32,7 +32,7 @@ func openTree(ctx context.Context, fsys FS, root wire.Root, exclusive bool) (tre
 	defer top.Close()
 	dir, err := descend(top, path.Join(".", root.Path))
 	if err != nil {
-		return tree{}, wire.Refuse(wire.At("", err).Reason, root.Path, "a root must be the real path of an existing directory")
+		return tree{}, wire.Refuse(wire.ReasonOf(err), root.Path, "a root must be the real path of an existing directory")
 	}
 	t := tree{dir}
 	if !exclusive && !t.interrupted() {
@@ -108,13 +108,17 @@ func (t tree) at(p string, f func(dir Dir, name string) error) error {
 	return nil
 }
 
-// open looks before it opens, because merely opening a device or a FIFO can have an effect.
-func open(dir Dir, name string) (File, Info, error) {
+// checkRegular comes before an open, because merely opening a device or a FIFO can have an effect.
+func checkRegular(dir Dir, name string) error {
 	info, err := dir.Stat(name)
-	if err == nil {
-		err = info.Regular()
-	}
 	if err != nil {
+		return err
+	}
+	return info.Regular()
+}
+
+func open(dir Dir, name string) (File, Info, error) {
+	if err := checkRegular(dir, name); err != nil {
 		return nil, Info{}, err
 	}
 	return dir.Open(name)

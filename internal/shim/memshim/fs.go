@@ -1,3 +1,5 @@
+// Package memshim is a container's files in memory, for the shim's real file logic to work on. It
+// runs on any system.
 package memshim
 
 import (

@@ -7,17 +7,24 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/capdock/capdock/internal/shim"
 )
 
-const mainPackage = "github.com/capdock/capdock/cmd/capdock-shim"
-
-// Into builds a static shim for Linux in dir, and returns its path. Variables in env, such as
-// GOARCH=arm64, override the build's own. The working directory must be in this module, or in one
-// that requires it.
+// Into builds the shim in dir with the command that users are told to run, and returns its path.
+// Variables in env, such as GOARCH=arm64, override the command's own. The working directory must be
+// in this module, or in one that requires it.
 func Into(ctx context.Context, dir string, env ...string) (string, error) {
 	binary := filepath.Join(dir, "capdock-shim")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, mainPackage)
-	build.Env = append(append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux"), env...)
+	variables, command, _ := strings.Cut(shim.BuildCommand(runtime.GOARCH), " go ")
+	args := strings.Fields(command)
+	// The last -o wins. A stamp would make each commit a new build, with a new volume on the engine.
+	args = slices.Insert(args, len(args)-1, "-o", binary, "-buildvcs=false")
+	build := exec.CommandContext(ctx, "go", args...)
+	build.Env = slices.Concat(os.Environ(), strings.Fields(variables), env)
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%s: %w: %s", build, err, out)
 	}

@@ -25,8 +25,8 @@ const (
 	// other is read. A shim that floods can make the library hold every stream's window.
 	window = 2 * MaxChunk
 
-	// Beat is the time between the library's pings. The shim's replies are its own heartbeat.
-	Beat = 500 * time.Millisecond
+	// beat is the time between the library's pings. The shim's replies are its own heartbeat.
+	beat = 500 * time.Millisecond
 	// hostPatience is how long the library bears silence: far above a busy machine's stalls.
 	hostPatience = 5 * time.Second
 	// shimPatience is longer, because the shim's verdict kills commands.
@@ -63,7 +63,7 @@ func newMux(conn *watchedConn, start func(io.ReadWriteCloser, *yamux.Config) (*y
 ) (*Mux, error) {
 	session, err := start(conn, &yamux.Config{
 		AcceptBacklog:          2 * (MaxCalls + MaxTunnels),
-		KeepAliveInterval:      Beat, // unused, but required
+		KeepAliveInterval:      beat, // unused, but required
 		ConnectionWriteTimeout: stuckAfter,
 		MaxStreamWindowSize:    window,
 		StreamCloseTimeout:     closeWait,
@@ -110,7 +110,7 @@ func (m *Mux) ping() {
 func (m *Mux) watch(patience time.Duration) {
 	var silence time.Duration
 	for m.sleep() {
-		if silence += Beat; m.conn.heard.Swap(false) {
+		if silence += beat; m.conn.heard.Swap(false) {
 			silence = 0
 		}
 		if silence >= patience {
@@ -121,7 +121,7 @@ func (m *Mux) watch(patience time.Duration) {
 
 func (m *Mux) sleep() bool {
 	select {
-	case <-time.After(Beat):
+	case <-time.After(beat):
 		return true
 	case <-m.CloseChan():
 		return false

@@ -84,6 +84,9 @@ func At(path string, err error) *Refusal {
 	return &Refusal{Reason: Failed, Path: path, Detail: err.Error()}
 }
 
+// ReasonOf returns the reason in err, or Failed if it has none.
+func ReasonOf(err error) Reason { return At("", err).Reason }
+
 func (r *Refusal) Error() string {
 	s := r.Reason.Error()
 	if r.Path != "" {
