@@ -38,8 +38,7 @@ type Container struct {
 func (c *Container) RemovesItself() bool { return c.host != nil && c.host.AutoRemove }
 
 // A Bystander is the error for a reference that only some other container answered to, by the start
-// of its ID or by a name that looks like an ID. It matches [ErrNoContainer]. Container is nil if
-// several answered.
+// of its ID or by a name that looks like an ID. It matches [ErrNoContainer].
 type Bystander struct{}
 
 func (*Bystander) Error() string { return ErrNoContainer.Error() }
@@ -65,9 +64,7 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 	if !names.Valid(reference) {
 		return nil, fmt.Errorf("%.80q is no container name or ID", reference)
 	}
-	result, err := ask(ctx, e, func(ctx context.Context) (client.ContainerInspectResult, error) {
-		return e.docker.ContainerInspect(ctx, reference, client.ContainerInspectOptions{})
-	})
+	result, err := ask(ctx, e, e.docker.ContainerInspect, reference, client.ContainerInspectOptions{})
 	if err != nil {
 		return nil, err
 	}

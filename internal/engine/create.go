@@ -101,8 +101,10 @@ func (e *Engine) undo(ctx context.Context, c *Container, newVolumes []string, ca
 }
 
 func (e *Engine) create(ctx context.Context, name string, config *container.Config, host *container.HostConfig) (string, error) {
-	result, err := ask(ctx, e, func(ctx context.Context) (client.ContainerCreateResult, error) {
-		return e.docker.ContainerCreate(ctx, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
+	var result client.ContainerCreateResult
+	_, err := e.call(ctx, 0, func(ctx context.Context) (err error) {
+		result, err = e.docker.ContainerCreate(ctx, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
+		return err
 	})
 	return result.ID, err
 }

@@ -18,19 +18,16 @@ import (
 
 const dialTimeout = 30 * time.Second
 
-// A DialFunc opens a connection.
-type DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
-
 // An Endpoint says how to reach a daemon.
 type Endpoint struct {
 	Host string
 	TLS  *tls.Config
-	Dial DialFunc
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 
 type dialer struct {
 	network, addr string
-	open          DialFunc
+	open          func(ctx context.Context, network, addr string) (net.Conn, error)
 	tls           *tls.Config
 
 	// noHalfClose is set once a connection turns out unable to end a command's input.

@@ -17,6 +17,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/capdock/capdock/internal/cache"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 const (
@@ -116,7 +117,7 @@ func (e *Engine) greet(ctx context.Context) error {
 	case pong.APIVersion == "":
 		return fmt.Errorf("%w: what answers there is not a Docker engine", ErrUnreachable)
 	}
-	e.builtInShim.Store(x.header.Get(BuiltInShimHeader) != "")
+	e.builtInShim.Store(x.header.Get(wire.BuiltInShimHeader) != "")
 	e.greeted.Store(true)
 	return nil
 }
@@ -147,10 +148,12 @@ func (e *Engine) call(ctx context.Context, extra time.Duration, request func(con
 	return e.stream(ctx, request)
 }
 
-// ask is call for the common case.
-func ask[T any](ctx context.Context, e *Engine, request func(context.Context) (T, error)) (result T, err error) {
+// ask is call for a method of the client that takes a subject, such as an ID, and options.
+func ask[Options, Result any](ctx context.Context, e *Engine,
+	method func(context.Context, string, Options) (Result, error), subject string, options Options,
+) (result Result, err error) {
 	_, err = e.call(ctx, 0, func(ctx context.Context) (err error) {
-		result, err = request(ctx)
+		result, err = method(ctx, subject, options)
 		return err
 	})
 	return result, err

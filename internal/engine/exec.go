@@ -32,38 +32,34 @@ type Process struct {
 	User, Dir string
 }
 
-// An Attachment is the standard input and output of a running process. Closing it unblocks both, and
+// An attachment is the standard input and output of a running process. Closing it unblocks both, and
 // leaves the process running: Docker cannot kill one.
-type Attachment struct {
+type attachment struct {
 	io.Reader
 	id   string
 	conn client.HijackedResponse
 }
 
-func (a *Attachment) Write(p []byte) (int, error) { return a.conn.Conn.Write(p) }
+func (a *attachment) Write(p []byte) (int, error) { return a.conn.Conn.Write(p) }
 
 // Close disconnects from the process.
-func (a *Attachment) Close() error { return a.conn.Conn.Close() }
+func (a *attachment) Close() error { return a.conn.Conn.Close() }
 
-// Attach starts a process. Its standard error goes to stderr while the attachment is read. Only an
+// attach starts a process. Its standard error goes to stderr while the attachment is read. Only an
 // error that matches [ErrUncertain] can have started anything.
-func (e *Engine) Attach(ctx context.Context, c *Container, p Process, withStdin bool, stderr io.Writer) (*Attachment, error) {
-	created, err := ask(ctx, e, func(ctx context.Context) (client.ExecCreateResult, error) {
-		return e.docker.ExecCreate(ctx, c.ID, client.ExecCreateOptions{
-			Cmd: p.Argv, Env: p.Env, User: p.User, WorkingDir: p.Dir,
-			AttachStdin: withStdin, AttachStdout: true, AttachStderr: true,
-		})
+func (e *Engine) attach(ctx context.Context, c *Container, p Process, withStdin bool, stderr io.Writer) (*attachment, error) {
+	created, err := ask(ctx, e, e.docker.ExecCreate, c.ID, client.ExecCreateOptions{
+		Cmd: p.Argv, Env: p.Env, User: p.User, WorkingDir: p.Dir,
+		AttachStdin: withStdin, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {
 		return nil, Settled(err) // an exec that is created and never started does nothing
 	}
-	attached, err := ask(ctx, e, func(ctx context.Context) (client.ExecAttachResult, error) {
-		return e.docker.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
-	})
+	attached, err := ask(ctx, e, e.docker.ExecAttach, created.ID, client.ExecAttachOptions{})
 	if err != nil {
 		return nil, err
 	}
-	return &Attachment{Reader: &frames{source: attached.Reader, stderr: stderr}, id: created.ID, conn: attached.HijackedResponse}, nil
+	return &attachment{Reader: &frames{source: attached.Reader, stderr: stderr}, id: created.ID, conn: attached.HijackedResponse}, nil
 }
 
 // Exec runs a process to its end, and returns its exit code only if that and all of its output have
@@ -77,21 +73,21 @@ func (e *Engine) Exec(ctx context.Context, c *Container, p Process, stdin io.Rea
 	defer cancel(nil)
 
 	out := newRelay(ctx)
-	attachment, err := e.Attach(ctx, c, p, stdin != nil, out.to(stderr))
+	stream, err := e.attach(ctx, c, p, stdin != nil, out.to(stderr))
 	if err != nil {
 		return 0, err
 	}
-	defer attachment.Close()
-	defer context.AfterFunc(ctx, func() { attachment.Close() })()
+	defer stream.Close()
+	defer context.AfterFunc(ctx, func() { stream.Close() })()
 	if stdin != nil {
-		go attachment.feed(stdin, cancel)
+		go stream.feed(stdin, cancel)
 	}
 	out.running = func(ctx context.Context) bool {
-		state, err := e.execState(ctx, attachment.id)
+		state, err := e.execState(ctx, stream.id)
 		return err == nil && state.Running
 	}
 	err = out.run(cancel, func() error {
-		_, err := io.Copy(out.to(stdout), attachment)
+		_, err := io.Copy(out.to(stdout), stream)
 		return err
 	})
 	if ctx.Err() != nil {
@@ -100,12 +96,12 @@ func (e *Engine) Exec(ctx context.Context, c *Container, p Process, stdin io.Rea
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w; the command may still be running", ErrUncertain, err)
 	}
-	return e.exitCode(ctx, c, attachment.id)
+	return e.exitCode(ctx, c, stream.id)
 }
 
 // feed copies stdin to the process. A process that stops reading is no error, but input that fails
 // is: the process cannot tell it from input that has ended.
-func (a *Attachment) feed(stdin io.Reader, fail context.CancelCauseFunc) {
+func (a *attachment) feed(stdin io.Reader, fail context.CancelCauseFunc) {
 	buffer := make([]byte, 128<<10)
 	for {
 		n, err := stdin.Read(buffer)

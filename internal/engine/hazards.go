@@ -117,8 +117,6 @@ func (e *Engine) volumeOptions(ctx context.Context, c *Container, name string) (
 }
 
 func (e *Engine) volume(ctx context.Context, name string) (volume.Volume, error) {
-	result, err := ask(ctx, e, func(ctx context.Context) (client.VolumeInspectResult, error) {
-		return e.docker.VolumeInspect(ctx, name, client.VolumeInspectOptions{})
-	})
+	result, err := ask(ctx, e, e.docker.VolumeInspect, name, client.VolumeInspectOptions{})
 	return result.Volume, err
 }

@@ -57,9 +57,7 @@ func (e *Engine) Remove(ctx context.Context, c *Container, force, anonymousVolum
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	for {
-		_, err = ask(ctx, e, func(ctx context.Context) (client.ContainerRemoveResult, error) {
-			return e.docker.ContainerRemove(ctx, c.ID, client.ContainerRemoveOptions{Force: force, RemoveVolumes: anonymousVolumes})
-		})
+		_, err = ask(ctx, e, e.docker.ContainerRemove, c.ID, client.ContainerRemoveOptions{Force: force, RemoveVolumes: anonymousVolumes})
 		if errors.Is(err, ErrNoContainer) {
 			return false, nil
 		}

@@ -33,9 +33,9 @@ func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Containe
 		return nil, err
 	}
 	path := "/containers/json?all=1&filters=" + url.QueryEscape(string(filters))
-	listed, err := ask(ctx, e, func(ctx context.Context) (listed []summary, err error) {
-		err = e.roundTrip(ctx, http.MethodGet, path, nil, func(r io.Reader) error { return json.UnmarshalRead(r, &listed) })
-		return listed, err
+	var listed []summary
+	_, err = e.call(ctx, 0, func(ctx context.Context) error {
+		return e.roundTrip(ctx, http.MethodGet, path, nil, func(r io.Reader) error { return json.UnmarshalRead(r, &listed) })
 	})
 	if err != nil {
 		return nil, err

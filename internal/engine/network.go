@@ -128,16 +128,12 @@ func unsettled(err error) bool {
 }
 
 func (e *Engine) removeNetwork(ctx context.Context, id string) error {
-	_, err := ask(ctx, e, func(ctx context.Context) (client.NetworkRemoveResult, error) {
-		return e.docker.NetworkRemove(ctx, id, client.NetworkRemoveOptions{})
-	})
+	_, err := ask(ctx, e, e.docker.NetworkRemove, id, client.NetworkRemoveOptions{})
 	return err
 }
 
 func (e *Engine) network(ctx context.Context, name string) (network.Inspect, error) {
-	result, err := ask(ctx, e, func(ctx context.Context) (client.NetworkInspectResult, error) {
-		return e.docker.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
-	})
+	result, err := ask(ctx, e, e.docker.NetworkInspect, name, client.NetworkInspectOptions{})
 	return result.Network, err
 }
 
@@ -164,9 +160,7 @@ func (e *Engine) connect(ctx context.Context, name string, c *Container) error {
 	if slices.Contains(c.networks, name) {
 		return nil
 	}
-	_, err := ask(ctx, e, func(ctx context.Context) (client.NetworkConnectResult, error) {
-		return e.docker.NetworkConnect(ctx, name, client.NetworkConnectOptions{Container: c.ID})
-	})
+	_, err := ask(ctx, e, e.docker.NetworkConnect, name, client.NetworkConnectOptions{Container: c.ID})
 	if err != nil && strings.Contains(err.Error(), "already exists") {
 		return nil
 	}

@@ -66,13 +66,14 @@ type Usage struct {
 
 // Stats measures a running container. It takes a second or two, since CPU use needs two samples.
 func (e *Engine) Stats(ctx context.Context, c *Container) (Usage, error) {
-	s, err := ask(ctx, e, func(ctx context.Context) (s container.StatsResponse, err error) {
+	var s container.StatsResponse
+	_, err := e.call(ctx, 0, func(ctx context.Context) error {
 		result, err := e.docker.ContainerStats(ctx, c.ID, client.ContainerStatsOptions{IncludePreviousSample: true})
 		if err != nil {
-			return s, err
+			return err
 		}
 		defer result.Body.Close()
-		return s, json.NewDecoder(result.Body).Decode(&s)
+		return json.NewDecoder(result.Body).Decode(&s)
 	})
 	if err != nil {
 		return Usage{}, err

@@ -78,9 +78,7 @@ func (e *Engine) RemoveOwnedVolume(ctx context.Context, name, owner string) (rem
 	}
 	v, err := e.volume(ctx, name)
 	if err == nil && owner != "" && v.Labels[ownerLabel] == owner {
-		_, err = ask(ctx, e, func(ctx context.Context) (client.VolumeRemoveResult, error) {
-			return e.docker.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
-		})
+		_, err = ask(ctx, e, e.docker.VolumeRemove, name, client.VolumeRemoveOptions{})
 		removed = err == nil
 	}
 	if hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusConflict) && e.mounts(ctx, owner, name) {

@@ -220,9 +220,6 @@ func (e *Engine) Exit(nameOrID string, code int) error {
 	return e.withRunning(nameOrID, func(c *instance) { e.exit(c, code) })
 }
 
-// Kill ends a running container as SIGKILL does.
-func (e *Engine) Kill(nameOrID string) error { return e.withRunning(nameOrID, e.sigkill) }
-
 // OOM ends a running container as the kernel does when it is out of memory.
 func (e *Engine) OOM(nameOrID string) error {
 	return e.withRunning(nameOrID, func(c *instance) {

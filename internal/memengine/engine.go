@@ -26,8 +26,6 @@ type Config struct {
 	Now func() time.Time
 	// AnyImage makes every image exist. Without it an image must be added first.
 	AnyImage bool
-	// LiveRestore keeps containers running through [Engine.Restart].
-	LiveRestore bool
 	// Shim makes the engine play the shim in every container, and say so in its reply to a ping.
 	Shim bool
 	// Folders exist in every container, as if its image had them.

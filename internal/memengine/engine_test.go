@@ -80,7 +80,7 @@ func TestAddRefusesMistakesAndAddsNothing(t *testing.T) {
 		assert.ErrorContains(t, err, message)
 	}
 	assert.Len(t, e.Containers(), 1)
-	assert.ErrorContains(t, e.Kill("ab"), "no container")
+	assert.ErrorContains(t, e.OOM("ab"), "no container")
 }
 
 func TestHazardsBecomeSettings(t *testing.T) {
@@ -128,8 +128,6 @@ func TestRecordTellsChangesFromReads(t *testing.T) {
 	changes := e.Changes()
 	assert.Equal(t, `[exec-create web ["/probe" "true"] exec-start web ["/probe" "true"] stop web POST /containers/prune]`, fmt.Sprint(changes))
 	assert.Equal(t, []string{"KEY=hunter2"}, changes[0].Env)
-	e.ClearRequests()
-	assert.Empty(t, e.Requests())
 }
 
 func TestFailureDoesNotActAndLostReplyDoes(t *testing.T) {
@@ -184,19 +182,17 @@ func TestUnreachableEngineDoesNothing(t *testing.T) {
 }
 
 func TestRestartEndsStreamsCleanlyAndForgetsExecs(t *testing.T) {
-	for live, want := range map[bool]memengine.State{false: memengine.Exited, true: memengine.Running} {
-		e, w := inMemory(t, memengine.Config{LiveRestore: live}, web)
-		id, stream := w.attach("web", client.ExecCreateOptions{Cmd: probe("sleep")})
-		events := w.Events(w.ctx, client.EventsListOptions{})
-		followed := w.logs("web", client.ContainerLogsOptions{ShowStdout: true, Follow: true})
-		e.Restart()
-		assert.Equal(t, output{}, w.split(stream.Reader))
-		assert.Equal(t, output{}, w.split(followed))
-		assert.Equal(t, io.EOF, <-events.Err)
-		_, err := w.ExecInspect(w.ctx, id, client.ExecInspectOptions{})
-		assert.True(t, errdefs.IsNotFound(err), "%v", err)
-		assert.Equal(t, want, stateOf(e, "web"))
-	}
+	e, w := inMemory(t, memengine.Config{}, web)
+	id, stream := w.attach("web", client.ExecCreateOptions{Cmd: probe("sleep")})
+	events := w.Events(w.ctx, client.EventsListOptions{})
+	followed := w.logs("web", client.ContainerLogsOptions{ShowStdout: true, Follow: true})
+	e.Restart()
+	assert.Equal(t, output{}, w.split(stream.Reader))
+	assert.Equal(t, output{}, w.split(followed))
+	assert.Equal(t, io.EOF, <-events.Err)
+	_, err := w.ExecInspect(w.ctx, id, client.ExecInspectOptions{})
+	assert.True(t, errdefs.IsNotFound(err), "%v", err)
+	assert.Equal(t, memengine.Exited, stateOf(e, "web"))
 }
 
 func TestMishapsSendEventsWithDistinctTimes(t *testing.T) {
@@ -204,7 +200,7 @@ func TestMishapsSendEventsWithDistinctTimes(t *testing.T) {
 	require.NoError(t, e.SetHealth("web", memengine.Unhealthy))
 	require.NoError(t, e.OOM("web"))
 	assert.True(t, w.inspect("web").State.OOMKilled)
-	assert.ErrorContains(t, e.Kill("web"), "not running")
+	assert.ErrorContains(t, e.Exit("web", 0), "not running")
 	require.NoError(t, e.Exit("db", 3))
 	assert.EqualValues(t, 3, w.wait("db"))
 	require.NoError(t, e.Remove("web"))

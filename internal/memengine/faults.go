@@ -71,7 +71,7 @@ func (e *Engine) SetReachable(reachable bool) {
 }
 
 // Restart restarts the daemon in no time. Open streams see a clean EOF, and execs and past events
-// are forgotten. Without [Config.LiveRestore] containers stop, unless their policy restarts them.
+// are forgotten. Containers stop, unless their policy restarts them.
 func (e *Engine) Restart() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -80,7 +80,7 @@ func (e *Engine) Restart() {
 	e.uptime, e.endUptime = context.WithCancel(context.Background())
 	clear(e.subscribers)
 	for _, c := range e.byID {
-		if c.running() && !e.config.LiveRestore {
+		if c.running() {
 			e.terminate(c)
 			if policy := c.host.RestartPolicy; policy.IsAlways() || policy.IsUnlessStopped() {
 				e.start(c)

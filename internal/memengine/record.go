@@ -107,10 +107,3 @@ func (e *Engine) Changes() []Request {
 	}
 	return changes
 }
-
-// ClearRequests forgets the requests so far.
-func (e *Engine) ClearRequests() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.requests = nil
-}

@@ -3,6 +3,8 @@ package memengine
 import (
 	"net/http"
 	"strings"
+
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 // An Op is a kind of request.
@@ -127,7 +129,7 @@ func unmodelled(r Request) reply {
 func (e *Engine) ping(Request) reply {
 	out := reply{status: http.StatusOK, body: []byte("OK")}
 	if e.config.Shim {
-		out.headers = shimHeader + ": built-in\r\n"
+		out.headers = wire.BuiltInShimHeader + ": built-in\r\n"
 	}
 	return out
 }

@@ -11,20 +11,13 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// These repeat package engine's BuiltInShimHeader and MountedShim, since importing it would link the
-// Docker client. A test holds them equal.
-const (
-	shimHeader = "Capdock-Shim"
-	shimPath   = "/.capdock/shim"
-)
-
 const (
 	sigterm      = 15
 	exitCodeMask = 0xff
 )
 
 func (e *Engine) isShim(argv []string) bool {
-	return e.config.Shim && len(argv) == 1 && argv[0] == shimPath
+	return e.config.Shim && len(argv) == 1 && argv[0] == wire.MountedShim
 }
 
 // A playedShim is the real shim's protocol server and file logic, over scripts and files in memory.

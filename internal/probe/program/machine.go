@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"iter"
 	"net"
 	"os"
@@ -40,8 +39,6 @@ func (p Process) onMachine(ctx context.Context, name string, args []string) erro
 		return p.status("CapEff")
 	case "status":
 		return p.status(arg(args, 0, ""))
-	case "healthy-after":
-		return healthyAfter(arg(args, 0, ""))
 	case "ps":
 		return p.ps()
 	case "tree":
@@ -121,22 +118,6 @@ func (p Process) status(field string) error {
 		}
 	}
 	return fmt.Errorf("no status field %q", field)
-}
-
-func healthyAfter(duration string) error {
-	const marker = "/tmp/first-health-check"
-	delay, err := time.ParseDuration(duration)
-	if err != nil {
-		return err
-	}
-	if err := os.Mkdir(marker, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	info, err := os.Stat(marker)
-	if err == nil && time.Since(info.ModTime()) < delay {
-		return errors.New("not healthy yet")
-	}
-	return err
 }
 
 func (p Process) ps() (err error) {

@@ -27,7 +27,6 @@
 //	interfaces               print the names of the network interfaces that are not tunnel stubs
 //	caps                     print the effective capabilities in hex
 //	status FIELD             print a field of /proc/self/status, such as NoNewPrivs
-//	healthy-after DURATION   fail until that long after its first run; needs a writable /tmp
 //	ps                       print "PID ARGV" for each live process
 //	tree                     grow six processes that are hard to kill, and print "ready"
 //	hog                      take memory until killed

@@ -66,7 +66,6 @@ func TestProbeReportsOnItsContainer(t *testing.T) {
 		"write /home/app/f text --then read /home/app/f": "text",
 		"write /f text":          "probe: open /f: permission denied\n",
 		"run-from /work echo hi": "hi\n",
-		"healthy-after 1h":       "probe: not healthy yet\n",
 	} {
 		assert.Equal(t, want, run(t, docker, c.ID, "", strings.Fields("/probe "+command)...), command)
 	}
