@@ -98,30 +98,34 @@ func (d *Document) pairs(n *yaml.Node, at Place) []pair {
 	return own
 }
 
-type field struct {
-	value reflect.Value
-	tag   reflect.StructTag
-}
+// fields are those of a struct by their keys, with those of the structs that it has inline.
+type fields map[string]reflect.StructField
 
-func fieldsOf(v reflect.Value) map[string]field {
-	fields := map[string]field{}
-	for i := range v.NumField() {
-		tag := v.Type().Field(i).Tag
-		switch key, options, _ := strings.Cut(tag.Get("yaml"), ","); {
+func (d *Document) fieldsOf(t reflect.Type) fields {
+	if known, ok := d.structs[t]; ok {
+		return known
+	}
+	found := fields{}
+	for f := range t.Fields() {
+		switch key, options, _ := strings.Cut(f.Tag.Get("yaml"), ","); {
 		case options == "inline":
-			maps.Copy(fields, fieldsOf(v.Field(i)))
+			for key, inner := range d.fieldsOf(f.Type) {
+				inner.Index = slices.Concat(f.Index, inner.Index)
+				found[key] = inner
+			}
 		case key != "" && key != "-":
-			fields[key] = field{v.Field(i), tag}
+			found[key] = f
 		}
 	}
-	return fields
+	d.structs[t] = found
+	return found
 }
 
 func (d *Document) structure(n *yaml.Node, v reflect.Value, at Place) {
-	fields := fieldsOf(v)
+	fields := d.fieldsOf(v.Type())
 	for _, f := range fields {
-		if n.Kind == yaml.ScalarNode && f.tag.Get("short") != "" {
-			d.decode(n, f.value, at, "")
+		if n.Kind == yaml.ScalarNode && f.Tag.Get("short") != "" {
+			d.decode(n, v.FieldByIndex(f.Index), at, "")
 			return
 		}
 	}
@@ -133,25 +137,19 @@ func (d *Document) structure(n *yaml.Node, v reflect.Value, at Place) {
 		if !ok {
 			known := slices.Sorted(maps.Keys(fields))
 			d.note(p.key.Line, at, "unknown key %s; %s", Quote(p.key.Value), Hint(p.key.Value, known))
-			d.broken[at.Key(nearest(p.key.Value, known)).path] = true // do not also call that one missing
+			d.broken[at.Key(nearest(p.key.Value, known)).path()] = true // do not also call that one missing
 			continue
 		}
-		below := at.Key(p.key.Value)
-		d.lines[below.path] = p.key.Line
-		d.decode(p.value, f.value, below, f.tag.Get("noun"))
+		d.decode(p.value, v.FieldByIndex(f.Index), d.reach(at.Key(p.key.Value), p.key.Line), f.Tag.Get("noun"))
 	}
 }
 
 func (d *Document) mapping(n *yaml.Node, v reflect.Value, at Place, noun string) {
 	v.Set(reflect.MakeMap(v.Type()))
+	element := reflect.New(v.Type().Elem()).Elem()
 	for _, p := range d.pairs(n, at) {
-		below := at.Key(p.key.Value)
-		if noun != "" {
-			below = at.Entry(noun, p.key.Value)
-		}
-		d.lines[below.path] = p.key.Line
-		element := reflect.New(v.Type().Elem()).Elem()
-		d.decode(p.value, element, below, "")
+		element.SetZero()
+		d.decode(p.value, element, d.reach(at.Entry(noun, p.key.Value), p.key.Line), "")
 		v.SetMapIndex(reflect.ValueOf(p.key.Value).Convert(v.Type().Key()), element)
 	}
 }
@@ -163,9 +161,7 @@ func (d *Document) list(n *yaml.Node, v reflect.Value, at Place) {
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
 	for i, element := range n.Content {
-		below := at.Index(i)
-		d.lines[below.path] = element.Line
-		d.decode(element, v.Index(i), below, "")
+		d.decode(element, v.Index(i), d.reach(at.Index(i), element.Line), "")
 	}
 }
 

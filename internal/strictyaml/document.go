@@ -30,7 +30,8 @@ const (
 	MaxSize = 4 << 20
 	// maxDepth bounds nesting, and so ends an alias that contains itself.
 	maxDepth = 32
-	// maxKeyLength leaves room for a long path. Each value below a key is filed under a copy of it.
+	// maxKeyLength leaves room for a long path. To find a mistake's line, each value below a key is
+	// filed under a copy of it.
 	maxKeyLength = 512
 	// maxExpanded bounds the document with its aliases written out, counting nodeCost for each
 	// value beside its text.
@@ -41,9 +42,10 @@ const (
 // A Document is a decoded file: the mistakes found so far, and the line of each place in it.
 type Document struct {
 	file     string
-	lines    map[string]int
-	broken   map[string]bool // places that did not decode
+	places   []Place
+	broken   map[string]bool // the paths of places that did not decode
 	mistakes Mistakes
+	structs  map[reflect.Type]fields
 }
 
 // ReadFile reads a file for [Decode], stopping once it is known to be too large.
@@ -59,7 +61,7 @@ func ReadFile(path string) ([]byte, error) {
 // Decode fills the struct that into points to with all of data that it can. Check the values, pass
 // what is wrong with them to [Document.Add], and then call [Document.Err].
 func Decode(file string, data []byte, into any) *Document {
-	d := &Document{file: file, lines: map[string]int{}, broken: map[string]bool{}}
+	d := &Document{file: file, broken: map[string]bool{}, structs: map[reflect.Type]fields{}}
 	if root := d.parse(data); root != nil {
 		d.decode(root, reflect.ValueOf(into).Elem(), Place{}, "")
 	}
@@ -69,9 +71,16 @@ func Decode(file string, data []byte, into any) *Document {
 // Add takes the result of checking the decoded values. [Mistakes] get their lines, except those
 // that merely follow from a value that did not decode. A nil error adds nothing.
 func (d *Document) Add(err error) {
-	var found Mistakes
-	if err != nil && !errors.As(err, &found) {
+	if err == nil {
+		return
+	}
+	found, ok := errors.AsType[Mistakes](err)
+	if !ok {
 		found = Mistakes{{Text: err.Error()}}
+	}
+	lines := map[string]int{}
+	for _, at := range d.places {
+		lines[at.path()] = int(at.line)
 	}
 	for _, m := range found {
 		if m.File != "" { // it is of another file, which this one names
@@ -79,9 +88,9 @@ func (d *Document) Add(err error) {
 			continue
 		}
 		follows := d.broken[""]
-		for p := m.Place.path; p != ""; p = p[:strings.LastIndexByte(p, 0)] {
-			m.Line = cmp.Or(m.Line, d.lines[p])
-			follows = follows || d.broken[p]
+		for at := m.Place; at.step != nil; at = at.above {
+			m.Line = cmp.Or(m.Line, lines[at.path()])
+			follows = follows || d.broken[at.path()]
 		}
 		if m.File = d.file; !follows {
 			d.mistakes = append(d.mistakes, m)
@@ -111,7 +120,14 @@ func (d *Document) note(line int, at Place, format string, args ...any) {
 // fail notes a mistake that leaves the value at a place undecoded.
 func (d *Document) fail(line int, at Place, format string, args ...any) {
 	d.note(line, at, format, args...)
-	d.broken[at.path] = true
+	d.broken[at.path()] = true
+}
+
+// reach notes the line of a place.
+func (d *Document) reach(at Place, line int) Place {
+	at.line = int32(line)
+	d.places = append(d.places, at)
+	return at
 }
 
 // parse returns the top node of the only document, or nil if there is nothing to decode.
@@ -149,10 +165,8 @@ func (d *Document) parse(data []byte) (root *yaml.Node) {
 	}
 }
 
-var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.{0,200})`)
-
 func (d *Document) syntax(err error) {
-	m := syntaxError.FindStringSubmatch(err.Error())
+	m := regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.{0,200})`).FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(m[1]) // 0 where the parser names none
 	remedy := "check the indentation (spaces, not tabs) and brackets here and below, and quote text that holds any of {}[]:,#"
 	switch {

@@ -2,9 +2,9 @@ package strictyaml
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 // maxShown bounds the mistakes in one message. A file with more is the wrong file.
@@ -12,38 +12,6 @@ const maxShown = 200
 
 // maxQuoted bounds a quoted piece of input: enough to recognise it by.
 const maxQuoted = 64
-
-// A Place is a position in a document, by keys and indexes. The zero Place is the top.
-type Place struct {
-	path    string // each step follows a NUL
-	subject string // the entry that it is in, as in `command "db.drop"`
-	field   string // the steps below that entry, as in argv[2]
-}
-
-// Key returns the place of a key below p.
-func (p Place) Key(key string) Place {
-	p.path += "\x00" + key
-	if key == "" || len(key) > maxQuoted || strings.ContainsFunc(key, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
-		key = Quote(key)
-	}
-	if p.field != "" {
-		p.field += "."
-	}
-	p.field += key
-	return p
-}
-
-// Index returns the place of an element of the list at p.
-func (p Place) Index(i int) Place {
-	p.path += "\x00" + strconv.Itoa(i)
-	p.field += "[" + strconv.Itoa(i) + "]"
-	return p
-}
-
-// Entry is [Place.Key], for a key that messages call by a noun.
-func (p Place) Entry(noun, key string) Place {
-	return Place{path: p.path + "\x00" + key, subject: noun + " " + Quote(key)}
-}
 
 // A Mistake is one thing that is wrong with a document, or with the same content as Go values.
 type Mistake struct {
@@ -58,13 +26,8 @@ func (m Mistake) Error() string {
 	if m.Line > 0 {
 		where += ":" + strconv.Itoa(m.Line)
 	}
-	var b strings.Builder
-	for _, part := range []string{where, m.Place.subject, m.Place.field} {
-		if part != "" {
-			b.WriteString(part + ": ")
-		}
-	}
-	return b.String() + m.Text
+	entry, field := m.Place.words()
+	return strings.Join(slices.DeleteFunc([]string{where, entry, field, m.Text}, func(part string) bool { return part == "" }), ": ")
 }
 
 // Mistakes is an error of one line for each mistake.
