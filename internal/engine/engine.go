@@ -35,7 +35,9 @@ const (
 	// placeholderHost is all that Docker's client knows of the address.
 	placeholderHost = "unix:///capdock"
 
-	volumeCacheSize = 4 << 20
+	// Each of these holds what is known of some thousands of containers.
+	volumeCacheSize   = 4 << 20
+	newcomerCacheSize = 256 << 10
 
 	pollInterval = 25 * time.Millisecond
 )
@@ -45,14 +47,16 @@ type Engine struct {
 	docker    *client.Client
 	transport *http.Transport // the client has a copy of its own
 	dialer    *dialer
+	began     time.Time
 
 	greeted  atomic.Bool
 	greeting chan struct{} // held by the one caller who is greeting the daemon
 
 	builtInShim atomic.Bool
-	suitedShim  atomic.Pointer[Shim] // is known to have the daemon's architecture
-	filling     sync.Mutex           // the shim's volume
-	porters     sync.Map             // the IDs or names of those that have yet to be removed
+	suitedShim  atomic.Pointer[Shim]         // is known to have the daemon's architecture
+	filling     sync.Mutex                   // the shim's volume
+	porters     sync.Map                     // the IDs or names of those that have yet to be removed
+	newcomers   func() cache.Cache[struct{}] // by ID
 	networking  sync.Mutex
 	volumes     func() cache.Cache[map[string]string] // their options, by container and name
 }
@@ -81,7 +85,13 @@ func New(endpoint Endpoint) (*Engine, error) {
 	volumes := sync.OnceValue(func() cache.Cache[map[string]string] {
 		return cache.New(volumeCacheSize, func(key string, options map[string]string) int { return len(key) + 256*(1+len(options)) })
 	})
-	return &Engine{docker: docker, transport: transport, dialer: d, greeting: make(chan struct{}, 1), volumes: volumes}, nil
+	newcomers := sync.OnceValue(func() cache.Cache[struct{}] {
+		return cache.New(newcomerCacheSize, func(id string, _ struct{}) int { return len(id) })
+	})
+	return &Engine{
+		docker: docker, transport: transport, dialer: d, began: time.Now(),
+		greeting: make(chan struct{}, 1), volumes: volumes, newcomers: newcomers,
+	}, nil
 }
 
 // Close removes any porter that is left, and closes the idle connections.

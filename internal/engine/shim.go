@@ -75,10 +75,14 @@ func (c *Container) shimVolume() string {
 // OpenShim starts the shim as user, after putting it in place if it is missing or cut short. An error
 // means that nothing of the caller's has run.
 func (e *Engine) OpenShim(ctx context.Context, c *Container, s *Shim, user string) (*shim.Session, error) {
-	// It is nearly always there, so it is tried before it is looked for.
 	program := e.ShimPath(c, s)
-	session, err := e.startShim(ctx, c, program, user)
 	ours := s != nil && !e.builtInShim.Load() && (program != wire.MountedShim || c.shimVolume() == s.name)
+
+	// A look costs a fifth of a failed start, so it comes first only where the shim is likely missing.
+	if ours && program != wire.MountedShim && e.meetNewcomer(c) {
+		_, _ = e.install(ctx, c, program, s) // if the shim is missing after all, the rounds below say why
+	}
+	session, err := e.startShim(ctx, c, program, user)
 
 	// A start also fails while another process is writing the file, so one more always follows the
 	// look that finds it whole.
@@ -95,6 +99,17 @@ func (e *Engine) OpenShim(ctx context.Context, c *Container, s *Shim, user strin
 		return nil, fmt.Errorf("starting the shim: %w", Settled(err))
 	}
 	return session, nil
+}
+
+// meetNewcomer reports, once for each container, that it was made after this Engine. Only another
+// process can have given such a one the shim. A wrong answer, as from the daemon's clock, costs only time.
+func (e *Engine) meetNewcomer(c *Container) bool {
+	if c.Created.Before(e.began) {
+		return false
+	}
+	_, met := e.newcomers().Get(c.ID)
+	e.newcomers().Put(c.ID, struct{}{})
+	return !met
 }
 
 // mayLackShim reports whether the daemon took the exec, and no shim came of it. A file that is cut
