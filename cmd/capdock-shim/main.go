@@ -1,9 +1,7 @@
 // Command capdock-shim supervises commands, reads and writes files, and relays egress inside a
 // container, for the capdock library at the other end of its standard input and output.
 //
-// Build it static, for the node's architecture:
-//
-//	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go build -trimpath -ldflags=-s ./cmd/capdock-shim
+// It must be static, and for the node's architecture. docs/shim.md has the command that builds it.
 package main
 
 import (

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -123,26 +122,12 @@ func (e *Engine) startShim(ctx context.Context, c *Container, program, user stri
 	if err != nil {
 		return nil, err
 	}
-	opening := &opening{Reader: stream.Reader}
-	stream.Reader = opening
 	session, err := shim.Open(ctx, stream)
 	if err != nil {
 		if _, ended := e.exitCode(ctx, c, stream.id); errors.Is(ended, ErrNotStarted) {
-			return nil, fmt.Errorf("%w: %q", ended, bytes.TrimSpace(opening.bytes))
+			why, _ := errors.AsType[shim.OtherOutput](err)
+			return nil, fmt.Errorf("%w: %q", ended, string(why))
 		}
 	}
 	return session, err
-}
-
-// An opening keeps the first bytes of a stream, where Docker says why a program did not start.
-type opening struct {
-	io.Reader
-	bytes []byte
-}
-
-func (o *opening) Read(p []byte) (int, error) {
-	const kept = 400
-	n, err := o.Reader.Read(p)
-	o.bytes = append(o.bytes, p[:min(n, kept-len(o.bytes))]...)
-	return n, err
 }

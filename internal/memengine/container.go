@@ -15,8 +15,8 @@ import (
 	"github.com/capdock/capdock/internal/shim/memshim"
 )
 
-// DefaultImage is the image of a [Container] that names none.
-const DefaultImage = "app:latest"
+// defaultImage is the image of a [Container] that names none.
+const defaultImage = "app:latest"
 
 // A State is Docker's word for where a container is in its life.
 type State string
@@ -94,7 +94,7 @@ func (e *Engine) Add(spec Container) (string, error) {
 		exitCode: spec.ExitCode, oomKilled: spec.OOMKilled, health: spec.Health, usage: spec.Usage,
 		hazards: slices.Clone(spec.Hazards), files: memshim.NewFS(),
 		config: container.Config{
-			Image: cmp.Or(spec.Image, DefaultImage), Labels: spec.Labels, Env: spec.Env, Cmd: slices.Clone(spec.Command),
+			Image: cmp.Or(spec.Image, defaultImage), Labels: spec.Labels, Env: spec.Env, Cmd: slices.Clone(spec.Command),
 			User: spec.User, WorkingDir: spec.Dir, Tty: spec.TTY,
 		},
 	}

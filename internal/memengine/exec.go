@@ -45,7 +45,12 @@ func refuseExec(c *instance) reply {
 	return notRunning(c)
 }
 
-func noExec(id string) reply { return refusal(http.StatusNotFound, "No such exec instance: %s", id) }
+func (e *Engine) findExec(id string) (*execution, reply) {
+	if x := e.execs[id]; x != nil {
+		return x, reply{}
+	}
+	return nil, refusal(http.StatusNotFound, "No such exec instance: %s", id)
+}
 
 func (e *Engine) createExec(c *instance, r Request) reply {
 	x := &execution{id: newID(), in: c}
@@ -63,11 +68,7 @@ func (e *Engine) createExec(c *instance, r Request) reply {
 	return jsonReply(http.StatusCreated, container.ExecCreateResponse{ID: x.id})
 }
 
-func (e *Engine) inspectExec(r Request) reply {
-	x := e.execs[r.Ref]
-	if x == nil {
-		return noExec(r.Ref)
-	}
+func inspectExec(x *execution, _ Request) reply {
 	return jsonReply(http.StatusOK, container.ExecInspectResponse{
 		ID: x.id, ContainerID: x.in.id, Running: x.started && x.exitCode == nil, ExitCode: x.exitCode, Pid: x.pid,
 		OpenStdin: x.asked.AttachStdin, OpenStdout: x.asked.AttachStdout, OpenStderr: x.asked.AttachStderr,
@@ -77,22 +78,16 @@ func (e *Engine) inspectExec(r Request) reply {
 	})
 }
 
-func (e *Engine) startExec(r Request) reply {
+func (e *Engine) startExec(x *execution, r Request) reply {
 	var asked container.ExecStartRequest
 	if err := json.Unmarshal(r.Body, &asked); err != nil {
 		return badRequest(err)
-	}
-	x := e.execs[r.Ref]
-	if x == nil {
-		return noExec(r.Ref)
 	}
 	if out := refuseExec(x.in); out.refused() {
 		return out
 	}
 	if x.started {
-		return reply{hijack: func(_ io.Reader, c *conn) {
-			_, _ = c.Write(frame(fmt.Appendf(nil, "Error: Exec command %s has already run\r\n", x.id), false, false))
-		}}
+		return complaint("Error: Exec command " + x.id + " has already run")
 	}
 	x.started = true
 	e.publish(x.in, "exec_start: "+x.commandLine(), "execID", x.id)
@@ -106,9 +101,7 @@ func (e *Engine) startExec(r Request) reply {
 		if asked.Detach {
 			return refusal(http.StatusInternalServerError, "%s", why)
 		}
-		return reply{hijack: func(_ io.Reader, c *conn) {
-			_, _ = c.Write(frame([]byte(why+"\r\n"), false, false)) // the exit code says it too
-		}}
+		return complaint(why)
 	}
 	x.alive, x.pid = true, livePID
 	p.Stdout, p.Stderr = io.Discard, io.Discard
@@ -136,6 +129,13 @@ func (e *Engine) startExec(r Request) reply {
 			p.Stderr = attached.open(true)
 		}
 		play()
+	}}
+}
+
+// complaint is how Docker says that an attached exec did not start: on its standard output.
+func complaint(text string) reply {
+	return reply{hijack: func(_ io.Reader, c *conn) {
+		_, _ = c.Write(frame([]byte(text+"\r\n"), false, false)) // the client has gone
 	}}
 }
 

@@ -94,20 +94,13 @@ func (e *Engine) members(name string) map[string]network.EndpointResource {
 	return members
 }
 
-func (e *Engine) inspectNetwork(r Request) reply {
-	n, missing := e.findNetwork(r.Ref)
-	if missing.refused() {
-		return missing
-	}
+func (e *Engine) inspectNetwork(n network.Network, _ Request) reply {
 	n.Scope = "local"
 	return jsonReply(http.StatusOK, network.Inspect{Network: n, Containers: e.members(n.Name)})
 }
 
-func (e *Engine) removeNetwork(r Request) reply {
-	n, missing := e.findNetwork(r.Ref)
+func (e *Engine) removeNetwork(n network.Network, _ Request) reply {
 	switch {
-	case missing.refused():
-		return missing
 	case builtIn(n.Name):
 		return refusal(http.StatusForbidden, "%s is a pre-defined network and cannot be removed", n.Name)
 	case len(e.members(n.Name)) > 0:

@@ -60,16 +60,19 @@ type route struct {
 	handle handler
 }
 
-func (e *Engine) routeTable() []route {
-	on := func(handle func(*instance, Request) reply) handler {
-		return func(r Request) reply {
-			c, missing := e.lookUp(r.Ref)
-			if c == nil {
-				return missing
-			}
-			return handle(c, r)
+// resolving returns a handler that finds what the path refers to, and passes it on.
+func resolving[T any](find func(ref string) (T, reply), handle func(T, Request) reply) handler {
+	return func(r Request) reply {
+		found, missing := find(r.Ref)
+		if missing.refused() {
+			return missing
 		}
+		return handle(found, r)
 	}
+}
+
+func (e *Engine) routeTable() []route {
+	on := func(handle func(*instance, Request) reply) handler { return resolving(e.lookUp, handle) }
 	return []route{
 		{OpInspect, "GET", "/containers/*/json", on(inspectContainer)},
 		{OpList, "GET", "/containers/json", e.listContainers},
@@ -85,17 +88,17 @@ func (e *Engine) routeTable() []route {
 		{OpRemove, "DELETE", "/containers/*", on(e.removeContainer)},
 		{OpPutArchive, "PUT", "/containers/*/archive", on(e.putArchive)},
 		{OpExecCreate, "POST", "/containers/*/exec", on(e.createExec)},
-		{OpExecStart, "POST", "/exec/*/start", e.startExec},
-		{OpExecInspect, "GET", "/exec/*/json", e.inspectExec},
+		{OpExecStart, "POST", "/exec/*/start", resolving(e.findExec, e.startExec)},
+		{OpExecInspect, "GET", "/exec/*/json", resolving(e.findExec, inspectExec)},
 		{OpEvents, "GET", "/events", e.streamEvents},
 		{OpImageInspect, "GET", "/images/*/json", e.inspectImage},
 		{OpVolumeCreate, "POST", "/volumes/create", e.createVolume},
 		{OpVolumeInspect, "GET", "/volumes/*", e.inspectVolume},
 		{OpVolumeRemove, "DELETE", "/volumes/*", e.removeVolume},
 		{OpNetworkCreate, "POST", "/networks/create", e.createNetwork},
-		{OpNetworkInspect, "GET", "/networks/*", e.inspectNetwork},
+		{OpNetworkInspect, "GET", "/networks/*", resolving(e.findNetwork, e.inspectNetwork)},
 		{OpNetworkConnect, "POST", "/networks/*/connect", e.connectNetwork},
-		{OpNetworkRemove, "DELETE", "/networks/*", e.removeNetwork},
+		{OpNetworkRemove, "DELETE", "/networks/*", resolving(e.findNetwork, e.removeNetwork)},
 		{OpPing, "HEAD", "/_ping", e.ping},
 		{OpPing, "GET", "/_ping", e.ping},
 		{OpVersion, "GET", "/version", version},

@@ -62,19 +62,19 @@ func (e *Engine) Ping(ctx context.Context) error {
 	return e.Call(ctx, http.MethodGet, "/_ping", "", nil)
 }
 
-// A StatusError is a reply with a status of 400 or more.
-type StatusError struct {
+// A statusError is a reply with a status of 400 or more.
+type statusError struct {
 	Status int
 	Body   string
 }
 
-func (e *StatusError) Error() string { return fmt.Sprintf("status %d: %s", e.Status, e.Body) }
+func (e *statusError) Error() string { return fmt.Sprintf("status %d: %s", e.Status, e.Body) }
 
 // IsNotFound reports whether err is a 404 from the engine.
 func IsNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
 
 func hasStatus(err error, status int) bool {
-	reply, ok := errors.AsType[*StatusError](err)
+	reply, ok := errors.AsType[*statusError](err)
 	return ok && reply.Status == status
 }
 
@@ -93,7 +93,7 @@ func (e *Engine) Call(ctx context.Context, method, path, body string, out any) e
 	return json.NewDecoder(reply).Decode(out)
 }
 
-// Open sends a request and returns the body of the reply, or a [*StatusError].
+// Open sends a request and returns the body of the reply. A status of 400 or more is an error.
 func (e *Engine) Open(ctx context.Context, method, path string, body io.Reader) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, method, "http://docker"+path, body)
 	if err != nil {
@@ -107,7 +107,7 @@ func (e *Engine) Open(ctx context.Context, method, path string, body io.Reader) 
 	if resp.StatusCode >= http.StatusBadRequest {
 		defer resp.Body.Close()
 		text, _ := io.ReadAll(resp.Body) // the status alone will do
-		return nil, fmt.Errorf("%s %s: %w", method, path, &StatusError{resp.StatusCode, string(bytes.TrimSpace(text))})
+		return nil, fmt.Errorf("%s %s: %w", method, path, &statusError{resp.StatusCode, string(bytes.TrimSpace(text))})
 	}
 	return resp.Body, nil
 }

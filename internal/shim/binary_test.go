@@ -54,6 +54,12 @@ func TestAWrongBinaryIsToldHowToBuildTheRightOne(t *testing.T) {
 	assert.ErrorContains(t, opened.Suits("s390x"), "amd64 and arm64")
 }
 
+func TestTheManualGivesTheBuildCommand(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/shim.md")
+	require.NoError(t, err)
+	assert.Contains(t, string(manual), shim.BuildCommand("amd64"))
+}
+
 func TestABinaryGivesOnlyTheBuildThatWasChecked(t *testing.T) {
 	good, err := os.ReadFile(shimBinary(t))
 	require.NoError(t, err)

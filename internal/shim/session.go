@@ -56,10 +56,17 @@ func greet(ctx context.Context, conn io.ReadWriteCloser) (*wire.Mux, error) {
 	case strings.HasPrefix(line, wire.GreetingPrefix):
 		return nil, fmt.Errorf("it speaks %q and this library speaks %q; build the shim from this version of capdock",
 			strings.TrimSpace(line), strings.TrimSpace(wire.Greeting))
-	case line != "": // Docker reports a failed exec on standard output
-		return nil, fmt.Errorf("it said %q instead of its greeting", strings.TrimSpace(line))
+	case line != "":
+		return nil, OtherOutput(strings.TrimSpace(line))
 	}
 	return nil, fmt.Errorf("it ended before its greeting: %w", err)
+}
+
+// OtherOutput is a line that came in place of the greeting, which is where Docker says why an exec failed.
+type OtherOutput string
+
+func (o OtherOutput) Error() string {
+	return fmt.Sprintf("it said %q instead of its greeting", string(o))
 }
 
 // readLine reads byte by byte, to leave what follows the line for yamux.

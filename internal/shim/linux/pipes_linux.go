@@ -28,6 +28,13 @@ func pollable(fd int) *os.File {
 	return os.NewFile(uintptr(fd), "pipe")
 }
 
+// withFD calls f unless the file is closed.
+func withFD(file *os.File, f func(fd int)) {
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { f(int(fd)) })
+	}
+}
+
 // widen is for speed alone, so it may fail.
 func widen(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, widePipe) }
 
@@ -57,16 +64,10 @@ func newPipes(input bool) (*pipes, error) {
 }
 
 func (p *pipes) handTo(socket *os.File) error {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var sendErr error
-	err = raw.Control(func(fd uintptr) {
-		sendErr = unix.Sendmsg(int(fd), []byte{0}, unix.UnixRights(p.theirs...), nil, unix.MSG_NOSIGNAL)
-	})
-	p.closeTheirs()
-	return errors.Join(err, sendErr)
+	defer p.closeTheirs()
+	err := os.ErrClosed
+	withFD(socket, func(fd int) { err = unix.Sendmsg(fd, []byte{0}, unix.UnixRights(p.theirs...), nil, unix.MSG_NOSIGNAL) })
+	return err
 }
 
 func (p *pipes) closeTheirs() {
@@ -116,27 +117,21 @@ func (o *outlet) Read(p []byte) (n int, err error) {
 	if !o.draining {
 		n, err = o.pipe.Read(p)
 		if o.total < widePipe && o.total+n >= widePipe { // wide pipes are rationed, so it must be earned
-			o.control(widen)
+			withFD(o.pipe, widen)
 		}
 		o.total += n
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
 		o.draining = true
-		o.control(func(fd int) { o.left, _ = unix.IoctlGetInt(fd, unix.TIOCINQ) })
+		withFD(o.pipe, func(fd int) { o.left, _ = unix.IoctlGetInt(fd, unix.TIOCINQ) })
 	}
 	if o.left > 0 {
-		o.control(func(fd int) { n, _ = unix.Read(fd, p[:min(len(p), o.left)]) })
+		withFD(o.pipe, func(fd int) { n, _ = unix.Read(fd, p[:min(len(p), o.left)]) })
 	}
 	if n <= 0 {
 		return 0, io.EOF
 	}
 	o.left -= n
 	return n, nil
-}
-
-func (o *outlet) control(f func(fd int)) {
-	if raw, err := o.pipe.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { f(int(fd)) })
-	}
 }
