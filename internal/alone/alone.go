@@ -2,6 +2,8 @@
 package alone
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -17,9 +19,19 @@ const chosen = "CAPDOCK_TEST_ALONE"
 // call runs in both processes. It returns the ended process, or nil inside it.
 func Run(t *testing.T, test func(*testing.T)) *os.ProcessState {
 	t.Helper()
+	process, err := Try(t, test)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return process
+}
+
+// Try is [Run] for a process that may fail. The error holds what the process printed.
+func Try(t *testing.T, test func(*testing.T)) (*os.ProcessState, error) {
+	t.Helper()
 	if os.Getenv(chosen) == t.Name() {
 		test(t)
-		return nil
+		return nil, nil
 	}
 	levels := strings.Split(t.Name(), "/")
 	for i, level := range levels {
@@ -28,10 +40,13 @@ func Run(t *testing.T, test func(*testing.T)) *os.ProcessState {
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=5m", "-test.run="+strings.Join(levels, "/"))
 	child.Env = append(os.Environ(), chosen+"="+t.Name())
 	out, err := child.CombinedOutput()
-	if err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
-		t.Fatalf("in its own process (%v):\n%s", err, out)
+	if err == nil && !strings.Contains(string(out), "--- PASS: "+t.Name()+" ") {
+		err = errors.New("the test did not run")
 	}
-	return child.ProcessState
+	if err != nil {
+		return child.ProcessState, fmt.Errorf("in its own process (%w):\n%s", err, out)
+	}
+	return child.ProcessState, nil
 }
 
 // InBubble is [synctest.Test] for tests that open a shim session. Yamux shares one pool of timers
