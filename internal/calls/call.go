@@ -25,6 +25,13 @@ type Call struct {
 	run func(context.Context, *invocation) (any, error)
 }
 
+// The calls on operations that a door treats apart.
+const (
+	OpWait   = "op-wait"
+	OpCancel = "op-cancel"
+	OpOutput = "op-output"
+)
+
 // All returns every call.
 func All() []Call {
 	return slices.Concat(observing(), changing(), files(), operations())
@@ -60,7 +67,7 @@ type Extras struct {
 	Ended func()
 
 	// MaxOutput, unless it is zero, cuts each stream of a result down to its head and tail, and is the
-	// most that one file-read returns. It is in bytes.
+	// most that one file-read or op-output returns of one. It is in bytes.
 	MaxOutput int
 }
 

@@ -98,7 +98,7 @@ func TestInputThatDoesNotFitAsksNothing(t *testing.T) {
 		{"logs", `{"container": "web", "tail": 1.5}`, "tail must be a whole number"},
 		{"logs", `{"container": "web", "tail": 1e30}`, "tail must be a whole number"},
 		{"logs", `{"container": "web", "since": "01/02/2026"}`, "since must be a time"},
-		{"ps", `{"label": {"a": 1}}`, "label must be an object of strings"},
+		{"ps", `{"labels": {"a": 1}}`, "labels must be an object of strings"},
 		{"exec", `{"container": "web", "command": "it", "args": []}`, "args must be an object"},
 		{"file-write", `{"container": "web", "root": "it", "path": "f", "content": {"base64": "!"}}`, "content must be a string"},
 		{"file-rm", `{"container": "web", "root": "it", "path": "f", "if_version": ""}`, "if_version is empty"},
@@ -182,14 +182,38 @@ func TestAFileIsReadInWholeCharacters(t *testing.T) {
 	assert.EqualValues(t, 2, file.NextOffset)
 }
 
+func TestOutputIsReadInPartsThatMissNothing(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		text := rapid.StringOf(rapid.RuneFrom([]rune("aé€😀")))
+		head, lost, tail := text.Draw(t, "head"), text.Draw(t, "lost"), text.Draw(t, "tail")
+		limit, end := rapid.IntRange(4, 20).Draw(t, "limit"), int64(len(head+lost+tail))
+		var read string
+		var dropped, from int64
+		for p := (calls.Progress{Truncated: true}); p.Truncated; {
+			data, gap := (head + lost + tail)[from:], primitives.Gap{}
+			if at := len(head) - int(from); at >= 0 && lost != "" {
+				data, gap = head[from:]+tail, primitives.Gap{At: at, Dropped: int64(len(lost))}
+			}
+			p, from = calls.Progress{}, end
+			part := calls.Part(&p, []byte(data), gap, &from, limit)
+			require.Empty(t, part.Encoding)
+			require.LessOrEqual(t, len(part.Text+part.Tail), limit)
+			read, dropped = read+part.Text+part.Tail, dropped+part.Dropped
+		}
+		require.Equal(t, head+tail, read)
+		require.EqualValues(t, len(lost), dropped)
+		require.Equal(t, end, from)
+	})
+}
+
 func TestEventsThatAreCollectedEnd(t *testing.T) {
 	f := newFixture(t, nil)
 	f.run("stop", `{"container": "web"}`, calls.Extras{})
 	reply := f.run("events", `{"since": "1h", "limit": 1}`, calls.Extras{})
 	assert.Equal(t, calls.Done, reply.Status)
-	assert.Len(t, reply.Result.(calls.Events).Events, 1)
-	assert.True(t, reply.Result.(calls.Events).Truncated)
-	assert.False(t, f.run("events", `{"since": "1h", "wait": "500ms"}`, calls.Extras{}).Result.(calls.Events).Truncated)
+	assert.Len(t, reply.Result.(calls.List[primitives.Event]).Items, 1)
+	assert.True(t, reply.Result.(calls.List[primitives.Event]).Truncated)
+	assert.False(t, f.run("events", `{"since": "1h", "wait": "500ms"}`, calls.Extras{}).Result.(calls.List[primitives.Event]).Truncated)
 }
 
 func TestAStreamAccountsForEveryByteAndKeepsTextAsText(t *testing.T) {

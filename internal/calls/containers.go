@@ -1,9 +1,9 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/capdock/capdock/capability"
@@ -20,7 +20,7 @@ const (
 // Fields that several calls share.
 var (
 	container = positional("container", Text, "the container's exact name, or its full ID")
-	labels    = option("label", Labels, "only containers that carry all of these labels", primitives.Labels)
+	labels    = option("labels", Labels, "only containers that carry all of these labels", primitives.Labels)
 	since     = option("since", Time, "begin at this time (RFC 3339), or this long ago (10m)", func(read primitives.Option) primitives.Option { return read })
 	grace     = option("grace", Duration, "how long to wait before killing; by default the container's own setting", primitives.Grace).short("t")
 	healthy   = toggle("wait_healthy", "wait for the health check to pass", primitives.WaitHealthy)
@@ -28,24 +28,6 @@ var (
 	operation = option("operation", Text, "an ID of your choosing that makes the call safe to repeat", primitives.OperationID)
 	arguments = Field{Name: "args", Type: Arguments, Positional: true, Help: "the arguments that the catalog declares"}
 )
-
-// Containers is the result of ps.
-type Containers struct {
-	Containers []primitives.Container `json:"containers"`
-}
-
-// Hazards is the result of hazards.
-type Hazards struct {
-	Findings []primitives.Finding `json:"findings"`
-}
-
-// Events is the result of events. It is empty if they were streamed.
-type Events struct {
-	Events []primitives.Event `json:"events"`
-
-	// Truncated says that the limit ended the collecting, so there may be more.
-	Truncated bool `json:"truncated,omitzero"`
-}
 
 // An Execution is [primitives.ExecResult] with readable output.
 type Execution struct {
@@ -70,7 +52,7 @@ func observing() []Call {
 		Fields: []Field{labels},
 		run: func(ctx context.Context, in *invocation) (any, error) {
 			found, err := in.List(ctx, in.options...)
-			return Containers{orEmpty(found)}, err
+			return listOf(found), err
 		},
 	}, {
 		Name: "inspect", Verb: capability.Inspect, Summary: "Describe a container",
@@ -105,7 +87,7 @@ func observing() []Call {
 		Fields: []Field{container},
 		run: func(ctx context.Context, in *invocation) (any, error) {
 			found, err := in.Hazards(ctx, in.container(), in.options...)
-			return Hazards{orEmpty(found)}, err
+			return listOf(found), err
 		},
 	}}
 }
@@ -138,7 +120,7 @@ func changing() []Call {
 			Name: "exec", Verb: capability.Exec, Summary: "Run a declared command in a container",
 			Fields: []Field{
 				container, positional("command", Entry, "the command"), arguments, operation,
-				option[io.Reader]("stdin", Data, "input, for a command that declares stdin_data", primitives.Stdin).short("i"),
+				option("stdin", Stdin, "input, for a command that declares stdin_data", primitives.Stdin).short("i"),
 			},
 			run: exec,
 		},
@@ -187,16 +169,12 @@ func (in *invocation) execution(r primitives.ExecResult) Execution {
 	return Execution{r.Result, in.streams(r.Output), r.ExitCode, r.Signal, r.Started, r.Finished, r.Supervised, r.Detached}
 }
 
+// events returns an empty list if they were streamed.
 func events(ctx context.Context, in *invocation) (any, error) {
-	result := Events{Events: []primitives.Event{}}
+	result := listOf[primitives.Event](nil)
 	wait, limit := get[time.Duration](in.values, "wait"), get[int](in.values, "limit")
 	if in.Event == nil {
-		if wait == 0 {
-			wait = defaultEventWait
-		}
-		if limit == 0 || limit > maxEvents {
-			limit = maxEvents
-		}
+		wait, limit = cmp.Or(wait, defaultEventWait), min(cmp.Or(limit, maxEvents), maxEvents)
 	}
 	enough := errors.New("the wait is over")
 	if wait > 0 {
@@ -206,7 +184,7 @@ func events(ctx context.Context, in *invocation) (any, error) {
 	}
 	err := in.Events(ctx, func(e primitives.Event) error {
 		if in.Event == nil {
-			result.Events = append(result.Events, e)
+			result.Items = append(result.Items, e)
 		} else if err := in.Event(e); err != nil {
 			return err
 		}
@@ -220,12 +198,4 @@ func events(ctx context.Context, in *invocation) (any, error) {
 		err = nil
 	}
 	return result, err
-}
-
-// orEmpty makes JSON say [] and not null.
-func orEmpty[T any](items []T) []T {
-	if items == nil {
-		return []T{}
-	}
-	return items
 }

@@ -34,9 +34,13 @@ const (
 	Time      Type = "time"      // a string: RFC 3339, or a duration that counts back from now
 	Labels    Type = "labels"    // an object of strings
 	Arguments Type = "arguments" // an object, whose schema is the entry's
-	Data      Type = "data"      // a string, {"base64": string}, or an io.Reader
+	Data      Type = "data"      // a string, {"base64": string}, or a []byte
+	Stdin     Type = "stdin"     // Data, or an io.Reader to stream
 	Changes   Type = "changes"   // an array of objects, each with [ChangeFields]
 )
+
+// MaxData bounds what [Data] holds in memory. It is above the shim's limit on a file.
+const MaxData = 64 << 20
 
 // A Field is one input of a call.
 type Field struct {
@@ -97,17 +101,31 @@ func readInput(fields []Field, input Input) (values, error) {
 	}
 	v := values{}
 	for _, f := range fields {
-		var err error
-		if given := input[f.Name]; given != nil {
-			v[f.Name], err = f.read(given)
-		} else if f.Required {
-			err = errors.New("is missing")
-		}
-		if err != nil {
-			return nil, &InputError{Field: f.Name, Reason: err.Error()}
+		if err := v.set(f, input[f.Name]); err != nil {
+			return nil, err
 		}
 	}
 	return v, nil
+}
+
+func (v values) set(f Field, given any) (err error) {
+	if given != nil {
+		v[f.Name], err = f.read(given)
+	} else if f.Required {
+		err = errors.New("is missing")
+	}
+	if err != nil {
+		return &InputError{Field: f.Name, Reason: err.Error()}
+	}
+	return nil
+}
+
+// Take removes a field that is a door's own from input. It returns the zero value if that has none.
+func Take[T string | bool | int](input Input, f Field) (T, error) {
+	v := values{}
+	err := v.set(f, input[f.Name])
+	delete(input, f.Name)
+	return get[T](v, f.Name), err
 }
 
 // read returns a value as the field's Go type. Its errors never quote the value.
@@ -138,6 +156,12 @@ func (f Field) read(given any) (any, error) {
 		return primitives.Args(args), err
 	case Data:
 		return readData(given)
+	case Stdin:
+		if reader, ok := given.(io.Reader); ok {
+			return reader, nil
+		}
+		data, err := readData(given)
+		return bytes.NewReader(data), err
 	case Changes:
 		return readChanges(given)
 	}
@@ -188,17 +212,21 @@ func readLabels(given any) (map[string]string, error) {
 	return labels, nil
 }
 
-func readData(given any) (io.Reader, error) {
-	switch data := given.(type) {
-	case io.Reader:
-		return data, nil
+func readData(given any) (data []byte, err error) {
+	switch given := given.(type) {
+	case []byte:
+		data = given
 	case string:
-		return strings.NewReader(data), nil
-	case map[string]any:
-		encoded, ok := data["base64"].(string)
-		if decoded, err := base64.StdEncoding.DecodeString(encoded); ok && err == nil && len(data) == 1 {
-			return bytes.NewReader(decoded), nil
+		data = []byte(given)
+	default:
+		object, _ := given.(map[string]any)
+		encoded, ok := object["base64"].(string)
+		if data, err = base64.StdEncoding.DecodeString(encoded); !ok || err != nil || len(object) != 1 {
+			return nil, errors.New(`must be a string, or {"base64": "..."} for binary data`)
 		}
 	}
-	return nil, errors.New(`must be a string, or {"base64": "..."} for binary data`)
+	if len(data) > MaxData {
+		return nil, fmt.Errorf("is larger than the limit of %d MiB", MaxData>>20)
+	}
+	return data, nil
 }

@@ -3,9 +3,7 @@ package calls
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"slices"
 	"time"
@@ -13,9 +11,6 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/primitives"
 )
-
-// MaxData bounds what a write or a patch holds in memory. It is above the shim's limit on a file.
-const MaxData = 64 << 20
 
 var (
 	path    = positional("path", Text, "the file, relative to the root")
@@ -47,13 +42,6 @@ type File struct {
 	// Truncated says that the file goes on, from NextOffset.
 	Truncated  bool  `json:"truncated,omitzero"`
 	NextOffset int64 `json:"next_offset,omitzero"`
-}
-
-// Files is the result of file-ls and file-find.
-type Files struct {
-	Items     []FileInfo `json:"items"`
-	Truncated bool       `json:"truncated,omitzero"`
-	Skipped   []string   `json:"skipped,omitempty"`
 }
 
 func files() []Call {
@@ -103,12 +91,8 @@ func describe(info primitives.FileInfo) FileInfo {
 	return FileInfo{info.Path, cmp.Or(kinds[info.Mode.Type()], "other"), info.Size, fmt.Sprintf("%04o", uint32(info.Mode.Perm())), info.Modified, info.Version}
 }
 
-func listing(found primitives.Found[primitives.FileInfo], err error) (Files, error) {
-	result := Files{make([]FileInfo, len(found.Items)), found.Truncated, found.Skipped}
-	for i, info := range found.Items {
-		result.Items[i] = describe(info)
-	}
-	return result, err
+func listing(found primitives.Found[primitives.FileInfo], err error) (List[FileInfo], error) {
+	return List[FileInfo]{convert(found.Items, describe), found.Truncated, found.Skipped}, err
 }
 
 func readFile(ctx context.Context, in *invocation) (any, error) {
@@ -125,7 +109,7 @@ func readFile(ctx context.Context, in *invocation) (any, error) {
 		}
 		result.NextOffset = offset + int64(len(file.Data))
 	}
-	result.Content = NewStream(file.Data, primitives.Gap{}, 0)
+	result.Content = newStream(file.Data, primitives.Gap{}, 0)
 	return result, err
 }
 
@@ -133,8 +117,9 @@ func grep(ctx context.Context, in *invocation) (any, error) {
 	v := in.values
 	query := primitives.Search{Pattern: v.text("pattern"), Literal: get[bool](v, "literal"), IgnoreCase: get[bool](v, "ignore_case"), Glob: v.text("glob")}
 	found, err := in.Grep(ctx, in.container(), in.root(), in.folder(), query, in.options...)
-	found.Items = orEmpty(found.Items)
-	return found, err
+	result := listOf(found.Items)
+	result.Truncated, result.Skipped = found.Truncated, found.Skipped
+	return result, err
 }
 
 func applying(action string) func(context.Context, *invocation) (any, error) {
@@ -149,12 +134,14 @@ func applying(action string) func(context.Context, *invocation) (any, error) {
 
 // ChangeFields returns the fields of a change in a batch, by the value of its "action".
 func ChangeFields() map[string][]Field {
-	action := Field{Name: "action", Type: Text, Required: true, Help: "what to do", Choices: []string{"write", "edit", "patch", "delete"}}
+	action := func(name string) Field {
+		return Field{Name: "action", Type: Text, Required: true, Help: "what to do", Choices: []string{name}}
+	}
 	return map[string][]Field{
-		"write":  {action, path, content, version},
-		"edit":   {action, path, before, after, every, version},
-		"patch":  {action, diff},
-		"delete": {action, path, version},
+		"write":  {action("write"), path, content, version},
+		"edit":   {action("edit"), path, before, after, every, version},
+		"patch":  {action("patch"), diff},
+		"delete": {action("delete"), path, version},
 	}
 }
 
@@ -179,14 +166,11 @@ func readChanges(given any) ([]primitives.Change, error) {
 }
 
 func newChange(action string, v values) (change primitives.Change, err error) {
-	var data []byte
 	switch name := v.text(path.Name); {
 	case action == "write":
-		data, err = v.bytes(content.Name)
-		change = primitives.Write(name, data)
+		change = primitives.Write(name, get[[]byte](v, content.Name))
 	case action == "patch":
-		data, err = v.bytes(diff.Name)
-		change = primitives.Patch(string(data))
+		change = primitives.Patch(string(get[[]byte](v, diff.Name)))
 	case action == "delete":
 		change = primitives.Delete(name)
 	case get[bool](v, every.Name):
@@ -194,22 +178,12 @@ func newChange(action string, v values) (change primitives.Change, err error) {
 	default:
 		change = primitives.Edit(name, v.text(before.Name), v.text(after.Name))
 	}
-	if expected, given := v[version.Name].(string); given {
-		if expected == "" {
-			return change, &InputError{version.Name, "is empty"}
-		}
-		change = change.IfVersion(primitives.Version(expected))
+	switch expected, given := v[version.Name].(string); {
+	case !given:
+		return change, nil
+	case expected == "":
+		return change, &InputError{version.Name, "is empty"}
+	default:
+		return change.IfVersion(primitives.Version(expected)), nil
 	}
-	return change, err
-}
-
-func (v values) bytes(name string) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(get[io.Reader](v, name), MaxData+1))
-	if len(data) > MaxData {
-		err = errors.New("it is too large")
-	}
-	if err != nil {
-		return nil, &InputError{name, fmt.Sprintf("could not be read, up to the limit of %d MiB: %v", MaxData>>20, err)}
-	}
-	return data, nil
 }

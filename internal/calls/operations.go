@@ -22,16 +22,14 @@ type Operation struct {
 	Result   Execution       `json:"result"`
 }
 
-// Operations is the result of op-ls.
-type Operations struct {
-	Operations []Operation `json:"operations"`
-}
-
 // Progress is the result of op-output.
 type Progress struct {
 	Streams
 	Next    primitives.Cursor `json:"next"`
 	Running bool              `json:"running"`
+
+	// Truncated says that more has been written already, from Next on.
+	Truncated bool `json:"truncated,omitzero"`
 }
 
 func operations() []Call {
@@ -53,10 +51,10 @@ func operations() []Call {
 			},
 		},
 		lookUp("op-status", "Show an operation's record", (*primitives.Client).Operation),
-		lookUp("op-wait", "Wait for an operation to end, and show its record", (*primitives.Client).Wait),
-		lookUp("op-cancel", "End a running operation, and show its record", (*primitives.Client).Cancel),
+		lookUp(OpWait, "Wait for an operation to end, and show its record", (*primitives.Client).Wait),
+		lookUp(OpCancel, "End a running operation, and show its record", (*primitives.Client).Cancel),
 		{
-			Name: "op-output", Summary: "Read what an operation's command has written", run: readOutput,
+			Name: OpOutput, Summary: "Read what an operation's command has written", run: readOutput,
 			Fields: []Field{
 				id,
 				{Name: "stdout_from", Type: Int, Help: "where to go on in the standard output: next.stdout of the call before"},
@@ -78,27 +76,31 @@ func (in *invocation) operation(op primitives.Operation) Operation {
 func listOperations(ctx context.Context, in *invocation) (any, error) {
 	v := in.values
 	found, err := in.Operations(ctx, primitives.OperationFilter{Outcome: primitives.Outcome(v.text("outcome")), After: v.text("after"), Limit: get[int](v, "limit")})
-	result := Operations{make([]Operation, len(found))}
-	for i, op := range found {
-		result.Operations[i] = in.operation(op)
-	}
-	return result, err
+	return listOf(convert(found, in.operation)), err
 }
 
 func readOutput(ctx context.Context, in *invocation) (any, error) {
 	from := primitives.Cursor{Stdout: int64(get[int](in.values, "stdout_from")), Stderr: int64(get[int](in.values, "stderr_from"))}
 	from.Retry = get[int](in.values, "retry")
 	p, err := in.Output(ctx, in.values.text("id"), from)
-	if p.Running {
-		holdBack(&p.Stdout, p.StdoutGap, &p.Next.Stdout)
-		holdBack(&p.Stderr, p.StderrGap, &p.Next.Stderr)
-	}
-	return Progress{in.streams(p.Output), p.Next, p.Running}, err
+	result := Progress{Next: p.Next, Running: p.Running}
+	result.Stdout = result.part(p.Stdout, p.StdoutGap, &result.Next.Stdout, in.MaxOutput)
+	result.Stderr = result.part(p.Stderr, p.StderrGap, &result.Next.Stderr, in.MaxOutput)
+	return result, err
 }
 
-// holdBack leaves a half-written character for the next read.
-func holdBack(data *[]byte, gap primitives.Gap, next *int64) {
-	keep := max(len(wholeRunes(*data)), gap.At)
-	*next -= int64(len(*data) - keep)
-	*data = (*data)[:keep]
+// part returns the start of data, and moves next back to its end, so that a reader who goes on from
+// there misses nothing. It leaves a character that is cut or half written for the next read.
+func (p *Progress) part(data []byte, gap primitives.Gap, next *int64, limit int) Stream {
+	kept := data
+	if limit > 0 && len(data) > limit {
+		kept, p.Truncated = wholeRunes(data[:limit]), true
+	} else if p.Running {
+		kept = wholeRunes(data)
+	}
+	*next -= int64(len(data) - len(kept))
+	if len(kept) < len(data) && len(kept) <= gap.At {
+		*next, gap = *next-gap.Dropped, primitives.Gap{}
+	}
+	return newStream(kept, gap, 0)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/primitives"
@@ -35,6 +36,39 @@ type Reply struct {
 	// Result is a struct of this package or of package primitives. A command that failed has one too.
 	Result any      `json:"result,omitzero"`
 	Error  *Problem `json:"error,omitzero"`
+
+	// Pending is set if the call waits in the queue for approvals.
+	Pending *Pending `json:"pending,omitzero"`
+}
+
+// Pending names a request in the queue, and says how far it has come.
+type Pending struct {
+	Digest  string    `json:"digest"`
+	Signed  int       `json:"signed"`
+	Quorum  int       `json:"quorum"`
+	Expires time.Time `json:"expires"`
+}
+
+// A List is the result of each call that finds several things.
+type List[T any] struct {
+	Items []T `json:"items"`
+
+	// Truncated says that the search ended at its limit, so there may be more.
+	Truncated bool `json:"truncated,omitzero"`
+
+	// Skipped are the files that could not be read.
+	Skipped []string `json:"skipped,omitempty"`
+}
+
+// listOf makes JSON say [] and not null.
+func listOf[T any](items []T) List[T] { return List[T]{Items: append([]T{}, items...)} }
+
+func convert[From, To any](items []From, one func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = one(item)
+	}
+	return converted
 }
 
 // A Problem is a classified error.

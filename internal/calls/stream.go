@@ -27,11 +27,11 @@ type Streams struct {
 }
 
 func (in *invocation) streams(o primitives.Output) Streams {
-	return Streams{NewStream(o.Stdout, o.StdoutGap, in.MaxOutput), NewStream(o.Stderr, o.StderrGap, in.MaxOutput)}
+	return Streams{newStream(o.Stdout, o.StdoutGap, in.MaxOutput), newStream(o.Stderr, o.StderrGap, in.MaxOutput)}
 }
 
-// NewStream describes data with a gap in it, keeping at most limit bytes unless that is zero.
-func NewStream(data []byte, gap primitives.Gap, limit int) Stream {
+// newStream describes data with a gap in it, keeping at most limit bytes unless that is zero.
+func newStream(data []byte, gap primitives.Gap, limit int) Stream {
 	head, tail := data, data[:0]
 	tooLong := limit > 0 && len(data) > limit
 	switch {
@@ -65,7 +65,7 @@ func (s Stream) Bytes() (head, tail []byte) {
 	if s.Encoding == "" {
 		return []byte(s.Text), []byte(s.Tail)
 	}
-	head, _ = base64.StdEncoding.DecodeString(s.Text) // NewStream encoded both
+	head, _ = base64.StdEncoding.DecodeString(s.Text) // newStream encoded both
 	tail, _ = base64.StdEncoding.DecodeString(s.Tail)
 	return head, tail
 }

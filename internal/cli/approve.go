@@ -97,7 +97,7 @@ func (ap *approver) list(waiting []queue.Entry) {
 			if e.Rejected {
 				state = "rejected"
 			}
-			t.row(e.Short(), strings.TrimSpace(string(r.Verb)+" "+cmp.Or(r.Command, r.Profile, r.Root)), r.Node, r.ContainerName,
+			t.row(queue.Short(e.Digest), strings.TrimSpace(string(r.Verb)+" "+cmp.Or(r.Command, r.Profile, r.Root)), r.Node, r.ContainerName,
 				strings.Join(r.Subjects, ", "), state, time.Until(e.Expires).Round(time.Second))
 		}
 		t.end()
@@ -109,7 +109,7 @@ func (ap *approver) answer(ctx context.Context, system *config.System, e queue.E
 		if err := system.Queue.Reject(ctx, e.Digest, ap.reason); err != nil {
 			return failed(err)
 		}
-		ap.report(map[string]string{"rejected": e.Digest}, func() { ap.stdout.printf("rejected %s\n", e.Digest) })
+		ap.reportf(map[string]string{"rejected": e.Digest}, "rejected %s\n", e.Digest)
 		return nil
 	}
 	if ap.showsOnly(e) {
@@ -135,7 +135,7 @@ func (ap *approver) answer(ctx context.Context, system *config.System, e queue.E
 	if err != nil {
 		return failed(err)
 	}
-	ap.report(map[string]string{"approved": e.Digest}, func() { ap.stdout.printf("approved %s, for the next %v\n", e.Digest, ap.ttl) })
+	ap.reportf(map[string]string{"approved": e.Digest}, "approved %s, for the next %v\n", e.Digest, ap.ttl)
 	return nil
 }
 
@@ -166,7 +166,7 @@ func (ap *approver) fromFile(ctx context.Context) error {
 	}
 	approval, err := ap.sign(ctx, key, e)
 	if err == nil {
-		ap.report(map[string]string{"approved": e.Digest, "approval": string(approval)}, func() { ap.stdout.printf("%s\n", approval) })
+		ap.reportf(map[string]string{"approved": e.Digest, "approval": string(approval)}, "%s\n", approval)
 	}
 	return err
 }
@@ -176,7 +176,7 @@ func (ap *approver) showsOnly(e queue.Entry) bool {
 	if ap.keyFile != "" || ap.yes != "" {
 		return false
 	}
-	ap.report(e, func() { ap.stdout.printf("%s", describeRequest(e)) })
+	ap.reportf(e, "%s", describeRequest(e))
 	return true
 }
 

@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
@@ -44,45 +44,51 @@ func (c *caller) approved(ctx context.Context, given []enforce.Approval) (calls.
 	if q == nil || c.dryRun || len(given) > 0 {
 		return c.attempt(ctx, given), nil
 	}
-	var answered []queue.Entry
-	if c.streamsStdin {
-		var err error
-		if answered, err = c.answeredStreams(ctx); err != nil {
-			return calls.Reply{}, failed(err)
-		}
+	answered, err := c.answeredStreams(ctx)
+	if err != nil {
+		return calls.Reply{}, failed(err)
 	}
-	for retried := false; ; retried = true {
-		reply, err := q.Redeem(ctx, answered, func(approvals []enforce.Approval) calls.Reply { return c.attempt(ctx, approvals) })
-		if err != nil {
-			c.notef("the request stays in the queue: %v", err)
-			c.await = false // or the same approvals would be tried for ever
+	attempt := func(approvals []enforce.Approval) calls.Reply { return c.attempt(ctx, approvals) }
+	reply, err := q.Redeem(ctx, answered, attempt)
+	if err == nil && reply.Approval() != nil {
+		petition := queue.Petition{Owner: c.bearer.Links[0].ID}
+		if !c.streamsStdin {
+			petition.Again = attempt
 		}
-		if reply.Approval() == nil {
-			return reply, nil
+		if c.await {
+			petition.Wait = func(e queue.Entry) (queue.Entry, error) { return c.wait(ctx, e) }
 		}
-		entry, err := c.enqueue(ctx, reply.Approval())
-		unmet := &exitError{Reply: reply, Queued: entry.Digest}
-		switch {
-		case ctx.Err() != nil:
-			return reply, failed(fmt.Errorf("the call was not made, and may still wait for approval: %w", ctx.Err()))
-		case err != nil:
-			unmet.advice = fmt.Sprintf("\nThe queue did not keep the call: %v. To have it approved:%s", err, adviceFile)
-		case entry.Rejected:
-			reply.Error.Message += "; an approver rejected it: " + cell(cmp.Or(entry.Reason, "no reason was given"))
-			reply.Error.Retryable, reply.Error.Denial.Retryable, reply.Error.Denial.Approval, unmet.Queued = false, false, nil, ""
-		case entry.Answered() && !c.streamsStdin && (c.await || !retried):
-			answered = []queue.Entry{entry}
-			continue
-		default:
-			unmet.advice = fmt.Sprintf(adviceQueue, entry.Short()) + adviceFile
-		}
-		return reply, unmet
+		reply, err = q.Pursue(ctx, reply, petition)
 	}
+	switch {
+	case reply.Approval() != nil && ctx.Err() != nil:
+		return reply, failed(fmt.Errorf("the call was not made, and may still wait for approval: %w", ctx.Err()))
+	case reply.Pending != nil:
+		return reply, &exitError{Reply: reply, advice: fmt.Sprintf(adviceQueue, queue.Short(reply.Pending.Digest)) + adviceFile}
+	case reply.Approval() != nil:
+		return reply, &exitError{Reply: reply, advice: fmt.Sprintf("\nThe queue did not keep the call: %v. To have it approved:%s", err, adviceFile)}
+	case err != nil:
+		c.notef("the request stays in the queue: %v", err)
+	}
+	return reply, nil
+}
+
+func (c *caller) wait(ctx context.Context, e queue.Entry) (queue.Entry, error) {
+	c.notef("waiting for: capdock approve %s --key FILE", queue.Short(e.Digest))
+	defer c.progress("waiting for approval")()
+	e, err := c.system.Queue.Wait(ctx, e)
+	if errors.Is(err, queue.ErrNotFound) && !time.Now().Before(e.Expires) {
+		err = errors.New("it expired") // so that it is not queued again, and waited for without end
+	}
+	return e, err
 }
 
 // answeredStreams returns the approved requests that differ from this call in their data at most. A
 // stream can be read only once, so the rest of the call is learned from a dry run on no data.
 func (c *caller) answeredStreams(ctx context.Context) ([]queue.Entry, error) {
+	if !c.streamsStdin {
+		return nil, nil
+	}
 	waiting, err := c.system.Queue.List(ctx)
 	id := c.bearer.ID()
 	waiting = slices.DeleteFunc(waiting, func(e queue.Entry) bool { return e.Rejected || !e.Answered() || e.Request.Token != id })
@@ -104,22 +110,4 @@ func (c *caller) answeredStreams(ctx context.Context) ([]queue.Entry, error) {
 		count += len(e.Approvals)
 		return count > capability.MaxQuorum
 	}), nil
-}
-
-// enqueue returns the request's entry, once it is answered if that is to be waited for.
-func (c *caller) enqueue(ctx context.Context, request *enforce.ApprovalRequest) (queue.Entry, error) {
-	contents, err := c.bearer.Contents()
-	if err != nil {
-		return queue.Entry{}, err
-	}
-	entry, err := c.system.Queue.Add(ctx, contents.Links[0].ID, request)
-	if err != nil || !c.await || entry.Answered() {
-		return entry, err
-	}
-	c.notef("waiting for: capdock approve %s --key FILE", entry.Short())
-	defer c.progress("waiting for approval")()
-	if entry, err = c.system.Queue.Wait(ctx, entry.Digest); errors.Is(err, queue.ErrNotFound) {
-		err = errors.New("it expired, or another caller used its approval")
-	}
-	return entry, err
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,28 +37,9 @@ type caller struct {
 	streamsStdin bool            // so the call can be made only once
 	firstPart    *calls.FileInfo // of a file that is read in parts
 
-	bearer capability.Token
+	bearer bearer
 	system *config.System
 	client *primitives.Client
-}
-
-func (c *caller) registerNode(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&c.node, "node", "", "the `node`; it may be left out if the config has one")
-}
-
-func (c *caller) register(cmd *cobra.Command) {
-	c.registerNode(cmd)
-	f := cmd.Flags()
-	f.DurationVar(&c.deadline, "deadline", 0, "give up after this long")
-	if c.call.Verb != "" {
-		f.StringArrayVar(&c.approvalFiles, "approval", nil, "a `file` that holds what capdock approve --request printed")
-	}
-	if c.call.Verb != "" && !c.dryRun {
-		f.BoolVar(&c.await, "wait-approval", false, "if the call needs an approval, wait for it in the queue")
-	}
-	if c.call.Name == "op-output" {
-		f.BoolVarP(&c.follow, "follow", "f", false, "go on until the operation ends")
-	}
 }
 
 func (c *caller) run(cmd *cobra.Command, args []string) error {
@@ -121,7 +103,7 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 	}
 	return c.withSystem(ctx, loaded, func(system *config.System) (err error) {
 		c.system = system
-		if c.client, err = system.Fleet.Client(ctx, c.bearer, c.node); err != nil {
+		if c.client, err = system.Fleet.Client(ctx, c.bearer.token, c.node); err != nil {
 			return failed(err)
 		}
 		return use(ctx)
@@ -177,6 +159,10 @@ func (c *caller) goOn(ctx context.Context, result any) (more bool, err error) {
 	const pollInterval = 250 * time.Millisecond
 	switch r := result.(type) {
 	case calls.File:
+		c.firstPart = cmp.Or(c.firstPart, &r.FileInfo)
+		if first := c.firstPart; first.Version != r.Version || first.Size != r.Size || !first.Modified.Equal(r.Modified) {
+			return false, errors.New("the file changed while it was read in parts; read it again")
+		}
 		if !r.Truncated || c.json || c.input["length"] != nil {
 			return false, nil
 		}

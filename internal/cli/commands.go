@@ -14,6 +14,8 @@ import (
 	"github.com/capdock/capdock/primitives/catalog"
 )
 
+const nodeHelp = "the `node`; it may be left out if the config has one"
+
 // callCommands makes a command of each call. A name such as file-read becomes `file read`.
 func (a *app) callCommands(dryRun bool) (commands []*cobra.Command) {
 	parents := map[string]*cobra.Command{
@@ -40,8 +42,26 @@ func (a *app) callCommands(dryRun bool) (commands []*cobra.Command) {
 func (a *app) callCommand(name string, call calls.Call, dryRun bool) *cobra.Command {
 	c := &caller{app: a, call: call, dryRun: dryRun}
 	cmd := &cobra.Command{Use: name, Short: call.Summary, Long: call.Summary + ".\n", RunE: c.run, ValidArgsFunction: c.completeArgs}
+	if a.mentions(name) {
+		c.register(cmd)
+	}
+	if call.Name == "inspect" && !dryRun {
+		cmd.Use, cmd.Args, cmd.Short = "inspect [CONTAINER]", between(0, 1), "Describe a container, or with no argument the token"
+		cmd.Long = "Describe a container. With no argument, show the token's chain and what it finally allows."
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return a.inspectToken(cmd.Context())
+			}
+			return c.run(cmd, args)
+		}
+	}
+	return cmd
+}
+
+// register gives a command the call's arguments and flags.
+func (c *caller) register(cmd *cobra.Command) {
 	least, most := 0, 0
-	for _, f := range call.Fields {
+	for _, f := range c.call.Fields {
 		if !f.Positional {
 			addFlag(cmd, f)
 			continue
@@ -59,19 +79,19 @@ func (a *app) callCommand(name string, call calls.Call, dryRun bool) *cobra.Comm
 		cmd.Long += fmt.Sprintf("\n  %-16s %s", word, f.Help)
 	}
 	cmd.Args = between(least, most)
-	c.register(cmd)
 
-	if call.Name == "inspect" && !dryRun {
-		cmd.Use, cmd.Args, cmd.Short = "inspect [CONTAINER]", between(0, 1), "Describe a container, or with no argument the token"
-		cmd.Long = "Describe a container. With no argument, show the token's chain and what it finally allows."
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return a.inspectToken(cmd.Context())
-			}
-			return c.run(cmd, args)
-		}
+	f := cmd.Flags()
+	f.StringVar(&c.node, "node", "", nodeHelp)
+	f.DurationVar(&c.deadline, "deadline", 0, "give up after this long")
+	if c.call.Verb != "" {
+		f.StringArrayVar(&c.approvalFiles, "approval", nil, "a `file` that holds what capdock approve --request printed")
 	}
-	return cmd
+	if c.call.Verb != "" && !c.dryRun {
+		f.BoolVar(&c.await, "wait-approval", false, "if the call needs an approval, wait for it in the queue")
+	}
+	if c.call.Name == calls.OpOutput {
+		f.BoolVarP(&c.follow, "follow", "f", false, "go on until the operation ends")
+	}
 }
 
 func (a *app) checkCommand() *cobra.Command {
@@ -83,13 +103,15 @@ func (a *app) checkCommand() *cobra.Command {
 		Example: "  capdock check rm web-1 --force",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return c.connect(cmd.Context(), func(context.Context) error {
-				a.report(calls.Reply{Status: calls.Allowed}, func() { a.stdout.printf("the token is good on %s\n", c.node) })
+				a.reportf(calls.Reply{Status: calls.Allowed}, "the token is good on %s\n", c.node)
 				return nil
 			})
 		},
 	}
-	c.registerNode(cmd)
-	cmd.AddCommand(a.callCommands(true)...)
+	cmd.Flags().StringVar(&c.node, "node", "", nodeHelp)
+	if a.mentions("check") {
+		cmd.AddCommand(a.callCommands(true)...)
+	}
 	return cmd
 }
 

@@ -28,9 +28,6 @@ const exitCodeHelp = "Exit codes: 0 done or unchanged, 1 failed, 2 bad input, 3 
 type exitError struct {
 	calls.Reply
 
-	// Queued is the digest under which the call waits for approval.
-	Queued string `json:"queued,omitzero"`
-
 	advice  string // follows the message, for people
 	printed bool   // whether stdout has its JSON already
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/config"
@@ -15,32 +16,32 @@ import (
 
 // flagName returns the flag that sets a field.
 func flagName(f calls.Field) string {
-	switch {
-	case f.Type == calls.Arguments:
+	switch f.Type {
+	case calls.Arguments:
 		return "arg"
-	case fromFile(f):
+	case calls.Labels:
+		return "label"
+	case calls.Data, calls.Changes:
 		return "from"
 	}
 	return strings.ReplaceAll(f.Name, "_", "-")
 }
 
-// fromFile reports whether a field is read whole, from a file or stdin. Optional data is streamed.
-func fromFile(f calls.Field) bool {
-	return f.Type == calls.Changes || f.Type == calls.Data && f.Required
-}
+// fromFile reports whether a field is read whole, from a file or stdin.
+func fromFile(f calls.Field) bool { return f.Type == calls.Changes || f.Type == calls.Data }
 
 func addFlag(cmd *cobra.Command, f calls.Field) {
 	flags, name := cmd.Flags(), flagName(f)
-	switch {
-	case f.Type == calls.Changes:
+	switch f.Type {
+	case calls.Changes:
 		flags.String(name, stdinName, "the JSON `file` that holds "+f.Help+", or - for stdin")
-	case fromFile(f):
+	case calls.Data:
 		flags.String(name, stdinName, "the `file` that holds "+f.Help+", or - for stdin")
-	case f.Type == calls.Data:
+	case calls.Stdin:
 		flags.BoolP(name, f.Short, false, "pass stdin on as "+f.Help)
-	case f.Type == calls.Bool:
+	case calls.Bool:
 		flags.BoolP(name, f.Short, false, f.Help)
-	case f.Type == calls.Labels, f.Type == calls.Arguments:
+	case calls.Labels, calls.Arguments:
 		flags.StringArrayP(name, f.Short, nil, f.Help+", each as `NAME=VALUE`")
 	default:
 		flags.VarP(&textFlag{kind: f.Type}, name, f.Short, f.Help)
@@ -86,9 +87,9 @@ func (c *caller) readFlag(cmd *cobra.Command, f calls.Field) (any, error) {
 	switch {
 	case fromFile(f):
 		return c.readData(cmd, f, text)
-	case !flags.Changed(name), f.Type == calls.Data && text == "false":
+	case !flags.Changed(name), f.Type == calls.Stdin && text == "false":
 		return nil, nil
-	case f.Type == calls.Data:
+	case f.Type == calls.Stdin:
 		c.streamsStdin = true
 		return c.stdin, c.takeStdin("the command's input")
 	case f.Type == calls.Bool:
@@ -96,7 +97,7 @@ func (c *caller) readFlag(cmd *cobra.Command, f calls.Field) (any, error) {
 	case f.Type != calls.Labels && f.Type != calls.Arguments:
 		return text, nil
 	}
-	given := flags.Lookup(name).Value.(interface{ GetSlice() []string }).GetSlice()
+	given := flags.Lookup(name).Value.(pflag.SliceValue).GetSlice()
 	if f.Type == calls.Arguments {
 		return arguments("--"+name, given)
 	}
@@ -111,7 +112,7 @@ func (c *caller) readFlag(cmd *cobra.Command, f calls.Field) (any, error) {
 func (c *caller) readData(cmd *cobra.Command, f calls.Field, path string) (value any, err error) {
 	data, err := c.readFile(cmd.Context(), path, "the "+f.Name, calls.MaxData)
 	if err != nil || f.Type == calls.Data {
-		return string(data), err
+		return data, err
 	}
 	if err := json.Unmarshal([]byte(config.Trim(data)), &value); err != nil {
 		return nil, fmt.Errorf("%s: %w", sourceName(path), err)

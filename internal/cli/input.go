@@ -96,33 +96,39 @@ func sourceName(path string) string {
 	return path
 }
 
+// A bearer is a token with what it says, which is not verified.
+type bearer struct {
+	capability.Contents
+	token capability.Token
+}
+
 // token reads the token from --token-file, or else the environment, or else a stdin that is free.
-func (a *app) token(ctx context.Context) (token capability.Token, err error) {
+func (a *app) token(ctx context.Context) (b bearer, err error) {
 	text, source := config.Trim([]byte(os.Getenv(tokenVariable))), tokenVariable
 	if a.tokenFile != "" || text == "" && a.stdinUse == "" && !term.IsTerminal(int(a.stdin.Fd())) {
 		path := cmp.Or(a.tokenFile, stdinName)
 		if text, err = a.readText(ctx, path, "the token"); err != nil {
-			return token, err
+			return b, err
 		}
 		source = sourceName(path)
 	}
 	switch {
 	case text == "" && a.tokenFile == "":
-		return token, errors.New("no token; set " + tokenVariable + ", or give --token-file FILE. `capdock mint` makes one")
+		return b, errors.New("no token; set " + tokenVariable + ", or give --token-file FILE. `capdock mint` makes one")
 	case strings.ContainsFunc(text, unicode.IsSpace):
-		return token, fmt.Errorf("%s: the token has a space or a line break inside; it must be alone, on one line", source)
+		return b, fmt.Errorf("%s: the token has a space or a line break inside; it must be alone, on one line", source)
 	case text != "" && !strings.HasPrefix(text, "eyJ") && !strings.Contains(text, "~"):
-		return token, fmt.Errorf("%s: this is no token; it must be what `capdock mint` printed, and a path goes to --token-file", source)
+		return b, fmt.Errorf("%s: this is no token; it must be what `capdock mint` printed, and a path goes to --token-file", source)
 	case strings.ContainsAny(text, `"'=`):
-		return token, fmt.Errorf("%s: the token has quotes or an = sign; it must be alone, as `capdock mint` printed it", source)
+		return b, fmt.Errorf("%s: the token has quotes or an = sign; it must be alone, as `capdock mint` printed it", source)
 	}
-	if token, err = capability.Parse(text); err == nil {
-		_, err = token.Contents()
+	if b.token, err = capability.Parse(text); err == nil {
+		b.Contents, err = b.token.Contents()
 	}
 	if err != nil {
-		return token, fmt.Errorf("%s: %w", source, err)
+		return b, fmt.Errorf("%s: %w", source, err)
 	}
-	return token, nil
+	return b, nil
 }
 
 // readKeys reads the key file that a flag names.

@@ -30,19 +30,15 @@ type inspection struct {
 }
 
 func (a *app) inspectToken(ctx context.Context) error {
-	token, err := a.token(ctx)
+	b, err := a.token(ctx)
 	if err != nil {
 		return err
 	}
-	contents, err := token.Contents()
-	if err != nil {
-		return err
-	}
-	found := inspection{ID: token.ID(), Contents: contents, Expires: contents.Expires(), Verified: true}
-	if err := a.verify(token); err != nil {
+	found := inspection{ID: b.ID(), Contents: b.Contents, Expires: b.Expires(), Verified: true}
+	if err := a.verify(b.token); err != nil {
 		found.Verified, found.Doubt = false, err.Error()
 	}
-	found.Allows, found.Partial = overlap(contents.Links)
+	found.Allows, found.Partial = overlap(b.Links)
 	a.report(found, func() { found.tree().print(a.stdout, "", "") })
 	return nil
 }

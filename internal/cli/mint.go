@@ -34,14 +34,14 @@ func (a *app) tokenCommand(cmd *cobra.Command, keyHelp string, makeToken func(ke
 			Expires time.Time     `json:"expires"`
 		}{token.Encode(), token.ID(), contents.Expires()}
 		if *out == "" || *out == stdinName {
-			a.report(made, func() { a.stdout.printf("%s\n", made.Token) })
+			a.reportf(made, "%s\n", made.Token)
 			return nil
 		}
 		if err := createAll(newFile{*out, []byte(made.Token + "\n"), 0o600}); err != nil {
 			return err
 		}
 		made.Token = ""
-		a.report(made, func() { a.stdout.printf("wrote %s, ID %s\n", cell(*out), made.ID) })
+		a.reportf(made, "wrote %s, ID %s\n", cell(*out), made.ID)
 		return nil
 	}
 	return cmd
@@ -57,13 +57,10 @@ func (a *app) mintCommand() *cobra.Command {
 	}
 	flags.register(cmd)
 	return a.tokenCommand(cmd, "the `file` of the issuer's private key", func(keyFile string) (none capability.Token, err error) {
-		if err := flags.checkGiven(cmd); err != nil {
-			return none, err
-		}
 		grant, grantErr := a.firstGrant(&flags)
-		spec, specErr := flags.spec(cmd.Context(), a)
+		spec, specErr := flags.spec(cmd, a)
 		key, keyErr := a.privateKey(cmd.Context(), keyFile)
-		if flags.ttl == 0 {
+		if !cmd.Flags().Changed("ttl") {
 			err = errors.New("--ttl is missing; say how long the token lasts, such as 10m")
 		}
 		if err := errors.Join(keyErr, grantErr, specErr, err); err != nil {
@@ -135,14 +132,11 @@ func (a *app) attenuateCommand() *cobra.Command {
 	}
 	flags.register(cmd)
 	return a.tokenCommand(cmd, "the `file` of the holder's private key, if the token is bound to one", func(keyFile string) (none capability.Token, err error) {
-		if err := flags.checkGiven(cmd); err != nil {
-			return none, err
-		}
-		token, err := a.token(cmd.Context())
+		b, err := a.token(cmd.Context())
 		if err != nil {
 			return none, err
 		}
-		spec, specErr := flags.spec(cmd.Context(), a)
+		spec, specErr := flags.spec(cmd, a)
 		grant, grantErr := laterGrant(&flags)
 		if err := errors.Join(specErr, grantErr); err != nil {
 			return none, err
@@ -151,7 +145,7 @@ func (a *app) attenuateCommand() *cobra.Command {
 			spec.Grants = []capability.Grant{grant}
 		}
 		if keyFile == "" {
-			token, err = token.Attenuate(spec)
+			token, err := b.token.Attenuate(spec)
 			if errors.Is(err, capability.ErrHolderBound) {
 				err = errors.New("the token is bound to a holder; give the holder's private key with --key")
 			}
@@ -161,7 +155,7 @@ func (a *app) attenuateCommand() *cobra.Command {
 		if err != nil {
 			return none, err
 		}
-		return token.Delegate(key, spec)
+		return b.token.Delegate(key, spec)
 	})
 }
 
@@ -170,7 +164,7 @@ func (a *app) presentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "present --key FILE", Short: "Prove possession of a holder-bound token, for one node and one minute",
 	}
-	node := cmd.Flags().String("node", "", "the `node`; it may be left out if the config has one")
+	node := cmd.Flags().String("node", "", nodeHelp)
 	once := cmd.Flags().Bool("once", false, "make it good for one call")
 	cmd.Flags().DurationVar(&spec.TTL, "ttl", capability.MaxPresentationTTL, "how long it lasts, at most a minute")
 	return a.tokenCommand(cmd, "the `file` of the holder's private key", func(keyFile string) (none capability.Token, err error) {
@@ -178,7 +172,7 @@ func (a *app) presentCommand() *cobra.Command {
 		if err != nil {
 			return none, err
 		}
-		token, err := a.token(cmd.Context())
+		b, err := a.token(cmd.Context())
 		if err == nil && *node == "" {
 			*node, err = a.defaultNode()
 		}
@@ -188,7 +182,7 @@ func (a *app) presentCommand() *cobra.Command {
 		if *once {
 			spec.Uses = 1
 		}
-		return token.Present(key, *node, spec)
+		return b.token.Present(key, *node, spec)
 	})
 }
 
@@ -200,11 +194,11 @@ func (a *app) revokeCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var id capability.ID
 			if len(args) == 0 {
-				token, err := a.token(cmd.Context())
+				b, err := a.token(cmd.Context())
 				if err != nil {
 					return err
 				}
-				id = token.ID()
+				id = b.ID()
 			} else if id = capability.ID(args[0]); !id.Valid() {
 				return misuse(cmd, "an ID is 64 hex digits in lower case; a token's file goes to --token-file")
 			}
@@ -212,7 +206,7 @@ func (a *app) revokeCommand() *cobra.Command {
 				if err := system.Enforcer.Revoke(cmd.Context(), id); err != nil {
 					return unconfirmed(fmt.Errorf("the revocation is not confirmed, so run it again: %w", err))
 				}
-				a.report(map[string]capability.ID{"revoked": id}, func() { a.stdout.printf("revoked %s\n", id) })
+				a.reportf(map[string]capability.ID{"revoked": id}, "revoked %s\n", id)
 				return nil
 			})
 		},

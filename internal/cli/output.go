@@ -124,6 +124,11 @@ func (a *app) report(value any, forPeople func()) {
 	}
 }
 
+// reportf is report, where people get one line.
+func (a *app) reportf(value any, format string, args ...any) {
+	a.report(value, func() { a.stdout.printf(format, args...) })
+}
+
 // A table prints aligned rows on stdout.
 type table struct{ *tabwriter.Writer }
 

@@ -26,6 +26,7 @@ type app struct {
 	stdin          *os.File
 	stdout, stderr *output
 
+	args       []string
 	configPath string
 	tokenFile  string
 	json       bool
@@ -46,25 +47,29 @@ func Main() int {
 	// A reader that goes away must not kill us before the command is ended and its outcome recorded.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	a := &app{stdin: os.Stdin, stdout: newOutput(os.Stdout), stderr: newOutput(os.Stderr)}
-	return a.exit(a.run(ctx, os.Args[1:]))
+	a := &app{args: os.Args[1:], stdin: os.Stdin, stdout: newOutput(os.Stdout), stderr: newOutput(os.Stderr)}
+	return a.exit(a.run(ctx))
 }
 
-func (a *app) run(ctx context.Context, args []string) error {
+func (a *app) run(ctx context.Context) error {
 	// This comes before parsing, whose errors quote what they cannot read.
-	if i := slices.IndexFunc(args, looksSecret); i >= 0 {
+	if i := slices.IndexFunc(a.args, looksSecret); i >= 0 {
 		return fmt.Errorf("argument %d looks like a token or a private key, and other users can read a command line; "+
 			"give a token through %s, --token-file or stdin, and a key as a file", i+1, tokenVariable)
 	}
 	root := a.root()
-	root.SetArgs(args)
+	root.SetArgs(a.args)
 	return root.ExecuteContext(ctx)
 }
 
+// mentions reports whether the command line has a word. A command that it does not name can at most be
+// listed, and to give all of them their flags would take a twentieth of a short call's time.
+func (a *app) mentions(word string) bool { return slices.Contains(a.args, word) }
+
 func looksSecret(arg string) bool {
 	const token, pem, jwk = `eyJ[\w-]{16,}\.[\w-]{16,}\.[\w-]{16,}~`, `PRIVATE KEY-----\s*[\w+/]{32}`, `"d"\s*:\s*"[\w-]{43}"`
-	const shortest = 43
-	return len(arg) > shortest && regexp.MustCompile(token+"|"+pem+"|"+jwk).MatchString(arg)
+	const marks = `~ "` // each has one, and a path or an ID is spared compiling the pattern
+	return strings.ContainsAny(arg, marks) && regexp.MustCompile(token+"|"+pem+"|"+jwk).MatchString(arg)
 }
 
 func (a *app) root() *cobra.Command {

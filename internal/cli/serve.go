@@ -76,14 +76,14 @@ func (s *service) run(ctx context.Context) error {
 }
 
 func (s *service) serveStdio(ctx context.Context, door *server.Server) error {
-	if s.tokenFile == "-" || s.tokenFile == "" && os.Getenv(tokenVariable) == "" {
+	if s.tokenFile == stdinName || s.tokenFile == "" && os.Getenv(tokenVariable) == "" {
 		return errors.New("stdin carries MCP, so give the token in " + tokenVariable + ", or in a file with --token-file")
 	}
-	token, err := s.token(ctx)
+	b, err := s.token(ctx)
 	if err != nil {
 		return err
 	}
-	return failed(door.ServeStdio(ctx, token, s.stdin, s.stdout.file))
+	return failed(door.ServeStdio(ctx, b.token, s.stdin, s.stdout.file))
 }
 
 func (s *service) serveHTTP(ctx context.Context, door *server.Server, settings config.Serve) error {

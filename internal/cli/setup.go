@@ -94,9 +94,8 @@ func (a *app) keygenCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			a.report(map[string]string{"private": path, "public": path + ".pub", "thumbprint": thumbprint}, func() {
-				a.stdout.printf("wrote %s and %[1]s.pub, thumbprint %s\n", cell(path), thumbprint)
-			})
+			a.reportf(map[string]string{"private": path, "public": path + ".pub", "thumbprint": thumbprint},
+				"wrote %s and %[1]s.pub, thumbprint %s\n", cell(path), thumbprint)
 			return nil
 		},
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,7 +17,7 @@ import (
 
 // show prints a reply, and returns what it means for the exit code.
 func (c *caller) show(reply calls.Reply) error {
-	_, streamed := reply.Result.(calls.Events)
+	_, streamed := reply.Result.(calls.List[primitives.Event])
 	switch {
 	case c.json && reply.Error == nil && !streamed:
 		c.printJSON(reply)
@@ -27,50 +26,35 @@ func (c *caller) show(reply calls.Reply) error {
 		c.stdout.printf("allowed\n")
 	case reply.Error == nil:
 		c.showResult(reply.Result)
-		if err := c.sameFile(reply.Result); err != nil {
-			return failed(err)
-		}
 	default:
 		c.showReplayed(reply.Result)
 	}
 	if reply.Error != nil {
 		return &exitError{Reply: reply}
 	}
-	c.acted = !c.dryRun && (c.call.Name == "op-cancel" || c.call.Verb != "" && c.call.Verb.Effect() != capability.Read)
+	c.acted = !c.dryRun && (c.call.Name == calls.OpCancel || c.call.Verb != "" && c.call.Verb.Effect() != capability.Read)
 
 	// Whoever waits for an operation, or ends it, wants to know what became of it.
 	op, _ := reply.Result.(calls.Operation)
-	if c.call.Name == "op-wait" && op.Status != calls.Done && op.Status != calls.Unchanged || c.call.Name == "op-cancel" && op.Status == calls.Unknown {
+	if c.call.Name == calls.OpWait && op.Status != calls.Done && op.Status != calls.Unchanged || c.call.Name == calls.OpCancel && op.Status == calls.Unknown {
 		problem := &calls.Problem{Message: cmp.Or(op.Error, "the operation's outcome is "+string(op.Status))}
 		return &exitError{Reply: calls.Reply{Status: op.Status, Error: problem}, printed: true}
 	}
 	return nil
 }
 
-// sameFile refuses to let the parts of two files pass for one.
-func (c *caller) sameFile(result any) error {
-	file, ok := result.(calls.File)
-	if ok && c.firstPart == nil {
-		c.firstPart = &file.FileInfo
-	}
-	if first := c.firstPart; ok && (first.Version != file.Version || first.Size != file.Size || !first.Modified.Equal(file.Modified)) {
-		return errors.New("the file changed while it was read in parts; read it again")
-	}
-	return nil
-}
-
 func (a *app) showResult(result any) {
 	switch r := result.(type) {
-	case calls.Containers:
-		a.showContainers(r.Containers)
+	case calls.List[primitives.Container]:
+		a.showContainers(r.Items)
 	case primitives.Container:
 		a.showContainer(r)
 	case primitives.Stats:
 		t := a.table("CPU", "MEMORY", "LIMIT", "RECEIVED", "SENT", "PIDS")
 		t.row(fmt.Sprintf("%.1f%%", r.CPUPercent), size(r.MemoryBytes), size(r.MemoryLimit), size(r.ReceivedBytes), size(r.SentBytes), r.Pids)
 		t.end()
-	case calls.Hazards:
-		a.showHazards(r.Findings)
+	case calls.List[primitives.Finding]:
+		a.showHazards(r.Items)
 	case primitives.Result:
 		a.stdout.printf("%s: %s is %s%s\n", r.Outcome, cell(cmp.Or(r.Container.Name, r.Container.ID)), cell(state(r.Container)), replayed(r))
 	case calls.Execution:
@@ -78,10 +62,10 @@ func (a *app) showResult(result any) {
 	case calls.File:
 		a.showStream(a.stdout, r.Content)
 	case calls.FileInfo:
-		a.showFiles(calls.Files{Items: []calls.FileInfo{r}})
-	case calls.Files:
+		a.showFiles(calls.List[calls.FileInfo]{Items: []calls.FileInfo{r}})
+	case calls.List[calls.FileInfo]:
 		a.showFiles(r)
-	case primitives.Found[primitives.Match]:
+	case calls.List[primitives.Match]:
 		a.showMatches(r)
 	case primitives.FileResult:
 		a.stdout.printf("%s%s\n", r.Outcome, replayed(r.Result))
@@ -92,8 +76,8 @@ func (a *app) showResult(result any) {
 		t.end()
 	case calls.Operation:
 		a.showOperations(r)
-	case calls.Operations:
-		a.showOperations(r.Operations...)
+	case calls.List[calls.Operation]:
+		a.showOperations(r.Items...)
 	case calls.Progress:
 		a.showStreams(r.Streams)
 	}
@@ -186,7 +170,7 @@ func (a *app) showEvent(e primitives.Event) {
 	a.stdout.printf("%s\n", strings.TrimSpace(fmt.Sprintf("%s  %-13s  %s  %s", cell(e.Time), cell(e.Action), cell(e.Container.Name), cell(detail))))
 }
 
-func (a *app) showFiles(found calls.Files) {
+func (a *app) showFiles(found calls.List[calls.FileInfo]) {
 	t := a.table("TYPE", "MODE", "SIZE", "MODIFIED", "PATH")
 	for _, f := range found.Items {
 		t.row(f.Type, f.Mode, f.Size, f.Modified, f.Path, f.Version)
@@ -195,7 +179,7 @@ func (a *app) showFiles(found calls.Files) {
 	a.showOmissions(found.Truncated, found.Skipped)
 }
 
-func (a *app) showMatches(found primitives.Found[primitives.Match]) {
+func (a *app) showMatches(found calls.List[primitives.Match]) {
 	for _, m := range found.Items {
 		if m.Cut {
 			m.Text += "…"

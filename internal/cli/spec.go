@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,7 +42,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 	f.SortFlags = false
 	f.StringSliceVar(&s.nodes, "node", nil, "a `node`, or a pattern with *")
 	f.StringSliceVar(&s.containers, "container", nil, "a container's `name`, a pattern with *, or a full ID")
-	f.StringSliceVar(&s.verbs, "verb", nil, "a `verb`: list, inspect, logs, stats, events, create, start, stop, restart, remove, exec, file-read, file-write, file-delete")
+	f.StringSliceVar(&s.verbs, "verb", nil, "a `verb`: "+strings.Join(texts(capability.Verbs()), ", "))
 	f.DurationVar(&s.ttl, "ttl", 0, "how long it lasts, such as 10m")
 	f.StringArrayVar(&s.labels, "label", nil, "only containers that carry this label, as `KEY=VALUE`")
 	f.StringSliceVar(&s.commands, "command", nil, "a declared command's `name` or a pattern, for exec")
@@ -54,7 +54,7 @@ func (s *specFlags) register(cmd *cobra.Command) {
 	f.BoolVar(&s.readOnly, "read-only", false, "allow only calls whose effect is read")
 	f.StringVar(&s.subject, "subject", "", "the `name` of whoever it is for; tokens with equal subjects share operation records")
 	f.IntVar(&s.uses, "uses", 0, "the most calls that it and its descendants may make")
-	f.StringSliceVar(&s.approve, "approve", nil, "demand an approval of this `kind` of call: read, write, destructive, secrets, egress")
+	f.StringSliceVar(&s.approve, "approve", nil, "demand an approval of this `kind` of call: "+strings.Join(approvable(), ", "))
 	f.IntVar(&s.quorum, "quorum", 0, "how many approvers must sign; by default 1")
 	f.StringVar(&s.holder, "holder", "", "bind it to the public key in this `file`")
 	f.StringVar(&s.notBefore, "not-before", "", "the `time` at which the TTL starts (RFC 3339); by default now")
@@ -66,16 +66,6 @@ func (s *specFlags) register(cmd *cobra.Command) {
 func complete(cmd *cobra.Command, flag string, choices []string) {
 	// This fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
-}
-
-// checkGiven refuses a limit of zero. To pass over it would make a token that allows more than was meant.
-func (s *specFlags) checkGiven(cmd *cobra.Command) error {
-	for _, name := range []string{"ttl", "uses", "quorum"} {
-		if f := cmd.Flags().Lookup(name); f.Changed && slices.Contains([]string{"0", "0s"}, f.Value.String()) {
-			return fmt.Errorf("--%s is zero; give it a value, or leave it out", name)
-		}
-	}
-	return nil
 }
 
 func choices[T ~string](flag string, given []string, known []T) (chosen []T, err error) {
@@ -106,7 +96,13 @@ func (s *specFlags) grant() (g capability.Grant, err error) {
 }
 
 // spec returns all of the link but its grants.
-func (s *specFlags) spec(ctx context.Context, a *app) (spec capability.Spec, err error) {
+func (s *specFlags) spec(cmd *cobra.Command, a *app) (spec capability.Spec, err error) {
+	// To pass over a limit of zero would make a token that allows more than was meant.
+	for _, name := range []string{"ttl", "uses", "quorum"} {
+		if f := cmd.Flags().Lookup(name); f.Changed && f.Value.String() == f.DefValue {
+			return spec, fmt.Errorf("--%s is zero; give it a value, or leave it out", name)
+		}
+	}
 	spec = capability.Spec{Subject: s.subject, TTL: s.ttl, Uses: s.uses, Caveats: s.caveats}
 	if s.readOnly {
 		spec.Caveats = append(spec.Caveats, readOnlyCaveat)
@@ -117,7 +113,7 @@ func (s *specFlags) spec(ctx context.Context, a *app) (spec capability.Spec, err
 		}
 	}
 	if s.holder != "" {
-		keys, err := readKeys(ctx, a, "holder", s.holder, capability.ParsePublicKeys)
+		keys, err := readKeys(cmd.Context(), a, "holder", s.holder, capability.ParsePublicKeys)
 		if err != nil {
 			return spec, err
 		}

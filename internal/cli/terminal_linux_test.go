@@ -63,7 +63,7 @@ func TestTextFromAContainerCannotDriveATerminal(t *testing.T) {
 func TestThePromptIsSafeAndCtrlCLeavesItUnsigned(t *testing.T) {
 	u := terminalUser(t)
 	denied, _ := u.command("exec", "web-1", "say", "text=a\nSign this call? \u00a0c", "--json").Output()
-	_, digest, queued := strings.Cut(string(denied), `"queued":"`)
+	_, digest, queued := strings.Cut(string(denied), `"pending":{"digest":"`)
 	require.True(t, queued, "%s", denied)
 
 	cmd, screen := u.onTerminal("approve", digest[:12], "--key", "approver.key")

@@ -37,7 +37,7 @@ type Serve struct {
 type serve struct {
 	Listen         string        `yaml:"listen"`
 	Socket         string        `yaml:"socket"`
-	TLS            *KeyPair      `yaml:"tls"`
+	TLS            *keyPair      `yaml:"tls"`
 	Origins        []string      `yaml:"origins"`
 	MaxRequestSize *catalog.Size `yaml:"max_request_size"`
 	Rate           *int          `yaml:"rate"`

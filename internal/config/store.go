@@ -3,7 +3,6 @@ package config
 import (
 	"database/sql"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
@@ -99,7 +98,7 @@ func (s Store) postgres() (dsn string, err error) {
 	}
 	// With no string, the driver would try a server of its own choosing.
 	if dsn = Trim(data); dsn == "" {
-		return "", fmt.Errorf("it is empty; put a connection string there, such as %s", "postgres://user@host/database")
+		return "", errors.New("it is empty; put a connection string there, such as postgres://user@host/database")
 	}
 	return dsn, nil
 }

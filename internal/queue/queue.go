@@ -20,16 +20,16 @@ import (
 )
 
 const (
-	// Lifetime is how long a request waits: enough for a person to come back to it.
-	Lifetime = time.Hour
-	// MaxPerOwner keeps one token from burying the requests of the others.
-	MaxPerOwner = 32
-	// MaxEntries is more than approvers can read.
-	MaxEntries = 1024
-	// MaxRequestSize leaves room for a long script, in its argument and its preview.
-	MaxRequestSize = 1 << 20
-	// MaxReason bounds what an approver says of a rejection, in bytes.
-	MaxReason = 1024
+	// lifetime is how long a request waits: enough for a person to come back to it.
+	lifetime = time.Hour
+	// maxPerOwner keeps one token from burying the requests of the others.
+	maxPerOwner = 32
+	// maxEntries is more than approvers can read.
+	maxEntries = 1024
+	// maxRequestSize leaves room for a long script, in its argument and its preview.
+	maxRequestSize = 1 << 20
+	// maxReason bounds what an approver says of a rejection, in bytes.
+	maxReason = 1024
 
 	// shortDigest is enough to pick a request from the queue. It is not enough to sign one unseen.
 	shortDigest = 12
@@ -58,8 +58,8 @@ type Entry struct {
 	Reason   string `json:"reason,omitzero"` // of the rejection
 }
 
-// Short returns the beginning of the digest, for people.
-func (e Entry) Short() string { return e.Digest[:shortDigest] }
+// Short returns the beginning of a digest, for people.
+func Short(digest string) string { return digest[:shortDigest] }
 
 // Answered reports whether the call is rejected, or has as many approvals as it needs.
 func (e Entry) Answered() bool { return e.Rejected || len(e.Approvals) >= max(e.Request.Quorum, 1) }
@@ -85,61 +85,68 @@ func (q *Queue) Add(ctx context.Context, owner capability.ID, request *enforce.A
 	if err != nil {
 		return Entry{}, err
 	}
-	if len(encoded) > MaxRequestSize {
-		return Entry{}, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(encoded), MaxRequestSize)
+	if len(encoded) > maxRequestSize {
+		return Entry{}, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(encoded), maxRequestSize)
 	}
-	err = q.write(ctx, func(tx *sql.Tx) error {
-		var all, owned, same int
-		err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE owner = $1),
-			count(*) FILTER (WHERE digest = $2 AND request = $3) FROM capdock_queue`, string(owner), digest, string(encoded)).Scan(&all, &owned, &same)
-		switch {
-		case err != nil || same > 0:
-			return err
-		case owned >= MaxPerOwner:
-			return fmt.Errorf("%w: %d of this token's; wait for them to be answered or to expire", ErrFull, owned)
-		case all >= MaxEntries:
-			return fmt.Errorf("%w: %d in all; try again later", ErrFull, all)
+	var e Entry
+	err = q.write(ctx, func(tx *sql.Tx) (err error) {
+		if err = insert(ctx, tx, owner, digest, string(encoded)); err == nil {
+			e, err = get(ctx, tx, digest) // before a twin of the call can use it up
 		}
-		now := time.Now()
-		_, err = tx.ExecContext(ctx, `INSERT INTO capdock_queue (digest, owner, request, added, expires) VALUES ($1, $2, $3, $4, $5)
-			ON CONFLICT (digest) DO UPDATE SET request = excluded.request`,
-			digest, string(owner), string(encoded), now.UnixMilli(), now.Add(Lifetime).UnixMilli())
 		return err
 	})
-	if err != nil {
-		return Entry{}, err
-	}
-	return q.Get(ctx, digest)
+	return e, err
 }
 
-// Get returns the entry with a digest, or [ErrNotFound].
-func (q *Queue) Get(ctx context.Context, digest string) (Entry, error) {
-	entries, err := q.entries(ctx, "AND q.digest = $2", digest)
+func insert(ctx context.Context, tx *sql.Tx, owner capability.ID, digest, request string) error {
+	var all, owned, same int
+	err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE owner = $1),
+		count(*) FILTER (WHERE digest = $2 AND request = $3) FROM capdock_queue`, string(owner), digest, request).Scan(&all, &owned, &same)
 	switch {
-	case err != nil:
-		return Entry{}, err
-	case len(entries) == 0:
-		return Entry{}, ErrNotFound
+	case err != nil || same > 0:
+		return err
+	case owned >= maxPerOwner:
+		return fmt.Errorf("%w: %d of this token's; wait for them to be answered or to expire", ErrFull, owned)
+	case all >= maxEntries:
+		return fmt.Errorf("%w: %d in all; try again later", ErrFull, all)
 	}
-	return entries[0], nil
+	now := time.Now()
+	_, err = tx.ExecContext(ctx, `INSERT INTO capdock_queue (digest, owner, request, added, expires) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (digest) DO UPDATE SET request = excluded.request`,
+		digest, string(owner), request, now.UnixMilli(), now.Add(lifetime).UnixMilli())
+	return err
 }
 
 // List returns the entries, the oldest first.
-func (q *Queue) List(ctx context.Context) ([]Entry, error) { return q.entries(ctx, "") }
+func (q *Queue) List(ctx context.Context) (all []Entry, err error) {
+	err = q.retry(ctx, func(ctx context.Context) (err error) {
+		all, err = entries(ctx, q.db, "")
+		return err
+	})
+	return all, err
+}
 
-// Wait is [Queue.Get], once the entry is [Entry.Answered].
-func (q *Queue) Wait(ctx context.Context, digest string) (Entry, error) {
-	for {
-		entry, err := q.Get(ctx, digest)
-		if err != nil || entry.Answered() {
-			return entry, err
-		}
+// Wait returns the entry once it is answered, or as it last was when ctx ends. It returns [ErrNotFound]
+// for one that has expired or been used.
+func (q *Queue) Wait(ctx context.Context, e Entry) (Entry, error) {
+	for !e.Answered() {
 		select {
 		case <-ctx.Done():
-			return entry, context.Cause(ctx)
+			return e, nil
 		case <-time.After(pollInterval):
 		}
+		err := q.retry(ctx, func(ctx context.Context) error {
+			latest, err := get(ctx, q.db, e.Digest)
+			if err == nil {
+				e = latest
+			}
+			return err
+		})
+		if err != nil && ctx.Err() == nil {
+			return e, err
+		}
 	}
+	return e, nil
 }
 
 // Approve adds an approval, in place of any earlier one under the same approver's thumbprint.
@@ -168,8 +175,8 @@ func (q *Queue) Approve(ctx context.Context, digest, approver string, approval e
 // Reject marks a request as refused until it expires or is removed, and drops its approvals.
 func (q *Queue) Reject(ctx context.Context, digest, reason string) error {
 	encoded, err := json.Marshal(reason)
-	if err != nil || len(reason) > MaxReason {
-		return fmt.Errorf("a reason is text of at most %d bytes", MaxReason)
+	if err != nil || len(reason) > maxReason {
+		return fmt.Errorf("a reason is text of at most %d bytes", maxReason)
 	}
 	return q.write(ctx, func(tx *sql.Tx) error {
 		err := tx.QueryRowContext(ctx, `UPDATE capdock_queue SET reason = $1 WHERE digest = $2 RETURNING digest`, string(encoded), digest).Scan(new(string))

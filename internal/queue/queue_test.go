@@ -59,11 +59,12 @@ func TestApprovalsPassBetweenProcessesUntilTheQuorum(t *testing.T) {
 		assert.Equal(t, []enforce.Approval{"again"}, add(t, server, "web").Approvals)
 		brief, cancel := context.WithTimeout(t.Context(), 150*time.Millisecond)
 		defer cancel()
-		_, err := server.Wait(brief, entry.Digest)
-		require.Error(t, err)
+		entry, err := server.Wait(brief, entry)
+		require.NoError(t, err)
+		require.False(t, entry.Answered())
 
 		require.NoError(t, approver.Approve(t.Context(), entry.Digest, "bob", "second"))
-		entry, err = server.Wait(t.Context(), entry.Digest)
+		entry, err = server.Wait(t.Context(), entry)
 		require.NoError(t, err)
 		assert.Equal(t, []enforce.Approval{"again", "second"}, entry.Approvals)
 
@@ -117,9 +118,9 @@ func TestACallThatEndsLateLeavesItsTwinsEntryAlone(t *testing.T) {
 		survives := func() {
 			want := add(t, q, "web")
 			redeem(t, q, slow, done)
-			got, err := q.Get(t.Context(), slow.Digest)
+			got, err := q.List(t.Context())
 			require.NoError(t, err)
-			assert.Equal(t, want, got)
+			assert.Equal(t, []queue.Entry{want}, got)
 		}
 		survives()
 		approved(t, q, "web", "new")
@@ -129,10 +130,55 @@ func TestACallThatEndsLateLeavesItsTwinsEntryAlone(t *testing.T) {
 	})
 }
 
+func TestACallWhoseTwinUsesTheApprovalIsQueuedAgain(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		q, _ := open(t, db)
+		waits := 0
+		denied := calls.Classify(&enforce.Denial{Code: enforce.CodeApproval, Approval: request("web")})
+		reply, err := q.Pursue(t.Context(), denied, queue.Petition{
+			Owner: owner,
+			Wait: func(e queue.Entry) (queue.Entry, error) {
+				require.NoError(t, q.Approve(t.Context(), e.Digest, "bob", "second"))
+				signed := approved(t, q, "web", enforce.Approval(fmt.Sprint("wait ", waits)))
+				if waits++; waits == 1 {
+					redeem(t, q, signed, calls.Reply{Status: calls.Done})
+				}
+				return q.Wait(t.Context(), e)
+			},
+			Again: func(approvals []enforce.Approval) calls.Reply {
+				assert.Equal(t, []enforce.Approval{"wait 1", "second"}, approvals)
+				return calls.Reply{Status: calls.Done}
+			},
+		})
+		require.NoError(t, err)
+		assert.Equal(t, calls.Reply{Status: calls.Done}, reply)
+	})
+}
+
+func TestAddingSucceedsWhileTwinsUseTheEntryUp(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		var twins sync.WaitGroup
+		for i := range 4 {
+			q, _ := open(t, db)
+			twins.Go(func() {
+				for j := range 50 {
+					e, err := q.Add(t.Context(), owner, request("web"))
+					e.Approvals = []enforce.Approval{enforce.Approval(fmt.Sprint(i, "-", j))}
+					if assert.NoError(t, err) && q.Approve(t.Context(), e.Digest, "ann", e.Approvals[0]) == nil {
+						redeem(t, q, e, calls.Reply{Status: calls.Done})
+					}
+				}
+			})
+		}
+		twins.Wait()
+	})
+}
+
 func TestARejectionStandsUntilItExpires(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
 		q, pool := open(t, db)
-		digest := add(t, q, "web").Digest
+		waiting := add(t, q, "web")
+		digest := waiting.Digest
 		require.NoError(t, q.Approve(t.Context(), digest, "ann", "yes"))
 		require.NoError(t, q.Reject(t.Context(), digest, "no\x00"))
 		require.ErrorContains(t, q.Approve(t.Context(), digest, "bob", "yes"), "rejected")
@@ -142,7 +188,7 @@ func TestARejectionStandsUntilItExpires(t *testing.T) {
 		assert.Empty(t, entry.Approvals)
 
 		change(t, pool, `UPDATE capdock_queue SET expires = 1`)
-		_, err := q.Get(t.Context(), digest)
+		_, err := q.Wait(t.Context(), waiting)
 		require.ErrorIs(t, err, queue.ErrNotFound)
 		assert.False(t, add(t, q, "web").Rejected)
 	})

@@ -1,13 +1,58 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/calls"
 )
+
+// A Petition is a call that was denied for want of an approval.
+type Petition struct {
+	Owner capability.ID // as for [Queue.Add]
+
+	// Again makes the call once more. It is nil if that cannot be done.
+	Again func([]enforce.Approval) calls.Reply
+
+	// Wait is [Queue.Wait], for as long as the caller likes. It is nil if that is no time at all.
+	Wait func(Entry) (Entry, error)
+}
+
+// Pursue queues the call that gave reply, and makes it again with the approvals that arrive. It only
+// carries them: the enforcer verifies each. The error is about the queue, and the reply stands either way.
+func (q *Queue) Pursue(ctx context.Context, reply calls.Reply, p Petition) (calls.Reply, error) {
+	for reply.Approval() != nil {
+		e, err := q.Add(ctx, p.Owner, reply.Approval())
+		if err == nil && !e.Answered() && p.Wait != nil {
+			if e, err = p.Wait(e); errors.Is(err, ErrNotFound) {
+				continue // it has expired, or a twin of this call has used it up
+			}
+		}
+		if err != nil {
+			return reply, err
+		}
+		switch problem := reply.Error; {
+		case e.Rejected:
+			problem.Code, problem.Retryable, problem.Denial.Retryable, problem.Denial.Approval = "approval-rejected", false, false, nil
+			problem.Message += fmt.Sprintf("; an approver rejected it: %q", cmp.Or(e.Reason, "no reason was given"))
+			return reply, nil
+		case !e.Answered() || p.Again == nil:
+			problem.Code = "approval-pending"
+			reply.Pending = &calls.Pending{Digest: e.Digest, Signed: len(e.Approvals), Quorum: e.Request.Quorum, Expires: e.Expires}
+			return reply, nil
+		}
+		if reply, err = q.Redeem(ctx, []Entry{e}, p.Again); err != nil {
+			return reply, err // or the same approvals would be tried for ever
+		}
+	}
+	return reply, nil
+}
 
 // Redeem makes a call with the approvals of the entries that it may be, and forgets those that it spent
 // or that were refused for it. In doubt it keeps them: if they are spent, the next call finds that out.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -63,16 +64,22 @@ func (q *Queue) prepare(ctx context.Context) error {
 }
 
 // retry runs do on prepared tables, for as long as SQLite says that it is busy.
-func (q *Queue) retry(ctx context.Context, do func() error) error {
-	for deadline := time.Now().Add(maxWait); ; time.Sleep(rand.N(maxBusyPause)) {
+func (q *Queue) retry(ctx context.Context, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	for ; ; time.Sleep(rand.N(maxBusyPause)) {
 		err := q.prepare(ctx)
 		if err == nil {
-			err = do()
+			err = do(ctx)
 		}
-		if err == nil || !strings.Contains(err.Error(), "database is locked") || time.Now().After(deadline) {
+		if err == nil || !busy(err) || ctx.Err() != nil {
 			return err
 		}
 	}
+}
+
+func busy(err error) bool {
+	return strings.Contains(err.Error(), "database is locked") || strings.Contains(err.Error(), "locking protocol")
 }
 
 func (q *Queue) transact(ctx context.Context, do func(*sql.Tx) error) error {
@@ -97,7 +104,7 @@ func (q *Queue) write(ctx context.Context, do func(*sql.Tx) error) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	return q.retry(ctx, func() error {
+	return q.retry(ctx, func(ctx context.Context) error {
 		return q.transact(ctx, func(tx *sql.Tx) error {
 			// This takes SQLite's write lock, or PostgreSQL's lock on the one row.
 			if _, err := tx.ExecContext(ctx, `UPDATE capdock_queue_schema SET version = version`); err != nil {
@@ -119,25 +126,28 @@ func remove(ctx context.Context, tx *sql.Tx, condition string, arg any) error {
 	return err
 }
 
-func (q *Queue) entries(ctx context.Context, condition string, args ...any) (entries []Entry, err error) {
-	ctx, cancel := context.WithTimeout(ctx, maxWait)
-	defer cancel()
-	err = q.retry(ctx, func() error {
-		rows, err := q.db.QueryContext(ctx, `SELECT q.digest, q.request, q.added, q.expires, q.reason, a.approval
-			FROM capdock_queue q LEFT JOIN capdock_queue_approvals a ON a.digest = q.digest
-			WHERE q.expires > $1 `+condition+` ORDER BY q.added, q.digest, a.approver`, append([]any{time.Now().UnixMilli()}, args...)...)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		entries, err = scan(rows)
-		return err
-	})
-	return entries, err
+// A querier is the database, or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-// scan leaves out a row whose request is not the one that its digest names.
-func scan(rows *sql.Rows) (entries []Entry, err error) {
+func get(ctx context.Context, db querier, digest string) (Entry, error) {
+	found, err := entries(ctx, db, "AND q.digest = $2", digest)
+	if len(found) == 0 || err != nil {
+		return Entry{}, cmp.Or(err, ErrNotFound)
+	}
+	return found[0], nil
+}
+
+// entries leaves out a row whose request is not the one that its digest names.
+func entries(ctx context.Context, db querier, condition string, args ...any) (entries []Entry, err error) {
+	rows, err := db.QueryContext(ctx, `SELECT q.digest, q.request, q.added, q.expires, q.reason, a.approval
+		FROM capdock_queue q LEFT JOIN capdock_queue_approvals a ON a.digest = q.digest
+		WHERE q.expires > $1 `+condition+` ORDER BY q.added, q.digest, a.approver`, append([]any{time.Now().UnixMilli()}, args...)...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
 	for rows.Next() {
 		var digest string
 		var request, reason, approval []byte
@@ -164,8 +174,8 @@ func scan(rows *sql.Rows) (entries []Entry, err error) {
 // ParseRequest reads a request from JSON, and computes its digest. It refuses members that it does
 // not know, since an approver would not be shown them.
 func ParseRequest(data []byte) (e Entry, err error) {
-	if len(data) > MaxRequestSize {
-		return Entry{}, fmt.Errorf("a request has at most %d bytes", MaxRequestSize)
+	if len(data) > maxRequestSize {
+		return Entry{}, fmt.Errorf("a request has at most %d bytes", maxRequestSize)
 	}
 	e.Request = new(enforce.ApprovalRequest)
 	if err := json.Unmarshal(data, e.Request, json.RejectUnknownMembers(true)); err != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -31,14 +30,13 @@ type answer struct {
 	calls.Reply
 
 	// Cut says what was left out, and how to get it.
-	Cut     string   `json:"cut,omitzero"`
-	Pending *pending `json:"pending,omitzero"`
+	Cut string `json:"cut,omitzero"`
 }
 
 // result gives the answer twice, as MCP asks: some clients show their model only the text.
 func (a answer) result() (*mcp.CallToolResult, error) {
 	if a.Error != nil {
-		a.Error.Message = string(prefix([]byte(a.Error.Message), maxMessage))
+		a.Error.Message = brief(a.Error.Message)
 		if a.Error.Denial != nil {
 			a.Error.Denial.Approval = nil // it repeats the call, at any length, and is for the approver
 		}
@@ -72,23 +70,20 @@ func (in *invocation) shape(reply calls.Reply) answer {
 	a := answer{Reply: reply}
 	const overLimit = " There are more than the limit: raise it, or narrow the search."
 	switch r := reply.Result.(type) {
-	case calls.Containers:
-		a.Cut = page(&r.Containers, in.skip)
-		a.Result = r
-	case calls.Events:
-		a.Cut = page(&r.Events, in.skip)
+	case calls.List[primitives.Container]:
+		a.Result, a.Cut = page(r, in.skip)
+	case calls.List[calls.Operation]:
+		a.Result, a.Cut = page(r, in.skip)
+	case calls.List[calls.FileInfo]:
+		a.Result, a.Cut = page(r, in.skip)
+		a.Cut += when(r.Truncated, overLimit)
+	case calls.List[primitives.Match]:
+		a.Result, a.Cut = page(r, in.skip)
+		a.Cut += when(r.Truncated, overLimit)
+	case calls.List[primitives.Event]:
+		a.Result, a.Cut = page(r, in.skip)
 		a.Cut += when(a.Cut != "", " Give since as a fixed time, to get the same events.") +
 			when(r.Truncated, " The events stopped at the limit, and there may be more. Call again with the time of the last as since.")
-		a.Result = r
-	case calls.Operations:
-		a.Cut = page(&r.Operations, in.skip)
-		a.Result = r
-	case calls.Files:
-		a.Cut = page(&r.Items, in.skip) + when(r.Truncated, overLimit)
-		a.Result = r
-	case primitives.Found[primitives.Match]:
-		a.Cut = page(&r.Items, in.skip) + when(r.Truncated, overLimit)
-		a.Result = r
 	case calls.File:
 		a.Cut = when(r.Truncated, fmt.Sprintf("The file goes on. Call again with offset %d.", r.NextOffset))
 	case calls.Streams:
@@ -98,10 +93,8 @@ func (in *invocation) shape(reply calls.Reply) answer {
 	case calls.Operation:
 		a.Cut = in.outputCut(r.Result.Streams, r.ID)
 	case calls.Progress:
-		stdout, stderr := pageStream(&r.Stdout, &r.Next.Stdout), pageStream(&r.Stderr, &r.Next.Stderr)
-		a.Cut = when(stdout || stderr, "There is more. Call again from next.") +
+		a.Cut = when(r.Truncated, "There is more. Call again from next.") +
 			when(gapped(r.Streams), " The dropped bytes were past the command's max_output, and are not kept.")
-		a.Result = r
 	}
 	a.Cut = strings.TrimSpace(a.Cut)
 	return a
@@ -130,44 +123,23 @@ func (in *invocation) outputCut(s calls.Streams, operation string) string {
 }
 
 // page keeps as many items as fit, after those to skip, and at least one.
-func page[T any](items *[]T, skip int) (cut string) {
-	total, size := len(*items), 0
-	*items = (*items)[min(skip, total):]
-	for i, item := range *items {
+func page[T any](list calls.List[T], skip int) (_ calls.List[T], cut string) {
+	total, size := len(list.Items), 0
+	list.Items = list.Items[min(skip, total):]
+	for i, item := range list.Items {
 		encoded, _ := json.Marshal(item) // encoding the answer reports any error
 		if size += len(encoded); size > maxList && i > 0 {
-			*items = (*items)[:i]
-			return fmt.Sprintf("These are results %d to %d of %d. Call again with skip %d.", skip+1, skip+i, total, skip+i)
+			list.Items = list.Items[:i]
+			return list, fmt.Sprintf("These are results %d to %d of %d. Call again with skip %d.", skip+1, skip+i, total, skip+i)
 		}
 	}
-	return ""
+	return list, ""
 }
 
-// pageStream keeps the start of a stream, so that a reader who goes on from next misses nothing.
-func pageStream(s *calls.Stream, next *int64) (more bool) {
-	head, tail := s.Bytes()
-	if len(head)+len(tail) <= maxStream {
-		return false
+// brief cuts a message down to size, between characters.
+func brief(message string) string {
+	if len(message) <= maxMessage {
+		return message
 	}
-	from := *next - int64(len(head)+len(tail)) - s.Dropped
-	var gap primitives.Gap
-	if len(head) == 0 {
-		head, gap.Dropped = tail, s.Dropped
-	}
-	head = prefix(head, maxStream)
-	*s, *next = calls.NewStream(head, gap, 0), from+gap.Dropped+int64(len(head))
-	return true
-}
-
-// prefix returns at most limit bytes, and does not cut a character in two.
-func prefix(data []byte, limit int) []byte {
-	if len(data) <= limit {
-		return data
-	}
-	for end := limit; end > limit-utf8.UTFMax; end-- {
-		if utf8.RuneStart(data[end]) {
-			return data[:end]
-		}
-	}
-	return data[:limit]
+	return strings.ToValidUTF8(message[:maxMessage], "")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/server"
 )
@@ -67,6 +68,11 @@ func TestWhatTheDatabaseSaysGoesOnlyToTheLog(t *testing.T) {
 	stop := callOf("stop", args{"container": "web-1", "operation": "it"})
 	r.alter(`CREATE TRIGGER fault BEFORE UPDATE ON capdock_operations BEGIN SELECT RAISE(FAIL, 'db.internal'); END`)
 	concealed(r.post(stop, bearing(token)).body, "db.internal")
+	r.alter(`DROP TRIGGER fault`)
+	recorded := &enforce.Denial{Code: enforce.CodeStore, Reason: "in whatever words: db.recorded"}
+	r.alter(`UPDATE capdock_operations SET error = CAST('` + recorded.Error() + `' AS BLOB)`)
+	concealed(r.post(callOf("op_ls", nil), bearing(token)).body, "db.recorded")
+	concealed(r.post(callOf("op_status", args{"id": "it"}), bearing(token)).body, "db.recorded")
 	r.alter(`DROP TABLE capdock_operations`)
 	concealed(r.post(stop, bearing(token)).body, "capdock_operations")
 

@@ -2,13 +2,24 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"strconv"
 	"strings"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/calls"
 )
+
+// The server's own arguments. Those that a catalog declares are under "args", so none can collide.
+var (
+	nodeField       = calls.Field{Name: "node", Type: calls.Text, Help: "the Docker engine"}
+	backgroundField = calls.Field{Name: "background", Type: calls.Bool, Help: "answer at once with an operation's ID, for op_output, op_wait and op_cancel"}
+	dryRunField     = calls.Field{Name: "dry_run", Type: calls.Bool, Help: "only say whether the call would be allowed"}
+	skipField       = calls.Field{Name: "skip", Type: calls.Int, Help: "leave out this many results, to go on where a result was cut"}
+)
+
+// followField is withheld, because a request that never ends has no result.
+const followField = "follow"
 
 // arguments are those of a tool, with the server's own taken out of the call's.
 type arguments struct {
@@ -35,59 +46,34 @@ func (t *tool) read(encoded []byte) (a arguments, err error) {
 	if a.input, err = decodeInput(encoded); err != nil {
 		return a, err
 	}
-	own := &taker{input: a.input}
+	var errs [4]error
 	exec := t.call.Verb == capability.Exec
-	a.node = take[string](own, nodeField, "must be a string")
-	a.dryRun = take[bool](own, dryRunField, "must be true or false")
+	a.node, errs[0] = calls.Take[string](a.input, nodeField)
+	a.dryRun, errs[1] = calls.Take[bool](a.input, dryRunField)
 	if exec {
-		a.background = take[bool](own, backgroundField, "must be true or false")
+		a.background, errs[2] = calls.Take[bool](a.input, backgroundField)
 	}
 	if paged(t.call) {
-		const rule = "must be a whole number, 0 or more"
-		if number := take[json.Number](own, skipField, rule); number != "" {
-			if a.skip, err = strconv.Atoi(string(number)); err != nil || a.skip < 0 {
-				own.fault(skipField, rule)
-			}
-		}
+		a.skip, errs[3] = calls.Take[int](a.input, skipField)
 	}
-	if take[bool](own, followField, "must be false") {
-		own.fault(followField, "is not offered here; call again with since")
+	switch err := cmp.Or(errs[:]...); {
+	case err != nil:
+		return a, err
+	case a.input[followField] == true:
+		return a, &calls.InputError{Field: followField, Reason: "is not offered here; call again with since"}
+	case a.node == "" && len(t.nodes) > 1:
+		return a, &calls.InputError{Field: nodeField.Name, Reason: "is missing; choose one of " + strings.Join(t.nodes, ", ")}
 	}
-	if a.node == "" {
-		if a.node = t.nodes[0]; len(t.nodes) > 1 {
-			own.fault(nodeField, "is missing; choose one of "+strings.Join(t.nodes, ", "))
-		}
-	}
+	a.node = cmp.Or(a.node, t.nodes[0])
 	for _, f := range t.call.Fields {
 		switch {
 		case f.Type != calls.Entry:
 		case exec && a.input[f.Name] != nil:
 			// Otherwise a tool that a client trusts as read-only could run another command.
-			own.fault(f.Name, "is fixed by the tool; put the command's own arguments under args")
+			return a, &calls.InputError{Field: f.Name, Reason: "is fixed by the tool; put the command's own arguments under args"}
 		case a.input[f.Name] == nil && len(t.entries) == 1:
 			a.input[f.Name] = t.entries[0]
 		}
 	}
-	return a, own.err
-}
-
-// A taker removes fields from input, and keeps the first fault.
-type taker struct {
-	input calls.Input
-	err   error
-}
-
-func (t *taker) fault(field, reason string) {
-	if t.err == nil {
-		t.err = &calls.InputError{Field: field, Reason: reason}
-	}
-}
-
-func take[T string | bool | json.Number](t *taker, field, rule string) T {
-	value, ok := t.input[field].(T)
-	if !ok && t.input[field] != nil {
-		t.fault(field, rule)
-	}
-	delete(t.input, field)
-	return value
+	return a, nil
 }

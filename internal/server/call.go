@@ -70,7 +70,7 @@ func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolR
 
 	reply := in.attempt(ctx, nil)
 	if reply.Approval() != nil && !in.dryRun {
-		return t.call.Name, in.awaitApproval(ctx, reply)
+		reply = in.awaitApproval(ctx, reply)
 	}
 	return t.call.Name, in.shape(reply)
 }
@@ -91,9 +91,6 @@ func (in *invocation) attempt(ctx context.Context, approvals []enforce.Approval)
 		return calls.Classify(err)
 	}
 	extras := calls.Extras{Approvals: approvals, DryRun: in.dryRun, Background: in.background && !in.dryRun, MaxOutput: maxStream}
-	if in.tool.call.Name == "op-output" {
-		extras.MaxOutput = 0 // shape cuts it into pages
-	}
 	if in.progress != nil && in.tool.call.Verb == capability.Exec && !extras.Background {
 		extras.Stdout, extras.Stderr = in.progress, in.progress
 	}
@@ -129,7 +126,7 @@ func (s *Server) refuse(ctx context.Context, c *caller, name string, encoded []b
 		}
 		return ""
 	}
-	request := enforce.Request{Node: named(nodeField), Container: enforce.Container{Name: named("container")}}
+	request := enforce.Request{Node: named(nodeField.Name), Container: enforce.Container{Name: named("container")}}
 	for i := 0; request.Node == "" && i < len(g.nodes); i++ {
 		if code, _ := g.ask(ctx, c.token, g.nodes[i]); code != enforce.CodeNode {
 			request.Node = g.nodes[i]

@@ -11,17 +11,17 @@ import (
 // A caller is the bearer of a token that is genuine, current and not revoked. That allows nothing.
 type caller struct {
 	token capability.Token
-	links []capability.Link
+	capability.Contents
 }
 
-func (c *caller) root() capability.ID { return c.links[0].ID }
+func (c *caller) root() capability.ID { return c.Links[0].ID }
 
 // menuKey is the same for tokens that must have the same tools. A holder makes a presentation for
 // each request, and one that narrows nothing shares the menu of those before it.
 func (c *caller) menuKey() string {
-	last := c.links[len(c.links)-1]
-	if last.Node != "" && len(c.links) > 1 && len(last.Grants)+len(last.Caveats) == 0 {
-		return string(c.links[len(c.links)-2].ID) + "@" + last.Node
+	last := c.Links[len(c.Links)-1]
+	if last.Node != "" && len(c.Links) > 1 && len(last.Grants)+len(last.Caveats) == 0 {
+		return string(c.Links[len(c.Links)-2].ID) + "@" + last.Node
 	}
 	return string(last.ID)
 }
@@ -58,7 +58,7 @@ func (s *Server) admit(ctx context.Context, token capability.Token) (c *caller, 
 	if err != nil {
 		return nil, nil, err
 	}
-	c = &caller{token, contents.Links}
+	c = &caller{token, contents}
 	if release, err = s.limits.request(c.root(), &g.Config.Serve); err != nil {
 		s.metrics.refused.WithLabelValues("load").Inc()
 		return nil, nil, err

@@ -284,14 +284,15 @@ type answer struct {
 	Status  calls.Status
 	Cut     string
 	Error   calls.Problem
-	Pending struct{ ID string }
+	Pending calls.Pending
 	Result  struct {
 		calls.Streams
-		Status     calls.Status
-		Operation  string
-		Operations []struct{ ID string }
-		Containers []struct{ Name string }
-		Items      []primitives.Match
+		Status    calls.Status
+		Operation string
+		Items     []struct {
+			primitives.Match
+			ID, Name string
+		}
 		Content    calls.Stream
 		Version    string
 		Next       primitives.Cursor

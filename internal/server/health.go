@@ -25,7 +25,7 @@ func (g *gateway) serveHealth(w http.ResponseWriter, _ *http.Request) {
 	case g.draining.Err() != nil:
 		http.Error(w, "draining", http.StatusServiceUnavailable)
 	case g.pingStore() != nil:
-		http.Error(w, "the store is unavailable", http.StatusServiceUnavailable)
+		http.Error(w, storeDown, http.StatusServiceUnavailable)
 	default:
 		_, _ = io.WriteString(w, "ok\n") // a client that has gone needs no answer
 	}
@@ -39,7 +39,7 @@ func (g *gateway) pingStore() error {
 		ctx, cancel := context.WithTimeout(context.Background(), healthPause)
 		defer cancel()
 		if h.err = g.system.DB.PingContext(ctx); h.err != nil {
-			g.options.Log.Error("the store is unavailable", "error", h.err)
+			g.options.Log.Error(storeDown, "error", h.err)
 		}
 		h.checked = time.Now()
 	}

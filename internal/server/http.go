@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"context"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -107,7 +106,7 @@ func (g *gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Header.Set("Accept", "*/*")
 	r.Header.Del("Authorization")
-	handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), doorKey{}, v)))
+	handler.ServeHTTP(w, r.WithContext(through(r.Context(), v.enter)))
 }
 
 func bearer(r *http.Request) (capability.Token, error) {

@@ -143,7 +143,7 @@ func TestAPendingCallGoesThroughOnceWhenItIsRepeated(t *testing.T) {
 		a := r.call(token, "exec_db_drop", web)
 		assert.Equal(t, "approval-pending", a.Error.Code)
 		assert.True(t, a.Error.Retryable)
-		assert.Equal(t, r.queued().Digest, a.Pending.ID)
+		assert.Equal(t, r.queued().Digest, a.Pending.Digest)
 	}
 	pending()
 	r.sign(r.keygen("stranger.pub"))
@@ -156,6 +156,7 @@ func TestAPendingCallGoesThroughOnceWhenItIsRepeated(t *testing.T) {
 	require.NoError(t, r.system.Queue.Reject(t.Context(), r.queued().Digest, "not today"))
 	rejected := r.call(token, "exec_db_drop", web)
 	assert.Contains(t, rejected.Error.Message, `"not today"`)
+	assert.Equal(t, "approval-rejected", rejected.Error.Code)
 	assert.False(t, rejected.Error.Retryable)
 	assert.Len(t, r.engines["a"].Changes(), 1)
 }

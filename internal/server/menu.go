@@ -107,7 +107,7 @@ func newMenu(offers map[string][]primitives.Offer, durable bool) *menu {
 				case call.Verb == "" && durable && offer.Verb.Effect() != capability.Read:
 					// Only a command or a change leaves an operation, and to cancel one is as grave as it is.
 					effect := capability.Read
-					if call.Name == "op-cancel" && offer.Effect != capability.Read {
+					if call.Name == calls.OpCancel && offer.Effect != capability.Read {
 						effect = capability.Write
 					}
 					add(m.tools, toolName(call), call, node, primitives.Offer{Effect: effect})

@@ -13,17 +13,6 @@ import (
 	"github.com/capdock/capdock/internal/calls"
 )
 
-// The server's own arguments. Those that a catalog declares are under "args", so none can collide.
-const (
-	nodeField       = "node"
-	backgroundField = "background"
-	dryRunField     = "dry_run"
-	skipField       = "skip"
-
-	// followField is withheld, because a request that never ends has no result.
-	followField = "follow"
-)
-
 // A schema keeps to the part of JSON Schema that all common clients pass on to their models.
 type schema struct {
 	Type        string            `json:"type,omitzero"`
@@ -54,6 +43,8 @@ func (s *schema) set(name string, property json.RawMessage, required bool) {
 	}
 }
 
+func (s *schema) add(f calls.Field) { s.set(f.Name, fieldSchema(f).encode(), f.Required) }
+
 // describe returns the tool as it is listed, and about how many bytes that holds.
 func (t *tool) describe(name string, durable bool) (*mcp.Tool, int) {
 	readOnly := t.effect == capability.Read
@@ -82,28 +73,31 @@ func (t *tool) input(durable bool) *schema {
 	for _, f := range t.call.Fields {
 		switch {
 		case f.Name == followField, f.Name == "operation" && !durable:
-		case exec && (f.Type == calls.Entry || f.Type == calls.Data && !t.offers[0].StdinData):
+		case exec && (f.Type == calls.Entry || f.Type == calls.Stdin && !t.offers[0].StdinData):
 		case f.Type == calls.Entry:
-			s.set(f.Name, schema{Type: "string", Description: t.entryHelp(f), Enum: t.entries}.encode(), len(t.entries) > 1)
+			f.Help, f.Choices, f.Required = t.entryHelp(f), t.entries, len(t.entries) > 1
+			s.add(f)
 		case f.Type == calls.Arguments:
 			if args, required := t.arguments(); args != nil {
 				s.set(f.Name, args, required)
 			}
 		default:
-			s.set(f.Name, fieldSchema(f).encode(), f.Required)
+			s.add(f)
 		}
 	}
 	if len(t.nodes) > 1 {
-		s.set(nodeField, schema{Type: "string", Description: "the Docker engine", Enum: t.nodes}.encode(), true)
+		node := nodeField
+		node.Choices, node.Required = t.nodes, true
+		s.add(node)
 	}
 	if exec && durable {
-		s.set(backgroundField, schema{Type: "boolean", Description: "answer at once with an operation's ID, for op_output, op_wait and op_cancel"}.encode(), false)
+		s.add(backgroundField)
 	}
 	if t.call.Verb != "" && t.effect != capability.Read {
-		s.set(dryRunField, schema{Type: "boolean", Description: "only say whether the call would be allowed"}.encode(), false)
+		s.add(dryRunField)
 	}
 	if paged(t.call) {
-		s.set(skipField, schema{Type: "integer", Minimum: new(0), Description: "leave out this many results, to go on where a result was cut"}.encode(), false)
+		s.add(skipField)
 	}
 	return s
 }
@@ -152,7 +146,7 @@ func fieldSchema(f calls.Field) schema {
 		s.Description += " (such as 30s or 5m)"
 	case calls.Labels:
 		s.Type, s.Additional = "object", schema{Type: "string"}.encode()
-	case calls.Data:
+	case calls.Data, calls.Stdin:
 		binary := object()
 		binary.set("base64", schema{Type: "string"}.encode(), true)
 		s.Type, s.AnyOf = "", []json.RawMessage{schema{Type: "string"}.encode(), binary.encode()}
@@ -162,10 +156,7 @@ func fieldSchema(f calls.Field) schema {
 		for _, action := range slices.Sorted(maps.Keys(shapes)) {
 			change := object()
 			for _, f := range shapes[action] {
-				if f.Name == "action" {
-					f.Choices = []string{action}
-				}
-				change.set(f.Name, fieldSchema(f).encode(), f.Required)
+				change.add(f)
 			}
 			s.Items.AnyOf = append(s.Items.AnyOf, change.encode())
 		}

@@ -25,7 +25,7 @@ func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.R
 		return err
 	}
 	p := &pipe{Server: s, token: token, out: out, incoming: make(chan jsonrpc.Message), done: make(chan struct{}), unanswered: map[jsonrpc.ID]bool{}}
-	session, err := s.stdio.Connect(context.WithValue(context.WithoutCancel(ctx), doorKey{}, p), p, nil)
+	session, err := s.stdio.Connect(through(context.WithoutCancel(ctx), p.enter), p, nil)
 	if err != nil {
 		return err
 	}

@@ -192,7 +192,7 @@ func TestLongListsAndFilesSayHowToGoOn(t *testing.T) {
 	seen := map[string]bool{}
 	for pages := 1; ; pages++ {
 		a := r.call(token, "ps", args{"skip": len(seen)})
-		for _, c := range a.Result.Containers {
+		for _, c := range a.Result.Items {
 			seen[c.Name] = true
 		}
 		if a.Cut == "" {
@@ -226,7 +226,8 @@ func TestTwoTokensNeverSeeEachOthersToolsOrOutput(t *testing.T) {
 		a := r.answerIn(r.post(callOf(tool, args{"id": id}), bearing(bob, "Mcp-Session-Id", session)))
 		assert.Equal(t, "no-operation", a.Error.Code, tool)
 	}
-	assert.Empty(t, r.call(bob, "op_ls", nil).Result.Operations)
+	assert.Empty(t, r.call(bob, "op_ls", nil).Result.Items)
+	assert.Len(t, r.call(ann, "op_ls", nil).Result.Items, 1)
 	assert.Equal(t, 401, r.post(callOf("op_ls", nil), headers{"Mcp-Session-Id": session}).status)
 	assert.Equal(t, calls.Running, r.call(ann, "op_status", args{"id": id}).Result.Status)
 }

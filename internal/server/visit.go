@@ -16,7 +16,7 @@ type visit struct {
 }
 
 // enter ties the call to the request, from which the SDK detaches it.
-func (v *visit) enter(ctx context.Context) (context.Context, *caller, func(), error) { //nolint:unparam // it is a door
+func (v *visit) enter(ctx context.Context) (context.Context, *caller, func(), error) {
 	ctx, cancel := context.WithCancel(ctx)
 	untie := context.AfterFunc(v.wanted, cancel)
 	return ctx, v.caller, func() { untie(); cancel() }, nil
@@ -30,7 +30,7 @@ type visitKey struct {
 }
 
 func newVisitKey(c *caller, r *http.Request, requestID []byte) visitKey {
-	return visitKey{capability.Contents{Links: c.links}.ID(), r.Header.Get(sessionHeader), string(requestID)}
+	return visitKey{c.ID(), r.Header.Get(sessionHeader), string(requestID)}
 }
 
 // visits holds the requests in progress that a notification can cancel.

@@ -1,0 +1,6 @@
+package calls
+
+var (
+	NewStream = newStream
+	Part      = (*Progress).part
+)

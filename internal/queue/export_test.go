@@ -1,0 +1,7 @@
+package queue
+
+const (
+	MaxPerOwner    = maxPerOwner
+	MaxEntries     = maxEntries
+	MaxRequestSize = maxRequestSize
+)
