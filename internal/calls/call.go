@@ -22,8 +22,11 @@ type Call struct {
 	Summary string
 	Fields  []Field
 
-	run func(context.Context, *invocation) (any, error)
+	run runner
 }
+
+// A runner makes a call, and returns its result even beside an error.
+type runner func(context.Context, *invocation) (any, error)
 
 // The calls on operations that a door treats apart.
 const (
@@ -99,7 +102,7 @@ func (c Call) Run(ctx context.Context, client *primitives.Client, input Input, e
 	}
 	if extras.DryRun {
 		if c.Verb == "" {
-			return Classify(invalid("a call on operations has no dry run"))
+			return Classify(&InputError{Reason: "a call on operations has no dry run"})
 		}
 		in.options = append(in.options, primitives.DryRun())
 	}

@@ -46,6 +46,15 @@ type Launched struct {
 	Operation string `json:"operation"`
 }
 
+// A method of the client takes only a container and options.
+type method[T any] func(*primitives.Client, context.Context, string, ...primitives.Option) (T, error)
+
+func direct[T any](do method[T]) runner {
+	return func(ctx context.Context, in *invocation) (any, error) {
+		return do(in.Client, ctx, in.container(), in.options...)
+	}
+}
+
 func observing() []Call {
 	return []Call{{
 		Name: "ps", Verb: capability.List, Summary: "List the containers that the token may see, stopped ones included",
@@ -56,10 +65,7 @@ func observing() []Call {
 		},
 	}, {
 		Name: "inspect", Verb: capability.Inspect, Summary: "Describe a container",
-		Fields: []Field{container},
-		run: func(ctx context.Context, in *invocation) (any, error) {
-			return in.Inspect(ctx, in.container(), in.options...)
-		},
+		Fields: []Field{container}, run: direct((*primitives.Client).Inspect),
 	}, {
 		Name: "logs", Verb: capability.Logs, Summary: "Read a container's logs",
 		Fields: []Field{
@@ -72,10 +78,7 @@ func observing() []Call {
 		},
 	}, {
 		Name: "stats", Verb: capability.Stats, Summary: "Measure a container's use of CPU, memory and network",
-		Fields: []Field{container},
-		run: func(ctx context.Context, in *invocation) (any, error) {
-			return in.Stats(ctx, in.container(), in.options...)
-		},
+		Fields: []Field{container}, run: direct((*primitives.Client).Stats),
 	}, {
 		Name: "events", Verb: capability.Events, Summary: "Watch containers start, stop and change",
 		Fields: []Field{
@@ -93,14 +96,8 @@ func observing() []Call {
 }
 
 func changing() []Call {
-	type method func(*primitives.Client, context.Context, string, ...primitives.Option) (primitives.Result, error)
-	lifecycle := func(name string, verb capability.Verb, do method, summary string, fields ...Field) Call {
-		return Call{
-			Name: name, Verb: verb, Summary: summary, Fields: append([]Field{container, operation}, fields...),
-			run: func(ctx context.Context, in *invocation) (any, error) {
-				return do(in.Client, ctx, in.container(), in.options...)
-			},
-		}
+	lifecycle := func(name string, verb capability.Verb, do method[primitives.Result], summary string, fields ...Field) Call {
+		return Call{Name: name, Verb: verb, Summary: summary, Fields: append([]Field{container, operation}, fields...), run: direct(do)}
 	}
 	return []Call{
 		{

@@ -90,13 +90,10 @@ func get[T any](v values, name string) T {
 func (v values) text(name string) string { return get[string](v, name) }
 
 func readInput(fields []Field, input Input) (values, error) {
-	known := make([]string, len(fields))
-	for i, f := range fields {
-		known[i] = f.Name
-	}
+	known := convert(fields, func(f Field) string { return f.Name })
 	for _, name := range slices.Sorted(maps.Keys(input)) {
 		if !slices.Contains(known, name) {
-			return nil, invalid("unknown field %s; %s", strictyaml.Quote(name), strictyaml.Hint(name, known))
+			return nil, &InputError{Reason: "unknown field " + strictyaml.Quote(name) + "; " + strictyaml.Hint(name, known)}
 		}
 	}
 	v := values{}

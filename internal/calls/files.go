@@ -45,7 +45,7 @@ type File struct {
 }
 
 func files() []Call {
-	call := func(name string, verb capability.Verb, summary string, run func(context.Context, *invocation) (any, error), fields ...Field) Call {
+	call := func(name string, verb capability.Verb, summary string, run runner, fields ...Field) Call {
 		fields = slices.Concat([]Field{container, positional("root", Entry, "the declared root")}, fields,
 			[]Field{option("args", Arguments, "the root's arguments, if it declares any", primitives.RootArgs)})
 		if verb != capability.FileRead {
@@ -122,7 +122,7 @@ func grep(ctx context.Context, in *invocation) (any, error) {
 	return result, err
 }
 
-func applying(action string) func(context.Context, *invocation) (any, error) {
+func applying(action string) runner {
 	return func(ctx context.Context, in *invocation) (any, error) {
 		change, err := newChange(action, in.values)
 		if err != nil {

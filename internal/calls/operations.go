@@ -1,12 +1,16 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/primitives"
 )
+
+// maxOperations is the most that the library lists at once.
+const maxOperations = 1000
 
 // An Operation is [primitives.Operation] with readable output. The reply's status is about the
 // look-up; what became of the operation is here.
@@ -75,8 +79,9 @@ func (in *invocation) operation(op primitives.Operation) Operation {
 
 func listOperations(ctx context.Context, in *invocation) (any, error) {
 	v := in.values
-	found, err := in.Operations(ctx, primitives.OperationFilter{Outcome: primitives.Outcome(v.text("outcome")), After: v.text("after"), Limit: get[int](v, "limit")})
-	return listOf(convert(found, in.operation)), err
+	limit := min(cmp.Or(get[int](v, "limit"), maxOperations), maxOperations)
+	found, err := in.Operations(ctx, primitives.OperationFilter{Outcome: primitives.Outcome(v.text("outcome")), After: v.text("after"), Limit: limit})
+	return List[Operation]{Items: convert(found, in.operation), Truncated: len(found) == limit}, err
 }
 
 func readOutput(ctx context.Context, in *invocation) (any, error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -117,33 +116,34 @@ func (e *InputError) Error() string {
 	return e.Field + " " + e.Reason
 }
 
-func invalid(format string, args ...any) error {
-	return &InputError{Reason: fmt.Sprintf(format, args...)}
-}
-
 // Classify returns the reply for an error that came before any change, such as one from Fleet.Client.
 func Classify(err error) Reply {
 	p := &Problem{Code: code(err), Message: err.Error(), Retryable: true, cause: err}
 	r := Reply{Status: Failed, Error: p}
-	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeCancelled {
-		// No rule refused: the caller gave up.
+	denial, denied := errors.AsType[*enforce.Denial](err)
+	_, invalid := errors.AsType[*InputError](err)
+	switch {
+	case denied && denial.Code == enforce.CodeCancelled: // no rule refused: the caller gave up
 		r.Status, p.Message = Cancelled, strings.Replace(p.Message, denial.Error(), denial.Reason, 1)
 		if errors.Is(denial.Cause, context.DeadlineExceeded) {
 			r.Status = TimedOut
 		}
-	} else if ok {
+	case denied:
 		r.Status, p.Code, p.Retryable, p.Denial = Denied, string(denial.Code), denial.Retryable, denial
-	} else if _, ok := errors.AsType[*InputError](err); ok {
+	case invalid:
 		r.Status, p.Retryable = Invalid, false
-	} else if errors.Is(err, context.Canceled) {
+	case errors.Is(err, context.Canceled):
 		r.Status = Cancelled
-	} else if errors.Is(err, context.DeadlineExceeded) {
+	case errors.Is(err, context.DeadlineExceeded):
 		r.Status = TimedOut
 	}
 	return r
 }
 
 func code(err error) string {
+	if named, ok := errors.AsType[*Problem](err); ok {
+		return named.Code
+	}
 	for _, known := range []struct {
 		cause error
 		code  string

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,23 +51,16 @@ func unconfirmed(err error) error {
 }
 
 func (e *exitError) code() int {
+	byStatus := map[calls.Status]int{
+		calls.Invalid: exitInvalid, calls.Denied: exitDenied, calls.Unknown: exitUnknown, calls.TimedOut: exitTimedOut, calls.Cancelled: exitCancelled,
+	}
 	switch {
-	case e.Status == calls.Unknown:
-		return exitUnknown
 	case e.Approval() != nil:
 		return exitUnapproved
-	case e.Status == calls.Denied:
-		return exitDenied
-	case e.Status == calls.Invalid:
-		return exitInvalid
-	case e.Status == calls.TimedOut:
-		return exitTimedOut
-	case e.Status == calls.Cancelled:
-		return exitCancelled
-	case errors.Is(e.Reply.Error, syscall.EPIPE):
+	case e.Status == calls.Failed && errors.Is(e.Reply.Error, syscall.EPIPE):
 		return exitBrokenPipe
 	}
-	return exitFailed
+	return cmp.Or(byStatus[e.Status], exitFailed)
 }
 
 // exit reports what became of the command, and returns its exit code.

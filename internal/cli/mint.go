@@ -55,7 +55,7 @@ func (a *app) mintCommand() *cobra.Command {
 			"--node may be left out if the config has one node. With --read-only, --verb may be left out to get every verb that reads.",
 		Example: "  capdock mint --key issuer.key --container 'web-*' --verb logs,exec --command hello --ttl 10m",
 	}
-	flags.register(cmd)
+	flags.register(cmd, a)
 	return a.tokenCommand(cmd, "the `file` of the issuer's private key", func(keyFile string) (none capability.Token, err error) {
 		grant, grantErr := a.firstGrant(&flags)
 		spec, specErr := flags.spec(cmd, a)
@@ -91,7 +91,7 @@ func (a *app) firstGrant(flags *specFlags) (capability.Grant, error) {
 	default:
 		for _, verb := range capability.Verbs() {
 			_, list := entries(&g, verb)
-			if (verb.Effect() == capability.Read || verb == capability.Exec) && (list == nil || *list != nil) {
+			if mayRead(verb) && (list == nil || *list != nil) {
 				g.Verbs = append(g.Verbs, verb)
 			}
 		}
@@ -130,7 +130,7 @@ func (a *app) attenuateCommand() *cobra.Command {
 		Long:    "Make a narrower copy of a token, offline. What no flag narrows stays as it is, and nothing can be gained.",
 		Example: "  capdock attenuate --read-only --container web-1 --ttl 1m",
 	}
-	flags.register(cmd)
+	flags.register(cmd, a)
 	return a.tokenCommand(cmd, "the `file` of the holder's private key, if the token is bound to one", func(keyFile string) (none capability.Token, err error) {
 		b, err := a.token(cmd.Context())
 		if err != nil {

@@ -51,7 +51,7 @@ func overlap(links []capability.Link) (grants []capability.Grant, partial bool) 
 func readOnly(grants []capability.Grant) []capability.Grant {
 	left := []capability.Grant{}
 	for _, g := range grants {
-		g.Verbs = slices.DeleteFunc(slices.Clone(g.Verbs), func(v capability.Verb) bool { return v != capability.Exec && v.Effect() != capability.Read })
+		g.Verbs = slices.DeleteFunc(slices.Clone(g.Verbs), func(v capability.Verb) bool { return !mayRead(v) })
 		if len(g.Verbs) > 0 {
 			left = append(left, g)
 		}

@@ -77,7 +77,9 @@ func (a *app) showResult(result any) {
 	case calls.Operation:
 		a.showOperations(r)
 	case calls.List[calls.Operation]:
-		a.showOperations(r.Items...)
+		if a.showOperations(r.Items...); r.Truncated {
+			a.notef("there may be more; give the last ID to --after")
+		}
 	case calls.Progress:
 		a.showStreams(r.Streams)
 	}

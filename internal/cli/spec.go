@@ -15,6 +15,11 @@ import (
 
 const readOnlyCaveat = `effect == "read"`
 
+// mayRead reports whether a verb has calls that [readOnlyCaveat] allows.
+func mayRead(verb capability.Verb) bool {
+	return verb == capability.Exec || verb.Effect() == capability.Read
+}
+
 // specFlags are the flags that describe a new link.
 type specFlags struct {
 	nodes, containers, verbs, commands, profiles, roots, hazards []string
@@ -37,7 +42,10 @@ func approvable() []string {
 	return []string{string(capability.Read), string(capability.Write), string(capability.Destructive), "secrets", "egress"}
 }
 
-func (s *specFlags) register(cmd *cobra.Command) {
+func (s *specFlags) register(cmd *cobra.Command, a *app) {
+	if !a.mentions(cmd.Name()) {
+		return
+	}
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringSliceVar(&s.nodes, "node", nil, "a `node`, or a pattern with *")

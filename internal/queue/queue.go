@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 
@@ -51,8 +52,13 @@ type Entry struct {
 	Added   time.Time                `json:"added"`
 	Expires time.Time                `json:"expires"`
 
-	// Approvals holds the latest of each approver. They are not verified.
-	Approvals []enforce.Approval `json:"approvals,omitempty"`
+	answers
+}
+
+// answers are stored as one JSON value, and changed only under the queue's lock.
+type answers struct {
+	// Approvals holds the latest of each approver, by thumbprint. They are not verified.
+	Approvals map[string]enforce.Approval `json:"approvals,omitempty"`
 
 	Rejected bool   `json:"rejected,omitzero"`
 	Reason   string `json:"reason,omitzero"` // of the rejection
@@ -111,7 +117,7 @@ func insert(ctx context.Context, tx *sql.Tx, owner capability.ID, digest, reques
 		return fmt.Errorf("%w: %d in all; try again later", ErrFull, all)
 	}
 	now := time.Now()
-	_, err = tx.ExecContext(ctx, `INSERT INTO capdock_queue (digest, owner, request, added, expires) VALUES ($1, $2, $3, $4, $5)
+	_, err = tx.ExecContext(ctx, `INSERT INTO capdock_queue (digest, owner, request, added, expires, answers) VALUES ($1, $2, $3, $4, $5, '{}')
 		ON CONFLICT (digest) DO UPDATE SET request = excluded.request`,
 		digest, string(owner), request, now.UnixMilli(), now.Add(lifetime).UnixMilli())
 	return err
@@ -151,41 +157,26 @@ func (q *Queue) Wait(ctx context.Context, e Entry) (Entry, error) {
 
 // Approve adds an approval, in place of any earlier one under the same approver's thumbprint.
 func (q *Queue) Approve(ctx context.Context, digest, approver string, approval enforce.Approval) error {
-	return q.write(ctx, func(tx *sql.Tx) error {
-		var rejected bool
-		var others int
-		err := tx.QueryRowContext(ctx, `SELECT reason IS NOT NULL, (SELECT count(*) FROM capdock_queue_approvals WHERE digest = $1 AND approver <> $2)
-			FROM capdock_queue WHERE digest = $1`, digest, approver).Scan(&rejected, &others)
+	return q.change(ctx, digest, func(tx *sql.Tx, e Entry) error {
 		switch {
-		case errors.Is(err, sql.ErrNoRows):
-			return ErrNotFound
-		case err != nil:
-			return err
-		case rejected:
+		case e.Rejected:
 			return errors.New("the request has been rejected")
-		case others >= capability.MaxQuorum:
-			return fmt.Errorf("the request has %d approvals, which is as many as a call can need", others)
+		case e.Approvals == nil:
+			e.Approvals = map[string]enforce.Approval{}
 		}
-		_, err = tx.ExecContext(ctx, `INSERT INTO capdock_queue_approvals (digest, approver, approval) VALUES ($1, $2, $3)
-			ON CONFLICT (digest, approver) DO UPDATE SET approval = excluded.approval`, digest, approver, string(approval))
-		return err
+		if e.Approvals[approver] = approval; len(e.Approvals) > capability.MaxQuorum {
+			return fmt.Errorf("the request has %d approvals, which is as many as a call can need", capability.MaxQuorum)
+		}
+		return save(ctx, tx, digest, e.answers)
 	})
 }
 
-// Reject marks a request as refused until it expires or is removed, and drops its approvals.
+// Reject marks a request as refused until it expires, and drops its approvals.
 func (q *Queue) Reject(ctx context.Context, digest, reason string) error {
-	encoded, err := json.Marshal(reason)
-	if err != nil || len(reason) > maxReason {
+	if len(reason) > maxReason || !utf8.ValidString(reason) {
 		return fmt.Errorf("a reason is text of at most %d bytes", maxReason)
 	}
-	return q.write(ctx, func(tx *sql.Tx) error {
-		err := tx.QueryRowContext(ctx, `UPDATE capdock_queue SET reason = $1 WHERE digest = $2 RETURNING digest`, string(encoded), digest).Scan(new(string))
-		if errors.Is(err, sql.ErrNoRows) {
-			return ErrNotFound
-		}
-		if err == nil {
-			_, err = tx.ExecContext(ctx, `DELETE FROM capdock_queue_approvals WHERE digest = $1`, digest)
-		}
-		return err
+	return q.change(ctx, digest, func(tx *sql.Tx, _ Entry) error {
+		return save(ctx, tx, digest, answers{Rejected: true, Reason: reason})
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,7 +58,7 @@ func TestApprovalsPassBetweenProcessesUntilTheQuorum(t *testing.T) {
 
 		require.NoError(t, approver.Approve(t.Context(), entry.Digest, "ann", "first"))
 		require.NoError(t, approver.Approve(t.Context(), entry.Digest, "ann", "again"))
-		assert.Equal(t, []enforce.Approval{"again"}, add(t, server, "web").Approvals)
+		assert.Equal(t, map[string]enforce.Approval{"ann": "again"}, add(t, server, "web").Approvals)
 		brief, cancel := context.WithTimeout(t.Context(), 150*time.Millisecond)
 		defer cancel()
 		entry, err := server.Wait(brief, entry)
@@ -66,7 +68,7 @@ func TestApprovalsPassBetweenProcessesUntilTheQuorum(t *testing.T) {
 		require.NoError(t, approver.Approve(t.Context(), entry.Digest, "bob", "second"))
 		entry, err = server.Wait(t.Context(), entry)
 		require.NoError(t, err)
-		assert.Equal(t, []enforce.Approval{"again", "second"}, entry.Approvals)
+		assert.Equal(t, map[string]enforce.Approval{"ann": "again", "bob": "second"}, entry.Approvals)
 
 		redeem(t, server, entry, calls.Reply{Status: calls.Done})
 		assert.ErrorIs(t, approver.Approve(t.Context(), entry.Digest, "ann", "late"), queue.ErrNotFound)
@@ -77,7 +79,7 @@ func TestApprovalsPassBetweenProcessesUntilTheQuorum(t *testing.T) {
 
 func redeem(t *testing.T, q *queue.Queue, entry queue.Entry, reply calls.Reply) {
 	_, err := q.Redeem(t.Context(), []queue.Entry{entry}, func(approvals []enforce.Approval) calls.Reply {
-		assert.Equal(t, entry.Approvals, approvals)
+		assert.ElementsMatch(t, slices.Collect(maps.Values(entry.Approvals)), approvals)
 		return reply
 	})
 	require.NoError(t, err)
@@ -146,7 +148,7 @@ func TestACallWhoseTwinUsesTheApprovalIsQueuedAgain(t *testing.T) {
 				return q.Wait(t.Context(), e)
 			},
 			Again: func(approvals []enforce.Approval) calls.Reply {
-				assert.Equal(t, []enforce.Approval{"wait 1", "second"}, approvals)
+				assert.ElementsMatch(t, []enforce.Approval{"wait 1", "second"}, approvals)
 				return calls.Reply{Status: calls.Done}
 			},
 		})
@@ -163,14 +165,27 @@ func TestAddingSucceedsWhileTwinsUseTheEntryUp(t *testing.T) {
 			twins.Go(func() {
 				for j := range 50 {
 					e, err := q.Add(t.Context(), owner, request("web"))
-					e.Approvals = []enforce.Approval{enforce.Approval(fmt.Sprint(i, "-", j))}
-					if assert.NoError(t, err) && q.Approve(t.Context(), e.Digest, "ann", e.Approvals[0]) == nil {
+					e.Approvals = map[string]enforce.Approval{"ann": enforce.Approval(fmt.Sprint(i, "-", j))}
+					if assert.NoError(t, err) && q.Approve(t.Context(), e.Digest, "ann", e.Approvals["ann"]) == nil {
 						redeem(t, q, e, calls.Reply{Status: calls.Done})
 					}
 				}
 			})
 		}
 		twins.Wait()
+	})
+}
+
+func TestARequestTakesNoMoreApprovalsThanACallCanNeed(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		q, _ := open(t, db)
+		digest := add(t, q, "web").Digest
+		for i := range capability.MaxQuorum {
+			require.NoError(t, q.Approve(t.Context(), digest, fmt.Sprint(i), "yes"))
+		}
+		require.ErrorContains(t, q.Approve(t.Context(), digest, "late", "yes"), "as many as")
+		require.NoError(t, q.Approve(t.Context(), digest, "0", "anew"))
+		assert.Len(t, add(t, q, "web").Approvals, capability.MaxQuorum)
 	})
 }
 
@@ -228,7 +243,7 @@ func TestTheBoundsHoldAmongProcessesThatStartTogether(t *testing.T) {
 
 		q, pool := open(t, db)
 		change(t, pool, fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
-			INSERT INTO capdock_queue SELECT 'd' || i, 'o' || i, 0, 99999999999999, NULL, '' FROM n`, queue.MaxEntries-queue.MaxPerOwner-1))
+			INSERT INTO capdock_queue SELECT 'd' || i, 'o' || i, 0, 99999999999999, '{}', '' FROM n`, queue.MaxEntries-queue.MaxPerOwner-1))
 		_, err := q.Add(t.Context(), "another", request("last"))
 		require.NoError(t, err)
 		_, err = q.Add(t.Context(), "another", request("too many"))

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/capdock/capdock/capability"
@@ -60,8 +61,9 @@ func (q *Queue) Pursue(ctx context.Context, reply calls.Reply, p Petition) (call
 func (q *Queue) Redeem(ctx context.Context, entries []Entry, call func([]enforce.Approval) calls.Reply) (calls.Reply, error) {
 	var approvals []enforce.Approval
 	for _, e := range entries {
-		approvals = append(approvals, e.Approvals...)
+		approvals = slices.AppendSeq(approvals, maps.Values(e.Approvals))
 	}
+	slices.Sort(approvals)
 	reply, tried := call(approvals), -1
 	if request := reply.Approval(); request != nil {
 		digest, _ := request.Digest() // the enforcer has computed it before
@@ -78,22 +80,17 @@ func (q *Queue) Redeem(ctx context.Context, entries []Entry, call func([]enforce
 // forget deletes e's approvals, and the entry if they were all that it had. While the call ran, a twin
 // may have made a new entry under the same digest, which may have been answered.
 func (q *Queue) forget(ctx context.Context, e Entry) error {
-	return q.write(ctx, func(tx *sql.Tx) error {
-		var deleted int64
-		for _, approval := range e.Approvals {
-			result, err := tx.ExecContext(ctx, `DELETE FROM capdock_queue_approvals WHERE digest = $1 AND approval = $2`, e.Digest, string(approval))
-			if err != nil {
-				return err
-			}
-			rows, err := result.RowsAffected()
-			if err != nil {
-				return err
-			}
-			deleted += rows
+	err := q.change(ctx, e.Digest, func(tx *sql.Tx, now Entry) error {
+		had := len(now.Approvals)
+		maps.DeleteFunc(now.Approvals, func(approver string, a enforce.Approval) bool { return a == e.Approvals[approver] })
+		if had == 0 || len(now.Approvals) > 0 {
+			return save(ctx, tx, e.Digest, now.answers)
 		}
-		if deleted == 0 {
-			return nil
-		}
-		return remove(ctx, tx, "digest = $1 AND NOT EXISTS (SELECT 1 FROM capdock_queue_approvals WHERE digest = $1)", e.Digest)
+		_, err := tx.ExecContext(ctx, `DELETE FROM capdock_queue WHERE digest = $1`, e.Digest)
+		return err
 	})
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
 }

@@ -24,15 +24,13 @@ const (
 	maxBusyPause = 2 * time.Millisecond
 )
 
-// schema is valid in both databases. Times are Unix milliseconds. A request and a reason are JSON,
+// schema is valid in both databases. Times are Unix milliseconds. A request and its answers are JSON,
 // because PostgreSQL's text cannot hold NUL.
 var schema = [...]string{
 	`CREATE TABLE capdock_queue_schema (version INTEGER PRIMARY KEY)`,
 	`INSERT INTO capdock_queue_schema VALUES (1)`,
 	`CREATE TABLE capdock_queue (
-		digest TEXT PRIMARY KEY, owner TEXT NOT NULL, added BIGINT NOT NULL, expires BIGINT NOT NULL, reason TEXT, request TEXT NOT NULL)`,
-	`CREATE TABLE capdock_queue_approvals (
-		digest TEXT NOT NULL, approver TEXT NOT NULL, approval TEXT NOT NULL, PRIMARY KEY (digest, approver))`,
+		digest TEXT PRIMARY KEY, owner TEXT NOT NULL, added BIGINT NOT NULL, expires BIGINT NOT NULL, answers TEXT NOT NULL, request TEXT NOT NULL)`,
 }
 
 // prepare makes the tables if they are missing, and refuses those of a later release.
@@ -110,7 +108,7 @@ func (q *Queue) write(ctx context.Context, do func(*sql.Tx) error) error {
 			if _, err := tx.ExecContext(ctx, `UPDATE capdock_queue_schema SET version = version`); err != nil {
 				return err
 			}
-			if err := remove(ctx, tx, "expires <= $1", time.Now().UnixMilli()); err != nil {
+			if _, err := tx.ExecContext(ctx, `DELETE FROM capdock_queue WHERE expires <= $1`, time.Now().UnixMilli()); err != nil {
 				return err
 			}
 			return do(tx)
@@ -118,10 +116,21 @@ func (q *Queue) write(ctx context.Context, do func(*sql.Tx) error) error {
 	})
 }
 
-func remove(ctx context.Context, tx *sql.Tx, condition string, arg any) error {
-	_, err := tx.ExecContext(ctx, `DELETE FROM capdock_queue_approvals WHERE digest IN (SELECT digest FROM capdock_queue WHERE `+condition+`)`, arg)
+// change is write for one entry, which must be there.
+func (q *Queue) change(ctx context.Context, digest string, do func(*sql.Tx, Entry) error) error {
+	return q.write(ctx, func(tx *sql.Tx) error {
+		e, err := get(ctx, tx, digest)
+		if err != nil {
+			return err
+		}
+		return do(tx, e)
+	})
+}
+
+func save(ctx context.Context, tx *sql.Tx, digest string, a answers) error {
+	encoded, err := json.Marshal(a)
 	if err == nil {
-		_, err = tx.ExecContext(ctx, `DELETE FROM capdock_queue WHERE `+condition, arg)
+		_, err = tx.ExecContext(ctx, `UPDATE capdock_queue SET answers = $1 WHERE digest = $2`, string(encoded), digest)
 	}
 	return err
 }
@@ -132,40 +141,31 @@ type querier interface {
 }
 
 func get(ctx context.Context, db querier, digest string) (Entry, error) {
-	found, err := entries(ctx, db, "AND q.digest = $2", digest)
+	found, err := entries(ctx, db, "AND digest = $2", digest)
 	if len(found) == 0 || err != nil {
 		return Entry{}, cmp.Or(err, ErrNotFound)
 	}
 	return found[0], nil
 }
 
-// entries leaves out a row whose request is not the one that its digest names.
+// entries leaves out a row that is damaged, or whose request is not the one that its digest names.
 func entries(ctx context.Context, db querier, condition string, args ...any) (entries []Entry, err error) {
-	rows, err := db.QueryContext(ctx, `SELECT q.digest, q.request, q.added, q.expires, q.reason, a.approval
-		FROM capdock_queue q LEFT JOIN capdock_queue_approvals a ON a.digest = q.digest
-		WHERE q.expires > $1 `+condition+` ORDER BY q.added, q.digest, a.approver`, append([]any{time.Now().UnixMilli()}, args...)...)
+	rows, err := db.QueryContext(ctx, `SELECT digest, request, answers, added, expires FROM capdock_queue
+		WHERE expires > $1 `+condition+` ORDER BY added, digest`, append([]any{time.Now().UnixMilli()}, args...)...)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
 	for rows.Next() {
 		var digest string
-		var request, reason, approval []byte
+		var request, answers []byte
 		var added, expires int64
-		if err := rows.Scan(&digest, &request, &added, &expires, &reason, &approval); err != nil {
+		if err := rows.Scan(&digest, &request, &answers, &added, &expires); err != nil {
 			return nil, err
 		}
-		if len(entries) == 0 || entries[len(entries)-1].Digest != digest {
-			e, err := ParseRequest(request)
-			if err != nil || e.Digest != digest {
-				continue
-			}
-			e.Added, e.Expires, e.Rejected = time.UnixMilli(added), time.UnixMilli(expires), reason != nil
-			_ = json.Unmarshal(reason, &e.Reason) // a rejection stands without its reason
+		if e, err := ParseRequest(request); err == nil && e.Digest == digest && json.Unmarshal(answers, &e.answers) == nil {
+			e.Added, e.Expires = time.UnixMilli(added), time.UnixMilli(expires)
 			entries = append(entries, e)
-		}
-		if last := &entries[len(entries)-1]; approval != nil {
-			last.Approvals = append(last.Approvals, enforce.Approval(approval))
 		}
 	}
 	return entries, rows.Err()

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/primitives"
 )
@@ -74,6 +76,7 @@ func (in *invocation) shape(reply calls.Reply) answer {
 		a.Result, a.Cut = page(r, in.skip)
 	case calls.List[calls.Operation]:
 		a.Result, a.Cut = page(r, in.skip)
+		a.Cut = cmp.Or(a.Cut, when(r.Truncated, "There may be more. Call again with the last ID as after."))
 	case calls.List[calls.FileInfo]:
 		a.Result, a.Cut = page(r, in.skip)
 		a.Cut += when(r.Truncated, overLimit)
@@ -142,4 +145,47 @@ func brief(message string) string {
 		return message
 	}
 	return strings.ToValidUTF8(message[:maxMessage], "")
+}
+
+const (
+	storeDown = "the store is unavailable"
+	withheld  = "; the server's log has the cause"
+)
+
+// withhold logs what the database's driver said, which can name the database's host and user, and
+// returns what to say in its place.
+func (s *Server) withhold(fault string) string {
+	s.options.Log.Error("a fault was withheld from a caller", "error", brief(fault))
+	return withheld
+}
+
+// conceal ends a message where a fault of the store begins. It looks for the denial's code in the
+// text, because an operation's record keeps nothing else of its error. An outcome that could not be
+// recorded is no denial, and has only its words to be known by.
+func (s *Server) conceal(message string) string {
+	for _, mark := range []string{"denied (" + string(enforce.CodeStore) + ")", "recording the outcome"} {
+		if before, _, found := strings.Cut(message, mark+": "); found {
+			message = before + mark + s.withhold(message)
+		}
+	}
+	return message
+}
+
+// concealIn is conceal for each error in a reply.
+func (s *Server) concealIn(reply *calls.Reply) {
+	if problem := reply.Error; problem != nil {
+		problem.Message = s.conceal(problem.Message)
+		if problem.Denial != nil && problem.Denial.Code == enforce.CodeStore {
+			problem.Denial.Reason = storeDown + withheld
+		}
+	}
+	switch r := reply.Result.(type) {
+	case calls.Operation:
+		r.Error = s.conceal(r.Error)
+		reply.Result = r
+	case calls.List[calls.Operation]:
+		for i := range r.Items {
+			r.Items[i].Error = s.conceal(r.Items[i].Error)
+		}
+	}
 }

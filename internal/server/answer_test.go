@@ -62,8 +62,8 @@ func TestWhatTheDatabaseSaysGoesOnlyToTheLog(t *testing.T) {
 		assert.Contains(t, readFile(t, log.Name()), cause)
 	}
 	require.Equal(t, "approval-pending", r.call(token, "exec_db_drop", web).Error.Code)
-	r.alter(`DROP TABLE capdock_queue_approvals`)
-	concealed(r.post(callOf("exec_db_drop", web), bearing(token)).body, "capdock_queue_approvals")
+	r.alter(`DROP TABLE capdock_queue`)
+	concealed(r.post(callOf("exec_db_drop", web), bearing(token)).body, "capdock_queue")
 
 	stop := callOf("stop", args{"container": "web-1", "operation": "it"})
 	r.alter(`CREATE TRIGGER fault BEFORE UPDATE ON capdock_operations BEGIN SELECT RAISE(FAIL, 'db.internal'); END`)

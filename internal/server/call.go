@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/queue"
 )
 
 // An invocation is one call of a listed tool.
@@ -75,12 +77,7 @@ func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolR
 	return t.call.Name, in.shape(reply)
 }
 
-func failure(err error) answer {
-	if o, ok := errors.AsType[*overload](err); ok {
-		return answer{Reply: o.reply()}
-	}
-	return answer{Reply: calls.Classify(err)}
-}
+func failure(err error) answer { return answer{Reply: calls.Classify(err)} }
 
 // attempt makes the call once, under the config that is in force by now.
 func (in *invocation) attempt(ctx context.Context, approvals []enforce.Approval) calls.Reply {
@@ -139,4 +136,39 @@ func (s *Server) refuse(ctx context.Context, c *caller, name string, encoded []b
 		request.Verb, request.Command = capability.Exec, strings.ReplaceAll(command[:min(len(command), names.MaxLen)], "_", ".")
 	}
 	return g.Enforcer.Refuse(ctx, c.token, request, enforce.CodeRequest, errors.New("this token has no tool of that name; see tools/list"))
+}
+
+// awaitApproval sees a call that was denied for want of an approval through the queue. The server has
+// no key to sign one with.
+func (in *invocation) awaitApproval(ctx context.Context, denied calls.Reply) calls.Reply {
+	in.metrics.waiting.Inc()
+	defer in.metrics.waiting.Dec()
+	waiting, stop := context.WithTimeout(ctx, in.options.ApprovalWait)
+	defer stop()
+	defer context.AfterFunc(in.draining, stop)()
+
+	reply, err := in.system.Queue.Pursue(ctx, denied, queue.Petition{
+		Owner: in.caller.root(),
+		Wait: func(e queue.Entry) (queue.Entry, error) {
+			in.progress.say("waiting for the approval of request " + queue.Short(e.Digest))
+			return in.system.Queue.Wait(waiting, e)
+		},
+		Again: func(approvals []enforce.Approval) calls.Reply {
+			in.progress.say("approved")
+			return in.attempt(ctx, approvals)
+		},
+	})
+	switch {
+	case reply.Pending != nil:
+		reply.Error.Message += fmt.Sprintf("; it is pending as request %s: ask a person to run `capdock approve`, and then repeat this very call",
+			queue.Short(reply.Pending.Digest))
+	case err == nil:
+	case reply.Approval() == nil:
+		in.options.Log.Warn("removing an answered request from the queue", "error", err)
+	case errors.Is(err, queue.ErrFull), errors.Is(err, queue.ErrTooLarge):
+		reply.Error.Message += "; it cannot be queued: " + err.Error()
+	default:
+		reply.Error.Message += "; it cannot be queued: " + storeDown + in.withhold(err.Error())
+	}
+	return reply
 }

@@ -3,6 +3,8 @@ package server
 import (
 	"context"
 	"errors"
+	"net/http"
+	"sync"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
@@ -51,7 +53,6 @@ func (g *generation) verify(ctx context.Context, token capability.Token) error {
 func (s *Server) admit(ctx context.Context, token capability.Token) (c *caller, release func(), err error) {
 	g := s.current.Load()
 	if err := g.verify(ctx, token); err != nil {
-		s.metrics.refused.WithLabelValues("token").Inc()
 		return nil, nil, err
 	}
 	contents, err := token.Contents()
@@ -59,9 +60,50 @@ func (s *Server) admit(ctx context.Context, token capability.Token) (c *caller, 
 		return nil, nil, err
 	}
 	c = &caller{token, contents}
-	if release, err = s.limits.request(c.root(), &g.Config.Serve); err != nil {
-		s.metrics.refused.WithLabelValues("load").Inc()
-		return nil, nil, err
+	release, err = s.limits.request(c.root(), &g.Config.Serve)
+	return c, release, err
+}
+
+// A visit is one HTTP request whose token has passed.
+type visit struct {
+	caller *caller
+	wanted context.Context // until the client hangs up or cancels
+	cancel context.CancelFunc
+}
+
+// enter ties the call to the request, from which the SDK detaches it.
+func (v *visit) enter(ctx context.Context) (context.Context, *caller, func(), error) {
+	ctx, cancel := context.WithCancel(ctx)
+	untie := context.AfterFunc(v.wanted, cancel)
+	return ctx, v.caller, func() { untie(); cancel() }, nil
+}
+
+// A visitKey lets a client cancel with a notification, which arrives as a request of its own. Clients
+// that share a token number their requests alike, and the session ID serves only to tell them apart.
+type visitKey struct {
+	token            capability.ID
+	session, request string
+}
+
+func newVisitKey(c *caller, r *http.Request, requestID []byte) visitKey {
+	return visitKey{c.ID(), r.Header.Get(sessionHeader), string(requestID)}
+}
+
+// visits holds the requests in progress that a notification can cancel.
+type visits struct{ byKey sync.Map }
+
+func (vs *visits) begin(ctx context.Context, c *caller, key visitKey) (v *visit, leave func()) {
+	v = &visit{caller: c}
+	v.wanted, v.cancel = context.WithCancel(ctx)
+	if key.session == "" || key.request == "" {
+		return v, v.cancel
 	}
-	return c, release, nil
+	vs.byKey.Store(key, v)
+	return v, func() { vs.byKey.CompareAndDelete(key, v); v.cancel() }
+}
+
+func (vs *visits) cancel(key visitKey) {
+	if v, ok := vs.byKey.Load(key); ok {
+		v.(*visit).cancel()
+	}
 }

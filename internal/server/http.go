@@ -11,11 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/enforce"
 )
 
 const sessionHeader = "Mcp-Session-Id"
@@ -54,10 +52,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	switch {
 	case g.loopbackOnly && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-		g.turnAway(w, http.StatusForbidden, "origin", invalidRequest("the Host header must be localhost or a loopback address"))
+		g.turnAway(w, &refusal{http.StatusForbidden, "origin", invalidRequest("the Host header must be localhost or a loopback address")})
 		return
 	case len(origins) > 1 || len(origins) == 1 && !slices.Contains(g.settings().Origins, origins[0]):
-		g.turnAway(w, http.StatusForbidden, "origin", invalidRequest("this Origin is not listed in serve.origins"))
+		g.turnAway(w, &refusal{http.StatusForbidden, "origin", invalidRequest("this Origin is not listed in serve.origins")})
 		return
 	case len(origins) == 1:
 		header.Set("Access-Control-Allow-Origin", origins[0])
@@ -74,20 +72,15 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // serveMCP reads no body until the token has passed.
 func (g *gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
-	token, err := bearer(r)
+	c, release, err := g.admitBearer(r)
 	if err != nil {
-		g.metrics.refused.WithLabelValues("token").Inc()
-		refuseCaller(w, err)
-		return
-	}
-	c, release, err := g.admit(r.Context(), token)
-	if err != nil {
-		refuseCaller(w, err)
+		g.turnAway(w, refuseCaller(err))
 		return
 	}
 	defer release()
-	e, ok := g.readBody(w, r)
-	if !ok {
+	e, refused := g.readBody(w, r)
+	if refused != nil {
+		g.turnAway(w, refused)
 		return
 	}
 	switch e.Method {
@@ -109,61 +102,43 @@ func (g *gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 	handler.ServeHTTP(w, r.WithContext(through(r.Context(), v.enter)))
 }
 
-func bearer(r *http.Request) (capability.Token, error) {
+func (g *gateway) admitBearer(r *http.Request) (c *caller, release func(), err error) {
 	scheme, encoded, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") || len(r.Header.Values("Authorization")) != 1 {
-		return capability.Token{}, errors.New("send a token in one header, as Authorization: Bearer TOKEN")
+		return nil, nil, errors.New("send a token in one header, as Authorization: Bearer TOKEN")
 	}
-	return capability.Parse(strings.TrimSpace(encoded))
+	token, err := capability.Parse(strings.TrimSpace(encoded))
+	if err != nil {
+		return nil, nil, err
+	}
+	return g.admit(r.Context(), token)
 }
 
 // readBody leaves the body in r, for the SDK.
-func (g *gateway) readBody(w http.ResponseWriter, r *http.Request) (e envelope, ok bool) {
+func (g *gateway) readBody(w http.ResponseWriter, r *http.Request) (e envelope, _ *refusal) {
 	limit := g.settings().MaxRequestSize
 	if r.ContentLength > limit {
-		g.turnAway(w, http.StatusRequestEntityTooLarge, "size", tooLarge(limit))
-		return e, false
+		return e, tooLarge(limit)
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		g.turnAway(w, http.StatusRequestEntityTooLarge, "size", tooLarge(limit))
-		return e, false
+		return e, tooLarge(limit)
 	} else if err != nil {
-		g.turnAway(w, http.StatusBadRequest, "malformed", invalidRequest("reading the request: "+err.Error()))
-		return e, false
-	}
-	e, refusal := readEnvelope(body)
-	if refusal != nil {
-		g.turnAway(w, http.StatusBadRequest, "malformed", refusal)
-		return e, false
+		return e, malformed(invalidRequest("reading the request: " + err.Error()))
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	return e, true
+	return readEnvelope(body)
 }
 
-func refuseCaller(w http.ResponseWriter, err error) {
-	status, message := http.StatusUnauthorized, err.Error()
-	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeStore {
-		// The token may be good. The cause is withheld, since it can name the database's address.
-		status, message = http.StatusServiceUnavailable, storeDown+", so revocation cannot be checked; try again"
-	} else if _, ok := errors.AsType[*overload](err); ok {
-		status = http.StatusTooManyRequests
-	}
-	if status == http.StatusUnauthorized {
+func (g *gateway) turnAway(w http.ResponseWriter, r *refusal) {
+	g.metrics.refused.WithLabelValues(r.reason).Inc()
+	switch r.status {
+	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="capdock", error="invalid_token"`)
-	} else {
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
 	}
-	writeRefusal(w, status, invalidRequest(message))
-}
-
-func (g *gateway) turnAway(w http.ResponseWriter, status int, reason string, refusal *jsonrpc.Error) {
-	g.metrics.refused.WithLabelValues(reason).Inc()
-	writeRefusal(w, status, refusal)
-}
-
-func writeRefusal(w http.ResponseWriter, status int, refusal *jsonrpc.Error) {
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(encodeRefusal(refusal)) // a client that has gone needs no answer
+	w.WriteHeader(r.status)
+	_, _ = w.Write(r.encode()) // a client that has gone needs no answer
 }

@@ -24,20 +24,12 @@ const (
 	requestsPerCall = 4
 )
 
-// An overload is a refusal that has nothing to do with the call, which was not made.
-type overload struct{ code, message string }
-
-func (o *overload) Error() string { return o.message }
-
-func (o *overload) reply() calls.Reply {
-	return calls.Reply{Status: calls.Failed, Error: &calls.Problem{Code: o.code, Message: o.message, Retryable: true}}
-}
-
+// These refusals have nothing to do with the call, which was not made.
 var (
-	errRate     = &overload{"rate-limited", "this token, with those that share its first link, sends requests too fast; try again in a second"}
-	errBusy     = &overload{"busy", "this token, with those that share its first link, has its share of what may run at once; try again when a call has ended"}
-	errCrowded  = &overload{"busy", "too many tokens are in use; try again in a second"}
-	errDraining = &overload{"draining", "the server is shutting down; try again, on another replica if there is one"}
+	errRate     = &calls.Problem{Code: "rate-limited", Message: "this token, with those that share its first link, sends requests too fast; try again in a second"}
+	errBusy     = &calls.Problem{Code: "busy", Message: "this token, with those that share its first link, has its share of what may run at once; try again when a call has ended"}
+	errCrowded  = &calls.Problem{Code: "busy", Message: "too many tokens are in use; try again in a second"}
+	errDraining = &calls.Problem{Code: "draining", Message: "the server is shutting down; try again, on another replica if there is one"}
 )
 
 // A pool is a kind of work of which only so much may be in progress.
@@ -62,7 +54,7 @@ type limiter struct {
 	families map[capability.ID]*family
 	held     [pools]int
 	swept    time.Time
-	idle     chan struct{} // made by drain, and closed once no call runs
+	draining bool // so no call is admitted
 }
 
 // request admits one request, which lasts until release is called.
@@ -84,7 +76,7 @@ func (l *limiter) request(root capability.ID, limits *config.Serve) (release fun
 func (l *limiter) call(root capability.ID, limits *config.Serve) (release func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.idle != nil {
+	if l.draining {
 		return nil, errDraining
 	}
 	f, err := l.family(root, limits, time.Now())
@@ -107,9 +99,6 @@ func (l *limiter) take(f *family, p pool, size int) (release func(), err error) 
 		defer l.mu.Unlock()
 		f.held[p]--
 		l.held[p]--
-		if p == callPool && l.held[p] == 0 && l.idle != nil {
-			close(l.idle)
-		}
 	}, nil
 }
 
@@ -138,17 +127,10 @@ func (l *limiter) family(root capability.ID, limits *config.Serve, now time.Time
 	return f, nil
 }
 
-// drain refuses calls from now on. The channel is closed once none runs.
-func (l *limiter) drain() <-chan struct{} {
+func (l *limiter) drain() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.idle == nil {
-		l.idle = make(chan struct{})
-		if l.held[callPool] == 0 {
-			close(l.idle)
-		}
-	}
-	return l.idle
+	l.draining = true
 }
 
 func (l *limiter) running() int {

@@ -1,13 +1,9 @@
 package server
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"runtime/debug"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -100,42 +96,4 @@ func (s *Server) listTools(ctx context.Context) (mcp.Result, error) {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: s.conceal(err.Error())}
 	}
 	return &mcp.ListToolsResult{Tools: m.listed, Cacheable: mcp.Cacheable{CacheScope: "private"}}, nil
-}
-
-// An envelope is what a transport needs to know of a message before the SDK reads it.
-type envelope struct {
-	ID     jsontext.Value `json:"id"`
-	Method string         `json:"method"`
-	Params struct {
-		RequestID jsontext.Value `json:"requestId"` // of a cancellation
-		Meta      struct {
-			ProgressToken jsontext.Value `json:"progressToken"`
-		} `json:"_meta"`
-	} `json:"params"`
-}
-
-// readEnvelope refuses a batch, and all that two readers could take differently: a repeated name,
-// text that is not UTF-8, or data after the end.
-func readEnvelope(message []byte) (e envelope, refusal *jsonrpc.Error) {
-	if bytes.HasPrefix(bytes.TrimSpace(message), []byte("[")) {
-		return e, invalidRequest("batches are refused; send one message at a time")
-	}
-	if err := json.Unmarshal(message, &e); err != nil {
-		return e, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: fmt.Sprintf("this is not one JSON-RPC message: %.300s", err)}
-	}
-	return e, nil
-}
-
-func tooLarge(limit int64) *jsonrpc.Error {
-	return invalidRequest(fmt.Sprintf("the request is larger than serve.max_request_size, which is %d bytes", limit))
-}
-
-// encodeRefusal returns the answer to a message whose ID was never read.
-func encodeRefusal(refusal *jsonrpc.Error) []byte {
-	message, _ := jsontext.AppendQuote(nil, refusal.Message) // which replaces what is not UTF-8
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%s}}`, refusal.Code, message)
-}
-
-func invalidRequest(message string) *jsonrpc.Error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: brief(message)}
 }

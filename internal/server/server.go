@@ -7,7 +7,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -29,6 +28,8 @@ const (
 
 	// lastWords is how long the answers of cancelled calls get to reach their clients.
 	lastWords = 2 * time.Second
+	// awaitPause is too short for anyone to notice it in a shutdown.
+	awaitPause = 20 * time.Millisecond
 )
 
 // Options are the settings that the config file does not hold. Log is required.
@@ -142,15 +143,20 @@ func (s *Server) closeFleet(g *generation) {
 // shutDown refuses new calls, gives those in progress their time, and cancels the rest.
 func (s *Server) shutDown(drain time.Duration) {
 	s.drain()
-	idle := s.limits.drain()
+	s.limits.drain()
 	s.options.Log.Info("draining", "calls", s.limits.running(), "for", drain.Round(time.Millisecond))
-	select {
-	case <-idle:
-	case <-s.closed.Done():
-	case <-time.After(drain):
-		s.options.Log.Warn(fmt.Sprintf("cancelling %d call(s) that are still running", s.limits.running()))
+	if left := await(s.closed, drain, s.limits.running); left > 0 {
+		s.options.Log.Warn("cancelling what is still running", "calls", left)
 	}
 	s.Close()
+}
+
+// await returns what is left, once that is nothing or the time is up.
+func await(ctx context.Context, limit time.Duration, left func() int) int {
+	for end := time.Now().Add(limit); left() > 0 && ctx.Err() == nil && time.Now().Before(end); {
+		time.Sleep(awaitPause)
+	}
+	return left()
 }
 
 // Close cancels the calls in progress at once, and waits for their outcomes to be recorded.

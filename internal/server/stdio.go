@@ -15,9 +15,6 @@ import (
 	"github.com/capdock/capdock/capability"
 )
 
-// answerPause is too short for anyone to notice it in a shutdown.
-const answerPause = 20 * time.Millisecond
-
 // ServeStdio serves one token to one client, and shuts the server down when in or ctx ends. It writes
 // nothing but MCP to out.
 func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.Reader, out io.Writer) error {
@@ -39,11 +36,11 @@ func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.R
 	case err = <-ended:
 		// A script may have sent its last request just before the end, and that one has yet to begin.
 		began := time.Now()
-		p.awaitAnswers(ctx, drain)
+		await(ctx, drain, p.owed)
 		drain -= time.Since(began)
 	}
 	s.shutDown(drain)
-	p.awaitAnswers(context.Background(), lastWords)
+	await(context.Background(), lastWords, p.owed)
 	return errors.Join(err, p.Close())
 }
 
@@ -73,14 +70,14 @@ func (p *pipe) readFrom(in io.Reader) error {
 	for lines := bufio.NewReader(in); ; {
 		limit := p.settings().MaxRequestSize
 		line, err := readLine(lines, limit)
-		var refusal *jsonrpc.Error
+		var refused *refusal
 		if int64(len(line)) > limit {
-			refusal = tooLarge(limit)
+			refused = tooLarge(limit)
 		} else if len(bytes.TrimSpace(line)) > 0 {
-			refusal = p.deliver(line)
+			refused = p.deliver(line)
 		}
-		if refusal != nil {
-			err = errors.Join(err, p.writeLine(encodeRefusal(refusal)))
+		if refused != nil {
+			err = errors.Join(err, p.writeLine(refused.encode()))
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -103,13 +100,13 @@ func readLine(r *bufio.Reader, limit int64) (line []byte, err error) {
 	}
 }
 
-func (p *pipe) deliver(line []byte) *jsonrpc.Error {
-	if _, refusal := readEnvelope(line); refusal != nil {
-		return refusal
+func (p *pipe) deliver(line []byte) *refusal {
+	if _, refused := readEnvelope(line); refused != nil {
+		return refused
 	}
 	message, err := jsonrpc.DecodeMessage(line)
 	if err != nil {
-		return invalidRequest(err.Error())
+		return malformed(invalidRequest(err.Error()))
 	}
 	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() && request.Method != methodListen {
 		p.mu.Lock()
@@ -123,18 +120,10 @@ func (p *pipe) deliver(line []byte) *jsonrpc.Error {
 	return nil
 }
 
-// awaitAnswers returns once every request so far has been answered, or the time is up.
-func (p *pipe) awaitAnswers(ctx context.Context, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for ; ctx.Err() == nil; time.Sleep(answerPause) {
-		p.mu.Lock()
-		left := len(p.unanswered)
-		p.mu.Unlock()
-		if left == 0 {
-			return
-		}
-	}
+func (p *pipe) owed() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.unanswered)
 }
 
 func (p *pipe) writeLine(message []byte) error {
