@@ -142,8 +142,8 @@ func (s *Server) closeFleet(g *generation) {
 
 // shutDown refuses new calls, gives those in progress their time, and cancels the rest.
 func (s *Server) shutDown(drain time.Duration) {
+	s.limits.drain() // before /healthz says so
 	s.drain()
-	s.limits.drain()
 	s.options.Log.Info("draining", "calls", s.limits.running(), "for", drain.Round(time.Millisecond))
 	if left := await(s.closed, drain, s.limits.running); left > 0 {
 		s.options.Log.Warn("cancelling what is still running", "calls", left)
