@@ -104,8 +104,8 @@ func errPresentButEmpty(list string) error {
 // MaxQuorum is the most approvers that one call can need.
 const MaxQuorum = 16
 
-// Approve says which calls need an approval besides the token.
-type Approve struct {
+// An ApprovalRule says which calls need an approval besides the token.
+type ApprovalRule struct {
 	Effects []Effect `json:"effects,omitzero"` // calls with one of these effects
 	Secrets bool     `json:"secrets,omitzero"` // calls that use a secret
 	Egress  bool     `json:"egress,omitzero"`  // commands that reach the network
@@ -114,7 +114,7 @@ type Approve struct {
 	Quorum int `json:"quorum,omitzero"`
 }
 
-func (a *Approve) check() error {
+func (a *ApprovalRule) check() error {
 	if a.Quorum < 0 || a.Quorum > MaxQuorum {
 		return fmt.Errorf("quorum must be from 1 to %d", MaxQuorum)
 	}

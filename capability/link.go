@@ -40,14 +40,14 @@ func (id ID) Valid() bool { return names.IsID(string(id)) }
 // A Link is one signed step of a token. It allows a call if one of its grants does and all of its
 // caveats hold. A link with no grants leaves the scope as it was.
 type Link struct {
-	ID        ID        `json:"id"`
-	Subject   string    `json:"subject,omitzero"`
-	NotBefore time.Time `json:"not_before"`
-	Expires   time.Time `json:"expires"`
-	Grants    []Grant   `json:"grants,omitempty"`
-	Caveats   []string  `json:"caveats,omitempty"`
-	Uses      int       `json:"uses,omitzero"`
-	Approve   *Approve  `json:"approve,omitzero"`
+	ID        ID            `json:"id"`
+	Subject   string        `json:"subject,omitzero"`
+	NotBefore time.Time     `json:"not_before"`
+	Expires   time.Time     `json:"expires"`
+	Grants    []Grant       `json:"grants,omitempty"`
+	Caveats   []string      `json:"caveats,omitempty"`
+	Uses      int           `json:"uses,omitzero"`
+	Approve   *ApprovalRule `json:"approve,omitzero"`
 
 	// Holder is the thumbprint of the key that a holder-bound link is bound to.
 	Holder string `json:"holder,omitzero"`
@@ -70,7 +70,7 @@ type claims struct {
 	Grants  []Grant       `json:"grants,omitzero"`
 	Caveats []string      `json:"caveats,omitzero"`
 	Uses    *int          `json:"uses,omitzero"`
-	Approve *Approve      `json:"approve,omitzero"`
+	Approve *ApprovalRule `json:"approve,omitzero"`
 }
 
 type confirmation struct {

@@ -42,7 +42,7 @@ type Spec struct {
 	Uses int
 
 	// Approve makes some calls wait for an approval.
-	Approve *Approve
+	Approve *ApprovalRule
 }
 
 // Mint signs a new token with an issuer's Ed25519 key, which may live in a KMS or HSM.

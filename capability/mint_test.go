@@ -25,7 +25,7 @@ import (
 func TestATokenSaysWhatWasMintedWhateverBecomesOfTheSpec(t *testing.T) {
 	full := func() capability.Spec {
 		s := spec()
-		s.Uses, s.Caveats, s.Approve = 3, []string{"!force"}, &capability.Approve{Effects: []capability.Effect{capability.Write}}
+		s.Uses, s.Caveats, s.Approve = 3, []string{"!force"}, &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}}
 		g := &s.Grants[0]
 		g.Verbs, g.Hazards, g.Commands, g.Profiles, g.Roots = capability.Verbs(), capability.Hazards(), []string{"a"}, []string{"b"}, []string{"c"}
 		g.Labels, g.Values = map[string]string{"a": "<é>"}, map[string][]string{"site": {"crm"}}

@@ -2,6 +2,8 @@ package enforce_test
 
 import (
 	"crypto/ed25519"
+	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/forge"
+	"github.com/capdock/capdock/internal/memstore"
 )
 
 func TestOnlyATrustedApproversSignatureOverThisCallCounts(t *testing.T) {
@@ -70,6 +73,32 @@ func TestOnlyATrustedApproversSignatureOverThisCallCounts(t *testing.T) {
 			assert.NoError(t, k.Authorize(t.Context(), k.token, giving(approval)))
 		}
 	})
+}
+
+// The sample is frozen: a change that fails this test breaks approvals, and the programs that sign them.
+func TestASampleApprovalKeepsOpening(t *testing.T) {
+	var sample struct {
+		At               time.Time
+		Issuer, Approver ed25519.PublicKey
+		Token            string
+		Request          enforce.Request
+		Shown            enforce.ApprovalRequest
+		Approval         enforce.Approval
+	}
+	frozen, err := os.ReadFile("testdata/approval.json")
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(frozen, &sample))
+	e, err := enforce.New(enforce.Config{
+		Keys: []ed25519.PublicKey{sample.Issuer}, Approvers: []ed25519.PublicKey{sample.Approver},
+		Store: memstore.New(), Now: func() time.Time { return sample.At },
+	})
+	require.NoError(t, err)
+	token, r := parse(sample.Token), sample.Request
+	r.Data = func() (string, error) { return sample.Shown.Data, nil }
+
+	assert.Equal(t, &sample.Shown, denied(t, enforce.CodeApproval, e.Authorize(t.Context(), token, r)).Approval)
+	r.Approvals = []enforce.Approval{sample.Approval}
+	assert.NoError(t, e.Authorize(t.Context(), token, r))
 }
 
 func TestApproveSaysWhatItCannotSign(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"github.com/capdock/capdock/internal/caveat"
 )
 
-// ErrAbsent is how a [Resolver] says that there is no such container.
-var ErrAbsent = errors.New("no such container")
+// ErrNoContainer is how a [Resolver] says that there is no such container.
+var ErrNoContainer = errors.New("no such container")
 
 // A Resolver looks up the container that a request names.
 type Resolver func(context.Context) (Container, error)
@@ -24,7 +24,7 @@ type Resolver func(context.Context) (Container, error)
 //  4. spends approvals and uses, and records the operation's intent;
 //  5. writes the audit record.
 //
-// If resolve returns [ErrAbsent], so does Begin, provided that the token would have allowed a
+// If resolve returns [ErrNoContainer], so does Begin, provided that the token would have allowed a
 // container so named. Its other errors are returned as they are. For list and events, which name no
 // container, resolve is nil; filter them with [Permit.Allows]. Likewise a file-read with no paths is
 // a search, to be filtered with [Permit.AllowsPath].
@@ -42,7 +42,7 @@ func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Re
 	}
 	if err != nil {
 		outcome := Failed
-		if errors.Is(err, ErrAbsent) && request.Verb.Ends() {
+		if errors.Is(err, ErrNoContainer) && request.Verb.Ends() {
 			outcome = Unchanged
 		}
 		if failure := p.finish(ctx, Report{Outcome: outcome, Retryable: true, Error: err.Error()}); failure != nil {
@@ -141,7 +141,7 @@ func (d *decision) lookUp(ctx context.Context, resolve Resolver) error {
 	container, err := resolve(ctx)
 	s := fullyKnown
 	switch {
-	case errors.Is(err, ErrAbsent):
+	case errors.Is(err, ErrNoContainer):
 		s = containerAbsent
 	case err != nil:
 		return err

@@ -108,7 +108,7 @@ func (d *decision) verify(ctx context.Context, token capability.Token) error {
 // store may have been slow.
 func (d *decision) checkLive(ctx context.Context) error {
 	if ctx.Err() != nil {
-		return passing(CodeCancelled, "the call was given up", context.Cause(ctx))
+		return givenUp(ctx)
 	}
 	if d.e.revoked != nil {
 		if err := d.e.revoked.check(ctx, d.token.Links); err != nil {

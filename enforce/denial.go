@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -120,6 +121,10 @@ func tokenDenial(err error) *Denial {
 // passing denies for a fault that may pass.
 func passing(code Code, what string, cause error) *Denial {
 	return &Denial{Code: code, Reason: what + ": " + cause.Error(), Retryable: true, Cause: cause}
+}
+
+func givenUp(ctx context.Context) *Denial {
+	return passing(CodeCancelled, "the call was given up", context.Cause(ctx))
 }
 
 func storeDenial(cause error) *Denial { return passing(CodeStore, "the store is unavailable", cause) }

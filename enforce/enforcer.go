@@ -180,16 +180,3 @@ func (e *Enforcer) Refuse(ctx context.Context, token capability.Token, request R
 	}
 	return d.conclude(ctx, err)
 }
-
-// Offers is for building menus. It returns nil if the token may allow the request's verb, with its
-// command, profile or root, on some container of the node and with some arguments.
-//
-// The result has an entry for each parameter that a matching grant lists. It holds the values that
-// are listed by every link which lists that parameter.
-func (e *Enforcer) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
-	d := decision{e: e, request: &request}
-	if err := d.open(ctx, token, anyCall); err != nil {
-		return nil, d.explain(err)
-	}
-	return d.offeredValues(), nil
-}

@@ -1,6 +1,7 @@
 package enforce_test
 
 import (
+	"context"
 	"crypto/ed25519"
 	"errors"
 	"slices"
@@ -211,6 +212,8 @@ func TestOffersWhatSomeCallCouldUse(t *testing.T) {
 		"inherited":         {chain(root, link(grant(capability.Exec))), values{"site": {"crm", "erp", "shop"}}},
 		"narrowed":          {chain(root, link(signing("shop", "secret"))), values{"site": {"shop"}}},
 		"narrowed to none":  {chain(root, link(signing("secret")), link(signing("crm"))), values{"site": {}}},
+		"silent, unsigned":  {chain(capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), values{"site": {"crm"}}},
+		"silent, inherited": {chain(root, capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), values{"site": {"crm", "erp", "shop"}}},
 		"none listed":       {chain(link(grant(capability.Exec))), values{}},
 	} {
 		offered, err := g.Offers(t.Context(), test.token, menu)
@@ -223,7 +226,15 @@ func TestOffersWhatSomeCallCouldUse(t *testing.T) {
 		assert.Equal(t, test.want, offered, name)
 	}
 
-	_, err := g.Offers(t.Context(), chain(root, only(`effect == "read"`)), menu)
+	choice := with(menu, func(r *enforce.Request) { r.Args = []enforce.Arg{{Name: "site", Declared: true}} })
+	offered, err := g.Offers(t.Context(), chain(capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), choice)
+	require.NoError(t, err)
+	assert.Empty(t, offered, "the silent grant allows every choice")
+	offered, err = g.Offers(t.Context(), chain(link(signing("crm"))), choice)
+	require.NoError(t, err)
+	assert.Equal(t, values{"site": {"crm"}}, offered)
+
+	_, err = g.Offers(t.Context(), chain(root, only(`effect == "read"`)), menu)
 	expect(t, enforce.CodeCaveat, err)
 	_, err = g.Offers(t.Context(), chain(link(elsewhere)), menu)
 	expect(t, enforce.CodeCommand, err)
@@ -246,4 +257,13 @@ func TestParallelCallersGetTheirOwnAnswers(t *testing.T) {
 		})
 	}
 	callers.Wait()
+}
+
+func TestACallerWhoGivesUpDuringAQueryDoesNotBlameTheStore(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		ctx, giveUp := context.WithCancel(t.Context())
+		k.store.before("Revocations", func() error { giveUp(); return ctx.Err() })
+		expect(t, enforce.CodeCancelled, k.Authorize(ctx, k.token, exec()))
+		expect(t, enforce.CodeStore, k.Authorize(t.Context(), k.token, exec()))
+	})
 }

@@ -129,10 +129,10 @@ func TestAbsenceIsToldOnlyToATokenThatCoversTheReference(t *testing.T) {
 		"a name, for an ID":    {oneID, byName(stop()), enforce.CodeContainer, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g, d := newGate(t), &daemon{err: enforce.ErrAbsent}
+			g, d := newGate(t), &daemon{err: enforce.ErrNoContainer}
 			permit, err := g.Begin(t.Context(), test.token, test.request, d.resolve)
 			assert.Nil(t, permit)
-			assert.Equal(t, test.code == allowed, errors.Is(err, enforce.ErrAbsent))
+			assert.Equal(t, test.code == allowed, errors.Is(err, enforce.ErrNoContainer))
 			assert.Equal(t, test.code != allowed, errors.Is(err, enforce.ErrDenied))
 			require.Len(t, g.records, 1)
 			assert.Equal(t, test.code, g.records[0].Code)
@@ -143,7 +143,7 @@ func TestAbsenceIsToldOnlyToATokenThatCoversTheReference(t *testing.T) {
 
 func TestAbsentAndOutOfScopeLookAlike(t *testing.T) {
 	g, r := newGate(t), byID(stop())
-	absent, other := &daemon{err: enforce.ErrAbsent}, &daemon{container: enforce.Container{ID: benchID, Name: "payroll"}}
+	absent, other := &daemon{err: enforce.ErrNoContainer}, &daemon{container: enforce.Container{ID: benchID, Name: "payroll"}}
 	denial := denied(t, enforce.CodeContainer, g.Rehearse(t.Context(), anyVerb(), r, absent.resolve))
 	assert.Equal(t, denial, g.Rehearse(t.Context(), anyVerb(), r, other.resolve))
 }

@@ -50,7 +50,8 @@ func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
 	if err != nil {
 		return err
 	}
-	call.ContainerName = p.named
+	// The digest is stored, and a preview may be worded otherwise by the release that reads it.
+	call.ContainerName, call.Entry.Preview = p.named, nil
 	input, err := call.Digest()
 	if err != nil {
 		return badRequest("%v", err)
@@ -80,7 +81,7 @@ func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
 func (p *Permit) recordIntent(ctx context.Context, op Operation, resolve Resolver) error {
 	// That a container was gone is recorded too, so that a repeat leaves a new one of its name alone.
 	found := p.lookUp(ctx, resolve)
-	if op.Absent = errors.Is(found, ErrAbsent) && p.request.Verb.Ends(); found != nil && !op.Absent {
+	if op.Absent = errors.Is(found, ErrNoContainer) && p.request.Verb.Ends(); found != nil && !op.Absent {
 		return found
 	}
 	op.Request, op.Approvals = *p.request, len(p.approvals)

@@ -95,7 +95,7 @@ func TestARepeatWaitsForARunningOperationWhileItsCallerAndTokenLast(t *testing.T
 func TestAnAbsenceThatWasNotRecordedToItsEndStillSparesANewContainer(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		r := under("op", stop())
-		k.daemon.err = enforce.ErrAbsent
+		k.daemon.err = enforce.ErrNoContainer
 		k.store.fail("Finish", errDown)
 		_ = k.refused(enforce.CodeStore, r)
 
@@ -103,7 +103,7 @@ func TestAnAbsenceThatWasNotRecordedToItsEndStillSparesANewContainer(t *testing.
 		k.store.before("Finish", nil)
 		for range 2 {
 			_, err := k.try(r)
-			require.ErrorIs(t, err, enforce.ErrAbsent)
+			require.ErrorIs(t, err, enforce.ErrNoContainer)
 			assert.Equal(t, enforce.Unchanged, k.record("op").Outcome)
 		}
 		assert.Equal(t, 1, k.daemon.asked)

@@ -79,13 +79,8 @@ func (e *Enforcer) CancelOperation(ctx context.Context, token capability.Token, 
 	if err != nil || !op.Running && op.Outcome != Unknown {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := e.store.Cancel(ctx, op.OperationKey); err != nil {
-		d := decision{e: e, request: &op.Request, named: "operation." + id}
-		return d.explain(storeDenial(err))
-	}
-	return nil
+	d := decision{e: e, request: &op.Request, named: "operation." + id}
+	return d.explain(ask(ctx, func(ctx context.Context) error { return e.store.Cancel(ctx, op.OperationKey) }))
 }
 
 // AwaitOperation is [Enforcer.Operation], once the operation is no longer running.
@@ -113,7 +108,7 @@ func (d *decision) awaitEnd(ctx context.Context, token capability.Token, key Ope
 		if err == nil {
 			op, err = d.fetch(ctx, key)
 		}
-		// If the caller gave up during a query, the next pause says so, and the store is not blamed.
+		// If the caller gave up during a query, the next pause says that the operation still runs.
 		if !op.Running && ctx.Err() == nil {
 			return err
 		}
@@ -175,8 +170,11 @@ func (d *decision) visibleOperations(ctx context.Context, filter OperationFilter
 	}
 	filter.Limit = max(want, minOperationsFetch)
 	for {
-		page, err := d.fetchPage(ctx, filter)
-		if err != nil {
+		var page []Operation
+		if err := ask(ctx, func(ctx context.Context) (err error) {
+			page, err = d.e.store.Operations(ctx, d.operationKey("").Scope, filter)
+			return err
+		}); err != nil {
 			return nil, err
 		}
 		for _, op := range page {
@@ -218,22 +216,13 @@ func (d *decision) judgeRecord(op *Operation) error {
 	return nil
 }
 
-func (d *decision) fetch(ctx context.Context, key OperationKey) (Operation, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	op, err := d.e.store.Operation(ctx, key)
-	if err != nil && !errors.Is(err, ErrNoOperation) {
-		return Operation{}, storeDenial(err)
-	}
-	return op, err
-}
-
-func (d *decision) fetchPage(ctx context.Context, filter OperationFilter) ([]Operation, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	page, err := d.e.store.Operations(ctx, d.operationKey("").Scope, filter)
+func (d *decision) fetch(ctx context.Context, key OperationKey) (op Operation, err error) {
+	err = ask(ctx, func(ctx context.Context) (err error) {
+		op, err = d.e.store.Operation(ctx, key)
+		return err
+	})
 	if err != nil {
-		return nil, storeDenial(err)
+		return Operation{}, err
 	}
-	return page, nil
+	return op, nil
 }

@@ -27,7 +27,7 @@ func (p *Permit) replay(ctx context.Context, op Operation, background, waited bo
 	silent := op.Outcome == Unknown && op.Error == ""
 	switch {
 	case op.Absent && op.Outcome.OK():
-		return ErrAbsent
+		return ErrNoContainer
 	case op.Running && !background:
 		return ErrOperationTaken
 	case op.Running || op.Outcome.OK() || !op.Retryable || waited && !silent:
@@ -37,13 +37,13 @@ func (p *Permit) replay(ctx context.Context, op Operation, background, waited bo
 
 	in := p.claim(op)
 	in.inDoubt = op.Outcome == Unknown
-	limited, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := p.e.store.Resume(limited, op.OperationKey, op.Attempts, in.claim, in.Retryable); err != nil {
-		return p.spendError(err)
+	if err := ask(ctx, func(ctx context.Context) error {
+		return p.e.store.Resume(ctx, op.OperationKey, op.Attempts, in.claim, in.Retryable)
+	}); err != nil {
+		return err
 	}
 	if p.intent = in; op.Absent {
-		return ErrAbsent
+		return ErrNoContainer
 	}
 	return nil
 }

@@ -65,14 +65,15 @@ func newRevocations(store Store) *revocations {
 func (r *revocations) check(ctx context.Context, links []capability.Link) error {
 	revoked, fresh := r.find(links)
 	if revoked < 0 && !fresh {
-		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-		defer cancel()
 		// A slow query, such as the first on a large set, brings a copy that is stale already.
-		for revoked < 0 && !fresh {
-			if err := r.refresh(ctx); err != nil {
-				return storeDenial(err)
+		if err := ask(ctx, func(ctx context.Context) (err error) {
+			for err == nil && revoked < 0 && !fresh {
+				err = r.refresh(ctx)
+				revoked, fresh = r.find(links)
 			}
-			revoked, fresh = r.find(links)
+			return err
+		}); err != nil {
+			return err
 		}
 	}
 	if revoked >= 0 {

@@ -213,30 +213,6 @@ func (s *scope) describe(g *capability.Grant, f fit, subject string) (Code, stri
 	return CodeArgument, fmt.Sprintf("signs no value of %s; list it in the grant's values", plain(subject))
 }
 
-// offeredValues returns, by parameter, the listed values that no link rules out.
-func (d *decision) offeredValues() map[string][]string {
-	offered := map[string][]string{}
-	for i := range d.token.Links {
-		s := d.scope(i, d.request.Verb, anyContainer)
-		listed := map[string][]string{}
-		for j := range s.grants {
-			if s.match(&s.grants[j]) == fits {
-				for name, values := range s.grants[j].Values {
-					listed[name] = append(listed[name], values...)
-				}
-			}
-		}
-		for name, values := range listed {
-			if earlier, bound := offered[name]; bound {
-				values = slices.DeleteFunc(values, func(v string) bool { return !slices.Contains(earlier, v) })
-			}
-			slices.Sort(values)
-			offered[name] = slices.Compact(values)
-		}
-	}
-	return offered
-}
-
 // entersContainer reports whether the verb puts code or data into a container, or takes it out.
 func entersContainer(verb capability.Verb) bool {
 	return verb == capability.Exec || verb == capability.Create || verb.OnFiles()

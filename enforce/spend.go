@@ -30,12 +30,12 @@ func (d *decision) spend(ctx context.Context, in *intent) error {
 		return nil
 	}
 	d.spent = true
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if in == nil {
-		return d.spendError(d.e.store.Spend(ctx, counters, nil, Claim{}))
-	}
-	return d.spendError(d.e.store.Spend(ctx, counters, &in.Operation, in.claim))
+	return d.spendError(ask(ctx, func(ctx context.Context) error {
+		if in == nil {
+			return d.e.store.Spend(ctx, counters, nil, Claim{})
+		}
+		return d.e.store.Spend(ctx, counters, &in.Operation, in.claim)
+	}))
 }
 
 func (d *decision) canSpend(ctx context.Context) error {
@@ -43,18 +43,14 @@ func (d *decision) canSpend(ctx context.Context) error {
 	if len(counters) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	return d.spendError(d.e.store.CanSpend(ctx, counters))
+	return d.spendError(ask(ctx, func(ctx context.Context) error { return d.e.store.CanSpend(ctx, counters) }))
 }
 
+// spendError says which link or approval is used up, if that is what err is about.
 func (d *decision) spendError(err error) error {
-	if err == nil || errors.Is(err, ErrOperationTaken) {
-		return err
-	}
 	spent, ok := errors.AsType[*SpentError](err)
 	if !ok {
-		return storeDenial(err)
+		return err
 	}
 	if i := slices.IndexFunc(d.token.Links, func(l capability.Link) bool { return string(l.ID) == spent.ID }); i >= 0 {
 		return linkDenial(CodeUsedUp, i, "has had its %d use(s); get a new token", d.token.Links[i].Uses)

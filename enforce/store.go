@@ -67,6 +67,21 @@ var (
 	ErrOperationTaken = errors.New("the operation belongs to another executor")
 )
 
+// ask runs one query. It passes on the errors that are a store's answers, and turns the rest into denials.
+func ask(ctx context.Context, query func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	err := query(limited)
+	_, spent := errors.AsType[*SpentError](err)
+	switch {
+	case err == nil || spent || errors.Is(err, ErrNoOperation) || errors.Is(err, ErrOperationTaken):
+		return err
+	case errors.Is(ctx.Err(), context.Canceled): // a deadline that passes here is the slow store's doing
+		return givenUp(ctx)
+	}
+	return storeDenial(err)
+}
+
 // A Counter counts the uses of a link or an approval.
 type Counter struct {
 	ID      string

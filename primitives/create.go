@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/engine"
-	"github.com/capdock/capdock/primitives/catalog"
+	"github.com/capdock/capdock/internal/hazard"
 )
 
 const (
@@ -30,26 +30,22 @@ const (
 // A name that is in use gives [ErrNameTaken]. With an [OperationID], a repeat after [Unknown] finds
 // the container that it made, and never takes another of that name for it.
 func (c *Client) Create(ctx context.Context, name, profile string, args Args, opts ...Option) (res Result, err error) {
-	var bound *catalog.BoundProfile
+	var declared *bound.Profile
 	create := call{verb: capability.Create, container: name, entry: profile, given: opts, accepts: changing, into: &res}
 	create.bind = func(t *target) (err error) {
 		if t.request.Container.ID != "" {
 			return errors.New("a name of 64 hex digits would pass for an ID")
 		}
-		if bound, err = t.fleet.catalog.BindProfile(profile, args); err != nil {
+		if declared, err = t.fleet.catalog.Profile(profile, args); err != nil {
 			return err
 		}
-		spec := bound.Proposed()
-		t.proposed = &enforce.Container{Name: name, Image: spec.Image, Labels: spec.Labels, Hazards: bound.Hazards()}
-		if t.engine.BindsOwnSocket(&spec) && !slices.Contains(t.proposed.Hazards, capability.EngineSocket) {
-			t.proposed.Hazards = append(t.proposed.Hazards, capability.EngineSocket)
-		}
-		t.request.Args = bound.Args()
-		t.request.Entry = enforce.Entry{Digest: bound.Digest(), Preview: bound.Preview(), Secrets: bound.UsesSecrets(), Idempotent: true}
+		spec := &declared.Proposed
+		t.proposed = &enforce.Container{Name: name, Image: spec.Image, Labels: spec.Labels, Hazards: hazard.Names(spec.Hazards(t.engine.Sockets()...))}
+		t.declare(declared.Call)
 		return nil
 	}
 	err = c.guard(ctx, create, func(ctx context.Context, t *target) (Outcome, error) {
-		made, err := t.create(ctx, bound)
+		made, err := t.create(ctx, declared)
 		if err != nil {
 			return "", err
 		}
@@ -59,11 +55,11 @@ func (c *Client) Create(ctx context.Context, name, profile string, args Args, op
 	return res, err
 }
 
-func (t *target) create(ctx context.Context, bound *catalog.BoundProfile) (*engine.Container, error) {
-	if made, err := t.resumeCreate(ctx, bound); made != nil || err != nil {
+func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Container, error) {
+	if made, err := t.resumeCreate(ctx, profile); made != nil || err != nil {
 		return made, err
 	}
-	spec, err := bound.Render(ctx, t.fleet.secrets)
+	spec, err := profile.Render(ctx, t.fleet.secrets)
 	if err != nil {
 		return nil, err
 	}
@@ -82,16 +78,17 @@ func (t *target) create(ctx context.Context, bound *catalog.BoundProfile) (*engi
 	made, err := t.engine.Create(ctx, t.proposed.Name, &spec, t.shimFor(&spec))
 	if errors.Is(err, ErrNameTaken) {
 		// The daemon may have been slow to act on an earlier attempt's request.
-		if made, err := t.resumeCreate(ctx, bound); made != nil || err != nil {
+		if made, err := t.resumeCreate(ctx, profile); made != nil || err != nil {
 			return made, err
 		}
+		t.doubted = false // the name is another's, so this operation has no container
 	}
-	return made, redactError(err, spec.Secrets())
+	return made, redactError(err, spec.Private().Secrets)
 }
 
 // resumeCreate finishes the container that an earlier attempt of this operation made. It returns
 // nothing if there is none. While there may be one, no failure means that nothing happened.
-func (t *target) resumeCreate(ctx context.Context, bound *catalog.BoundProfile) (*engine.Container, error) {
+func (t *target) resumeCreate(ctx context.Context, profile *bound.Profile) (*engine.Container, error) {
 	op := t.permit.Operation()
 	if op == nil || op.Attempts == 1 {
 		return nil, nil
@@ -101,8 +98,7 @@ func (t *target) resumeCreate(ctx context.Context, bound *catalog.BoundProfile) 
 		return nil, nil
 	}
 	if err == nil {
-		spec := bound.Proposed()
-		earlier, err = t.engine.Complete(ctx, earlier.ID, &spec, t.shimFor(&spec))
+		earlier, err = t.engine.Complete(ctx, earlier.ID, &profile.Proposed, t.shimFor(&profile.Proposed))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: finishing an earlier attempt: %w", engine.ErrUncertain, err)
@@ -114,7 +110,7 @@ func operationMark(op *enforce.Operation) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(op.Scope+op.ID+op.Input)))
 }
 
-func (t *target) shimFor(spec *catalog.Container) *engine.Shim {
+func (t *target) shimFor(spec *bound.Container) *engine.Shim {
 	if !spec.Shim {
 		return nil
 	}

@@ -25,8 +25,8 @@ type Progress struct {
 	Running bool   `json:"running"`
 }
 
-// Output returns what an operation's command has written since the cursor.
-func (c *Client) Output(ctx context.Context, id string, from Cursor) (Progress, error) {
+// ReadOutput returns what an operation's command has written since the cursor.
+func (c *Client) ReadOutput(ctx context.Context, id string, from Cursor) (Progress, error) {
 	if from.Stdout < 0 || from.Stderr < 0 {
 		return Progress{}, errors.New("the cursor is negative; start from the zero cursor, and go on from Next")
 	}

@@ -11,9 +11,8 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/redact"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // Args are the arguments of a command, profile or root, by parameter. The catalog declares each
@@ -51,12 +50,12 @@ func (c *Client) Exec(ctx context.Context, container, command string, args Args,
 
 func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, error) {
 	res := ExecResult{ExitCode: -1}
-	var bound *catalog.BoundCommand
+	var command *bound.Command
 	var data spool
 	defer data.close()
 	exec.verb, exec.into = capability.Exec, &res
 	exec.bind = func(t *target) (err error) {
-		if bound, err = t.fleet.catalog.BindCommand(exec.entry, args); err != nil {
+		if command, err = t.fleet.catalog.Command(exec.entry, args); err != nil {
 			// With no effect it would count as destructive, and a read-only token be told only that.
 			t.request.Effect = t.fleet.declaredEffect(exec.entry)
 			return err
@@ -65,15 +64,15 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 			data.open(t.stdin)
 			t.stdin, t.request.Data = &data, func() (string, error) { return data.digest(ctx) }
 		}
-		return t.bindCommand(bound)
+		return t.bindCommand(command)
 	}
 	err := c.guard(ctx, exec, func(ctx context.Context, t *target) (Outcome, error) {
-		outcome, err := t.execute(ctx, bound, streams{t.stdin, t.stdout, t.stderr}, &res)
-		if verify := bound.Verify(); err == nil && verify != nil {
-			return t.verify(ctx, verify)
+		outcome, err := t.execute(ctx, command, streams{t.stdin, t.stdout, t.stderr}, &res)
+		if err == nil && command.Verify != nil {
+			return t.verify(ctx, command.Verify)
 		}
 		// Idempotent does not mean that two may run at once.
-		t.unrepeatable = outcome == Unknown && errors.Is(err, context.DeadlineExceeded) && bound.Effect() != capability.Read
+		t.unrepeatable = outcome == Unknown && errors.Is(err, context.DeadlineExceeded) && command.Effect != capability.Read
 		return outcome, err
 	})
 	if !res.Outcome.OK() && !data.rewind() {
@@ -83,7 +82,7 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 }
 
 func (f *Fleet) declaredEffect(command string) capability.Effect {
-	for _, entry := range f.catalog.Commands() {
+	for _, entry := range f.catalog.Entries(capability.Exec) {
 		if entry.Name == command {
 			return entry.Effect
 		}
@@ -91,22 +90,18 @@ func (f *Fleet) declaredEffect(command string) capability.Effect {
 	return capability.Read // it does not exist, and does nothing
 }
 
-func (t *target) bindCommand(bound *catalog.BoundCommand) error {
-	settings, r := bound.Settings(), &t.request
-	r.Args, r.Effect = bound.Args(), bound.Effect()
-	r.Entry = enforce.Entry{
-		Digest: bound.Digest(), Preview: bound.Preview(), Confirm: bound.Confirm(), Idempotent: settings.Idempotent,
-		Secrets: bound.UsesSecrets(), Egress: len(bound.Egress()) > 0,
-	}
-	for _, p := range bound.Paths() {
-		r.Paths = append(r.Paths, p.Path)
+func (t *target) bindCommand(command *bound.Command) error {
+	t.declare(command.Call)
+	t.request.Effect = command.Effect
+	for _, p := range command.Paths {
+		t.request.Paths = append(t.request.Paths, p.Relative)
 	}
 	switch {
-	case t.stdin != nil && !settings.StdinData:
+	case t.stdin != nil && !command.StdinData:
 		return errors.New("the command takes no input; it would have to declare stdin_data")
-	case t.operation != "" && settings.Output == catalog.Raw:
+	case t.operation != "" && command.Output == bound.Raw:
 		return errors.New("the command's output is raw and is not kept, so under an operation ID a repeat would pass for an empty success")
-	case t.stdout == nil && settings.Output == catalog.Raw && !t.dryRun:
+	case t.stdout == nil && command.Output == bound.Raw && !t.dryRun:
 		return errors.New("the command's output is raw and is not kept, so it needs a writer for its stdout")
 	}
 	return nil
@@ -119,81 +114,79 @@ type streams struct {
 }
 
 // execute runs one command, and fills in all of res but its Result.
-func (t *target) execute(ctx context.Context, bound *catalog.BoundCommand, live streams, res *ExecResult) (Outcome, error) {
-	settings := bound.Settings()
+func (t *target) execute(ctx context.Context, command *bound.Command, live streams, res *ExecResult) (Outcome, error) {
 	if err := t.running(); err != nil {
 		return Failed, err
 	}
-	if pinned := settings.Pin.Image; pinned != "" && pinned != t.container.ImageID {
+	if pinned := command.PinnedImage; pinned != "" && pinned != t.container.ImageID {
 		return Failed, fmt.Errorf("the command is pinned to the image %s, and the container runs another", pinned)
 	}
-	run, err := t.runner(bound, res)
+	run, err := t.runner(command, res)
 	if err != nil {
 		return Failed, err
 	}
-	paths, err := t.resolvePaths(ctx, bound.Paths())
-	if err != nil {
+	if err := t.findPaths(ctx, command.Paths); err != nil {
 		return Failed, err
 	}
-	process, err := bound.Render(ctx, t.fleet.secrets, paths)
+	process, err := command.Render(ctx, t.fleet.secrets)
 	if err != nil {
 		return Failed, err
 	}
 
 	// Redaction comes before the cap, so that the cap cannot cut a secret in two.
-	kept, secrets := newCapture(settings.MaxOutput), process.Secrets()
+	kept, secrets := newCapture(command.MaxOutput), process.Private().Secrets
 	stdout := redact.NewWriter(tee(&kept.stdout, live.stdout), secrets)
 	stderr := redact.NewWriter(tee(&kept.stderr, live.stderr), secrets)
 	wired := streams{live.stdin, stdout, stderr}
-	if declared := process.Stdin(); len(declared) > 0 {
+	if declared := process.Private().Stdin; len(declared) > 0 {
 		wired.stdin = bytes.NewReader(declared)
 	}
-	if settings.Output == catalog.Raw {
+	if command.Output == bound.Raw {
 		wired.stdout = live.stdout
 	}
 	res.Started = time.Now()
 	t.share(*res, kept)
 
-	outcome, err := run(ctx, process, wired)
+	outcome, err := run(ctx, command, process, wired, res)
 	unwritten := errors.Join(stdout.Close(), stderr.Close())
 	res.Finished, res.Output = time.Now(), kept.output()
 	if err == nil && unwritten != nil {
 		outcome, err = Unknown, fmt.Errorf("writing the output: %w", unwritten)
 	}
 	if err == nil {
-		outcome, err = assess(settings, res)
+		outcome, err = assess(command, res)
 	}
 	return outcome, redactError(err, secrets)
 }
 
 // assess holds a command that ran to what it declares.
-func assess(settings catalog.Settings, res *ExecResult) (Outcome, error) {
+func assess(command *bound.Command, res *ExecResult) (Outcome, error) {
 	switch {
 	case res.Detached:
 		return Done, nil
 	case res.Signal != 0:
 		return Failed, fmt.Errorf("the command was killed by signal %d", res.Signal)
-	case !slices.Contains(settings.OKExit, res.ExitCode):
+	case !slices.Contains(command.OKExit, res.ExitCode):
 		return Failed, fmt.Errorf("the command exited with code %d", res.ExitCode)
-	case settings.Output == catalog.JSON && res.StdoutGap.Dropped > 0:
+	case command.Output == bound.JSON && res.StdoutGap.Dropped > 0:
 		return Failed, errors.New("the command's JSON is longer than its max_output")
-	case settings.Output == catalog.JSON && !json.Valid(res.Stdout):
+	case command.Output == bound.JSON && !json.Valid(res.Stdout):
 		return Failed, errors.New("the command's output is not the JSON that it declares")
 	}
 	return Done, nil
 }
 
 // verify runs the postcondition of a command that has succeeded.
-func (t *target) verify(ctx context.Context, check *catalog.BoundCommand) (Outcome, error) {
+func (t *target) verify(ctx context.Context, check *bound.Command) (Outcome, error) {
 	res := ExecResult{ExitCode: -1}
 	outcome, err := t.execute(ctx, check, streams{stdout: io.Discard}, &res)
 	switch {
 	case err == nil:
 		return Done, nil
 	case outcome == Failed && res.ExitCode >= 0:
-		return Failed, fmt.Errorf("the command ran, but %s says that it did not work: %w", check.Name(), err)
+		return Failed, fmt.Errorf("the command ran, but %s says that it did not work: %w", check.Name, err)
 	}
-	return Unknown, fmt.Errorf("the command ran, but %s could not confirm it: %w", check.Name(), err)
+	return Unknown, fmt.Errorf("the command ran, but %s could not confirm it: %w", check.Name, err)
 }
 
 // share offers the output so far to those who look the operation up. The first command to ask, and

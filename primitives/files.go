@@ -9,9 +9,8 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/shim"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // Errors of the file calls, to test for with [errors.Is]. After each, no file has changed.
@@ -92,15 +91,14 @@ type fileAction func(ctx context.Context, t *target, s *shim.Session, root shim.
 
 // guardFiles is the gate, with the root bound before it and the root's shim opened behind it.
 func (c *Client) guardFiles(ctx context.Context, f fileCall, act fileAction) error {
-	var root *catalog.BoundRoot
+	var root *bound.Root
 	bindPaths := f.bind
 	f.accepts |= rooted
 	f.bind = func(t *target) (err error) {
-		if root, err = t.fleet.catalog.BindRoot(f.entry, t.rootArgs); err != nil {
+		if root, err = t.fleet.catalog.Root(f.entry, t.rootArgs); err != nil {
 			return err
 		}
-		t.request.Args = root.Args()
-		t.request.Entry = enforce.Entry{Digest: root.Digest(), Preview: []string{"under " + root.Path()}}
+		t.declare(root.Call)
 		if f.path == nil {
 			return bindPaths(t)
 		}
@@ -111,7 +109,7 @@ func (c *Client) guardFiles(ctx context.Context, f fileCall, act fileAction) err
 	return c.guard(ctx, f.call, func(ctx context.Context, t *target) (Outcome, error) {
 		ctx, cancel := limitFileCall(ctx)
 		defer cancel()
-		return withShim(ctx, t, root.User(), func(s *shim.Session) (Outcome, error) { return act(ctx, t, s, shimRoot(root)) })
+		return withShim(ctx, t, root.User, func(s *shim.Session) (Outcome, error) { return act(ctx, t, s, shimRoot(root)) })
 	})
 }
 
@@ -137,6 +135,6 @@ func cleanPath(name string) (string, error) {
 	return name, nil
 }
 
-func shimRoot(root *catalog.BoundRoot) shim.Root {
-	return shim.Root{Path: root.Path(), Mode: root.Mode()}
+func shimRoot(root *bound.Root) shim.Root {
+	return shim.Root{Path: root.Path, Mode: root.Mode}
 }

@@ -45,7 +45,7 @@ func TestFilesCallsHaveADeadline(t *testing.T) {
 func TestFilesApprovalOfOneGrepCoversNoOther(t *testing.T) {
 	t.Parallel()
 	kit := shimInMemory(t)
-	client := shimClient(kit, capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Read}}})
+	client := shimClient(kit, capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Read}}})
 	grep := func(pattern, glob string, opts ...primitives.Option) error {
 		return shimErr(client.Grep(t.Context(), shimBox, "work", ".", primitives.Search{Pattern: pattern, Glob: glob}, opts...))
 	}
@@ -58,7 +58,7 @@ func TestFilesApprovalOfOneGrepCoversNoOther(t *testing.T) {
 func TestFilesChangesAreShownToTheApproverAlone(t *testing.T) {
 	t.Parallel()
 	kit := shimInMemory(t)
-	client := shimClient(kit, capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}}})
+	client := shimClient(kit, capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}}})
 	change := func(changes []primitives.Change, opts ...primitives.Option) error {
 		return shimErr(client.ChangeFiles(t.Context(), shimBox, "work", changes, opts...))
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/engine"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/primitives/catalog"
@@ -72,8 +73,8 @@ type Egress struct {
 type Fleet struct {
 	enforcer *enforce.Enforcer
 	engines  map[string]*engine.Engine
-	catalog  *catalog.Catalog
-	secrets  catalog.Resolver
+	catalog  *bound.Catalog
+	secrets  bound.Resolver
 	shim     *engine.Shim
 	egress   Egress
 	sessions sessions
@@ -94,7 +95,7 @@ func New(config Config) (*Fleet, error) {
 	}
 	f := &Fleet{
 		enforcer: config.Enforcer, engines: map[string]*engine.Engine{},
-		catalog: config.Catalog, secrets: config.Secrets, egress: config.Egress,
+		catalog: (*bound.Catalog)(config.Catalog), secrets: config.Secrets, egress: config.Egress,
 	}
 	for name, node := range config.Nodes {
 		if !names.Valid(name) {

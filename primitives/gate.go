@@ -1,7 +1,6 @@
 package primitives
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,15 +8,11 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/engine"
-	"github.com/capdock/capdock/internal/hazard"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/shim"
-	"github.com/capdock/capdock/primitives/catalog"
 )
-
-// shortIDLen is the length at which Docker prints IDs.
-const shortIDLen = 12
 
 // A call is what a primitive tells the gate.
 type call struct {
@@ -53,6 +48,9 @@ type target struct {
 
 	// started says that the action may have had an effect, even if it has failed.
 	started bool
+
+	// doubted says that an earlier attempt may have had an effect, and nothing has shown otherwise.
+	doubted bool
 
 	// unrepeatable says that, the way it went, a call that can usually be repeated cannot.
 	unrepeatable bool
@@ -130,14 +128,17 @@ func (t *target) prepare(call call) (code enforce.Code, err error) {
 		return "", nil
 	}
 	err = call.bind(t)
-	if unknown, ok := errors.AsType[*catalog.UnknownError](err); ok {
+	if unknown, ok := errors.AsType[*bound.UnknownError](err); ok {
 		return enforce.Code(unknown.Kind), err
 	}
-	if _, ok := errors.AsType[*catalog.ArgError](err); ok {
+	if _, ok := errors.AsType[*bound.ArgError](err); ok {
 		return enforce.CodeArgument, err
 	}
 	return enforce.CodeRequest, err
 }
+
+// declare puts what the catalog made of the caller's arguments in the request.
+func (t *target) declare(entry bound.Call) { t.request.Args, t.request.Entry = entry.Args, entry.Entry }
 
 func newRequest(node string, verb capability.Verb, entry string) enforce.Request {
 	r := enforce.Request{Node: node, Verb: verb}
@@ -152,41 +153,6 @@ func newRequest(node string, verb capability.Verb, entry string) enforce.Request
 	return r
 }
 
-func (t *target) reference() string { return cmp.Or(t.request.Container.Name, t.request.Container.ID) }
-
-func (t *target) resolver() enforce.Resolver {
-	switch {
-	case t.request.Verb.Lists():
-		return nil
-	case t.proposed != nil:
-		return func(context.Context) (enforce.Container, error) { return *t.proposed, nil }
-	}
-	return t.inspect
-}
-
-// inspect is the one look-up of the caller's reference.
-func (t *target) inspect(ctx context.Context) (enforce.Container, error) {
-	c, err := t.engine.Inspect(ctx, t.reference())
-	if _, ok := errors.AsType[*engine.Bystander](err); ok && len(t.request.Container.Name) >= shortIDLen && names.IsHex(t.reference()) {
-		// To call it absent would tell the caller that a running container is stopped.
-		return enforce.Container{}, fmt.Errorf("%w by that name; a short ID is not enough, so give the name or the full ID", ErrNotFound)
-	}
-	if errors.Is(err, ErrNotFound) {
-		return enforce.Container{}, enforce.ErrAbsent
-	}
-	var hazards []hazard.Finding
-	if verb := t.request.Verb; err == nil && (verb == capability.Exec || verb.OnFiles()) {
-		hazards, err = t.engine.Hazards(ctx, c)
-	}
-	if err != nil {
-		return enforce.Container{}, err
-	}
-	t.container = c
-	found := facts(c)
-	found.Hazards = hazard.Names(hazards)
-	return found, nil
-}
-
 // withheld fills in the result of a call that the gate did not let act.
 func (t *target) withheld(err error) error {
 	denial, denied := errors.AsType[*enforce.Denial](err)
@@ -199,10 +165,10 @@ func (t *target) withheld(err error) error {
 		return err
 	case denied:
 		return err
-	case errors.Is(err, enforce.ErrAbsent) && t.request.Verb.Ends():
+	case errors.Is(err, enforce.ErrNoContainer) && t.request.Verb.Ends():
 		t.result.Outcome, t.result.Container = Unchanged, Container{ID: t.request.Container.ID, Name: t.request.Container.Name, State: Gone}
 		return nil
-	case errors.Is(err, enforce.ErrAbsent):
+	case errors.Is(err, enforce.ErrNoContainer):
 		err = ErrNotFound
 	case errors.Is(err, engine.ErrUncertain):
 		err = fmt.Errorf("%w: %w", ErrUnreachable, engine.Settled(err)) // only the inspect is in doubt
@@ -213,6 +179,7 @@ func (t *target) withheld(err error) error {
 // run acts on the container that was checked, and settles the outcome.
 func (t *target) run(act action) error {
 	ctx := t.permit.Context()
+	t.doubted = t.permit.InDoubt()
 	err := t.reacquire(ctx)
 	outcome := Failed
 	if err == nil {
@@ -231,24 +198,10 @@ func (t *target) run(act action) error {
 		outcome, err = Failed, engine.Settled(err)
 	}
 	safe := !t.unrepeatable && (t.permit.Repeatable() || outcome == Failed && !t.started)
-	// A name that another container has does settle it: there is no container of this operation's.
-	if outcome == Failed && !t.started && t.permit.InDoubt() && !errors.Is(err, ErrNameTaken) {
+	if outcome == Failed && !t.started && t.doubted {
 		outcome, err = Unknown, fmt.Errorf("an earlier attempt may have succeeded, and this one did not: %w", err)
 	}
 	t.result.Outcome, t.result.RetrySafe = outcome, safe
-	return err
-}
-
-// reacquire finds the container of an operation that is being finished, by its recorded ID alone.
-func (t *target) reacquire(ctx context.Context) (err error) {
-	recorded := t.permit.Container()
-	if recorded.ID == "" || t.container != nil && t.container.ID == recorded.ID {
-		return nil
-	}
-	t.container, err = t.engine.Inspect(ctx, recorded.ID)
-	if errors.Is(err, ErrNotFound) && t.request.Verb.Ends() {
-		t.container, err = &engine.Container{ID: recorded.ID, Name: recorded.Name, Labels: recorded.Labels}, nil
-	}
 	return err
 }
 

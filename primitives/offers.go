@@ -1,6 +1,7 @@
 package primitives
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,11 +43,9 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 	}
 	var offers []Offer
 	for _, verb := range capability.Verbs() {
-		for _, entry := range c.fleet.entries(verb) {
+		for _, entry := range c.fleet.catalog.Entries(verb) {
 			request := newRequest(c.node, verb, entry.Name)
-			if request.Effect = verb.Effect(); verb == capability.Exec {
-				request.Effect = entry.Effect
-			}
+			request.Effect, request.Args = cmp.Or(verb.Effect(), entry.Effect), entry.Params
 			signed, err := c.fleet.enforcer.Offers(ctx, c.token, request)
 			if denial, ok := errors.AsType[*enforce.Denial](err); ok && !denial.Retryable {
 				continue
@@ -55,7 +54,7 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 			}
 			offer := Offer{
 				Verb: verb, Name: entry.Name, Description: entry.Description, Effect: request.Effect,
-				Confirm: entry.Confirm, Idempotent: entry.Idempotent, StdinData: entry.StdinData, Output: entry.Output,
+				Confirm: entry.Confirm, Idempotent: entry.Idempotent, StdinData: entry.StdinData, Output: catalog.Output(entry.Output),
 			}
 			if entry.Name != "" {
 				offer.Schema = entry.Schema(signed)
@@ -64,17 +63,4 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 		}
 	}
 	return offers, nil
-}
-
-// entries returns what the verb can name, or one empty entry if it names nothing.
-func (f *Fleet) entries(verb capability.Verb) []catalog.Entry {
-	switch {
-	case verb == capability.Exec:
-		return f.catalog.Commands()
-	case verb == capability.Create:
-		return f.catalog.Profiles()
-	case verb.OnFiles():
-		return f.catalog.Roots()
-	}
-	return []catalog.Entry{{}}
 }

@@ -146,7 +146,7 @@ func (w *opsWorld) launch(t *testing.T, command string, opts ...primitives.Optio
 func (w *opsWorld) output(t *testing.T, id string, from primitives.Cursor, end int64) primitives.Progress {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		p, err := w.there.Output(t.Context(), id, from)
+		p, err := w.there.ReadOutput(t.Context(), id, from)
 		require.NoError(t, err)
 		if p.Next.Stdout == end {
 			return p
@@ -359,7 +359,7 @@ func TestOperationOutputIsReadFromACursor(t *testing.T) {
 			assert.Equal(t, from < end-512, gap.Dropped > 0, from)
 			assert.Equal(t, []any{"end", int64(7), false}, []any{string(p.Stderr), p.Next.Stderr, p.Running})
 		}
-		_, err = w.there.Output(t.Context(), id, primitives.Cursor{Stderr: -1})
+		_, err = w.there.ReadOutput(t.Context(), id, primitives.Cursor{Stderr: -1})
 		assert.ErrorContains(t, err, "negative")
 	})
 }
@@ -442,7 +442,7 @@ func TestOperationNeedsATokenThatWouldAllowIt(t *testing.T) {
 				assert.ErrorIs(t, err, want)
 				assert.Zero(t, op)
 			}
-			_, err := c.Output(t.Context(), id, primitives.Cursor{})
+			_, err := c.ReadOutput(t.Context(), id, primitives.Cursor{})
 			assert.ErrorIs(t, err, want)
 			listed, err := c.Operations(t.Context(), primitives.OperationFilter{})
 			require.NoError(t, err)
@@ -527,7 +527,7 @@ func TestOperationResultsOfEarlierReleasesDecode(t *testing.T) {
 		res, err = replay([]byte(damaged))
 		require.ErrorContains(t, err, "cannot be read")
 		assert.Equal(t, primitives.Unknown, res.Outcome)
-		_, err = w.here.Output(t.Context(), "op", primitives.Cursor{})
+		_, err = w.here.ReadOutput(t.Context(), "op", primitives.Cursor{})
 		require.ErrorContains(t, err, "cannot be read")
 	}
 	assert.EqualValues(t, 1, w.runs.Load())

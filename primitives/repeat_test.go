@@ -107,7 +107,7 @@ func TestAnOperationIDDoesNotMultiplyAUseOrAnApproval(t *testing.T) {
 
 func TestAFailedOperationDoesNotKeepItsApprovalForLater(t *testing.T) {
 	r := newRepeater(t, primitivestest.Config{})
-	client := r.client(capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Destructive}}})
+	client := r.client(capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Destructive}}})
 	must := func(_ primitives.Result, err error) { t.Helper(); require.NoError(t, err) }
 	fail := func(call func(...primitives.Option) error) {
 		t.Helper()

@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/egress"
 	"github.com/capdock/capdock/internal/engine"
 	"github.com/capdock/capdock/internal/shim"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 const (
@@ -26,29 +26,24 @@ const (
 
 // A runner runs a process and notes how it ended. A nil error means that it ended by itself, or was
 // detached.
-type runner func(ctx context.Context, process catalog.Process, wired streams) (Outcome, error)
+type runner func(ctx context.Context, c *bound.Command, p bound.Process, wired streams, res *ExecResult) (Outcome, error)
 
 // runner is the one place that chooses between the shim and a plain Docker exec.
-func (t *target) runner(bound *catalog.BoundCommand, res *ExecResult) (runner, error) {
-	settings := bound.Settings()
+func (t *target) runner(c *bound.Command, res *ExecResult) (runner, error) {
 	lacking := t.lacksShim()
 	if res.Supervised = lacking == nil; res.Supervised {
-		return func(ctx context.Context, process catalog.Process, wired streams) (Outcome, error) {
-			return t.runSupervised(ctx, bound, process, wired, res)
-		}, nil
+		return t.runSupervised, nil
 	}
-	if settings.Detach || len(settings.Pin.Files) > 0 || len(bound.Egress()) > 0 || len(bound.Paths()) > 0 {
+	if c.Detach || len(c.PinnedFiles) > 0 || len(c.Egress) > 0 || len(c.Paths) > 0 {
 		return nil, fmt.Errorf("the command declares detach, egress, a pinned file or a path: %w", lacking)
 	}
-	return func(ctx context.Context, process catalog.Process, wired streams) (Outcome, error) {
-		return t.runPlain(ctx, settings.Timeout, process, wired, res)
-	}, nil
+	return t.runPlain, nil
 }
 
-func (t *target) runPlain(ctx context.Context, timeout time.Duration, p catalog.Process, wired streams, res *ExecResult) (Outcome, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
+func (t *target) runPlain(ctx context.Context, c *bound.Command, p bound.Process, wired streams, res *ExecResult) (Outcome, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, timeoutError(c.Timeout))
 	defer cancel()
-	process := engine.Process{Argv: p.Argv, Env: p.Env(), User: p.User, Dir: p.Dir}
+	process := engine.Process{Argv: p.Argv, Env: p.Private().Env, User: p.User, Dir: p.Dir}
 	code, err := t.engine.Exec(ctx, t.container, process, wired.stdin, wired.stdout, wired.stderr)
 	switch {
 	case err == nil:
@@ -63,20 +58,19 @@ func (t *target) runPlain(ctx context.Context, timeout time.Duration, p catalog.
 	return Failed, err
 }
 
-func (t *target) runSupervised(ctx context.Context, bound *catalog.BoundCommand, p catalog.Process, wired streams, res *ExecResult) (Outcome, error) {
-	settings := bound.Settings()
+func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Process, wired streams, res *ExecResult) (Outcome, error) {
 	command := shim.Command{
-		Argv: p.Argv, Env: p.Env(), Dir: p.Dir, Stdin: wired.stdin, Stdout: wired.stdout, Stderr: wired.stderr,
-		Timeout: settings.Timeout, Grace: killGrace, Detach: settings.Detach,
+		Argv: p.Argv, Env: p.Private().Env, Dir: p.Dir, Stdin: wired.stdin, Stdout: wired.stdout, Stderr: wired.stderr,
+		Timeout: c.Timeout, Grace: killGrace, Detach: c.Detach,
 	}
-	if settings.Detach {
-		command.DetachAfter = min(detachAfter, settings.Timeout/2)
+	if c.Detach {
+		command.DetachAfter = min(detachAfter, c.Timeout/2)
 	}
-	for _, path := range slices.Sorted(maps.Keys(settings.Pin.Files)) {
-		command.Pins = append(command.Pins, shim.Pin{Path: path, SHA256: settings.Pin.Files[path]})
+	for _, path := range slices.Sorted(maps.Keys(c.PinnedFiles)) {
+		command.Pins = append(command.Pins, shim.Pin{Path: path, SHA256: c.PinnedFiles[path]})
 	}
-	if hosts := bound.Egress(); len(hosts) > 0 {
-		policy, err := egress.ParsePolicy(hosts)
+	if len(c.Egress) > 0 {
+		policy, err := egress.ParsePolicy(c.Egress)
 		if err != nil {
 			return Failed, err
 		}
@@ -97,7 +91,7 @@ func (t *target) runSupervised(ctx context.Context, bound *catalog.BoundCommand,
 	res.ExitCode, res.Signal, res.Detached = exit.Code, exit.Signal, exit.End == shim.Detached
 	switch exit.End {
 	case shim.TimedOut:
-		return TimedOut, timeoutError(settings.Timeout)
+		return TimedOut, timeoutError(c.Timeout)
 	case shim.Cancelled:
 		cause := context.Cause(ctx)
 		if cause == nil {
@@ -130,20 +124,17 @@ func (t *target) auditEgress(_ context.Context, attempt egress.Attempt) error {
 	return t.permit.Egress(destination, refusal)
 }
 
-// resolvePaths finds each path argument under its root, as that root's user.
-func (t *target) resolvePaths(ctx context.Context, args []catalog.PathArg) (paths map[string]string, err error) {
-	for _, arg := range args {
-		if paths == nil {
-			paths = map[string]string{}
-		}
-		paths[arg.Param], err = withShim(ctx, t, arg.Root.User(), func(s *shim.Session) (string, error) {
+// findPaths confirms that each path argument is a file under its root, as that root's user.
+func (t *target) findPaths(ctx context.Context, paths []bound.Path) error {
+	for _, p := range paths {
+		_, err := withShim(ctx, t, p.Root.User, func(s *shim.Session) (string, error) {
 			ctx, cancel := limitFileCall(ctx)
 			defer cancel()
-			return s.Resolve(ctx, shimRoot(arg.Root), arg.Path)
+			return s.Resolve(ctx, shimRoot(p.Root), p.Relative)
 		})
 		if err != nil {
-			return nil, fmt.Errorf("argument %s: %w", arg.Param, err)
+			return fmt.Errorf("argument %s: %w", p.Param, err)
 		}
 	}
-	return paths, nil
+	return nil
 }

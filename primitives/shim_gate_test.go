@@ -115,7 +115,7 @@ func TestShimPatchThatAlsoDeletesNeedsBothVerbs(t *testing.T) {
 	kit.Denied(t, enforce.CodeVerb, patch(capability.Spec{}, capability.FileWrite))
 	kit.Denied(t, enforce.CodeVerb, patch(capability.Spec{}, capability.FileDelete))
 	kit.Denied(t, enforce.CodeCaveat, patch(capability.Spec{Caveats: []string{`effect != "destructive"`}}))
-	kit.Denied(t, enforce.CodeApproval, patch(capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Destructive}}}))
+	kit.Denied(t, enforce.CodeApproval, patch(capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Destructive}}}))
 	kit.Allowed(t, patch(capability.Spec{Caveats: []string{`(verb == "file-delete") == (path == "src/b.go")`}}))
 	assert.Len(t, kit.Changes(), 2)
 }
@@ -174,7 +174,7 @@ func TestShimSearchesLeaveNoTraceOfRefusedPaths(t *testing.T) {
 func TestShimApprovalCoversTheDataAndThePath(t *testing.T) {
 	t.Parallel()
 	kit := shimInMemory(t)
-	client := shimClient(kit, capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}}})
+	client := shimClient(kit, capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}}})
 	change := func(c primitives.Change, opts ...primitives.Option) func() error {
 		return func() error {
 			return shimErr(client.ChangeFiles(t.Context(), shimBox, "work", []primitives.Change{c}, opts...))

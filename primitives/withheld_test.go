@@ -2,12 +2,15 @@ package primitives_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
@@ -78,6 +81,27 @@ func TestAShortIDIsNeitherActedOnNorCalledGone(t *testing.T) {
 	assert.Empty(t, m.engine.Changes())
 	_, err = m.anywhere().Stop(t.Context(), m.id)
 	assert.NoError(t, err)
+}
+
+func TestAShortIDTellsNothingOfAContainerOutOfScope(t *testing.T) {
+	const hidden, unused = "abcdef012345", "abcdef012346"
+	kit := primitivestest.New(t, primitivestest.Config{Nodes: primitivestest.Nodes{node: {{Name: "db", ID: hidden + "67"}}}})
+	stop := capability.Grant{Nodes: []string{node}, Containers: []string{"*"}, Verbs: []capability.Verb{capability.Stop}}
+	labelled, other := stop, stop
+	labelled.Labels, other.Containers = map[string]string{"managed": "true"}, []string{strings.Repeat("0", 64)}
+	for _, spec := range []capability.Spec{
+		{Grants: []capability.Grant{labelled}},
+		{Grants: []capability.Grant{other}},
+		{Grants: []capability.Grant{stop}, Caveats: []string{`container.name != "db"`}},
+	} {
+		client := kit.Client(kit.Mint(spec), node)
+		answer := func(reference string) string {
+			res, err := client.Stop(t.Context(), reference)
+			return strings.ReplaceAll(fmt.Sprint(res, err), reference, "")
+		}
+		assert.Equal(t, answer(unused), answer(hidden))
+	}
+	assert.Empty(t, kit.Changes())
 }
 
 func TestAContainerIsLookedUpOnce(t *testing.T) {

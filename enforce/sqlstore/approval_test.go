@@ -114,7 +114,7 @@ func TestAnApprovalMustBeCurrentAndTrusted(t *testing.T) {
 func TestAQuorumNeedsDifferentApprovers(t *testing.T) {
 	onBoth(t, func(t *testing.T, _ testdb.DB, r *replica) {
 		quorum := func(n int) capability.Spec {
-			return capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}, Quorum: n}}
+			return capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}, Quorum: n}}
 		}
 		ctx, token := t.Context(), attenuate(t, mint(t, quorum(2)), quorum(1))
 		assert.ErrorContains(t, r.Authorize(ctx, token, r.approved(t, token, confirmed(), "ann")), "1 of 2")
@@ -135,7 +135,7 @@ func TestALinkDemandsApprovalOfWhatItNames(t *testing.T) {
 		calls := map[string]enforce.Request{
 			"plain": migrate(), "remove": remove, "deletes": deletes, "undeclared": undeclared, "secrets": secrets, "egress": egress,
 		}
-		for rule, want := range map[*capability.Approve][]string{
+		for rule, want := range map[*capability.ApprovalRule][]string{
 			{Effects: []capability.Effect{capability.Destructive}}: {"remove", "deletes", "undeclared"},
 			{Effects: []capability.Effect{capability.Write}}:       {"plain", "deletes", "secrets", "egress"},
 			{Secrets: true}: {"secrets"},
@@ -195,7 +195,7 @@ func TestAnApprovalOutlivesAPresentationAndIsNeverTheHolders(t *testing.T) {
 		}
 		assert.NoError(t, r.Authorize(ctx, present(token), r.approved(t, present(token), confirmed(), "bob")))
 
-		everyone := attenuate(t, delegated, capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}, Quorum: 3}})
+		everyone := attenuate(t, delegated, capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}, Quorum: 3}})
 		assert.False(t, denial(t, r.Authorize(ctx, everyone, stop()), enforce.CodeApproval).Retryable)
 	})
 }

@@ -44,7 +44,7 @@ func Example() {
 		TTL:     time.Hour,
 		Grants:  []capability.Grant{{Nodes: []string{"node-a"}, Containers: []string{"bench-*"}, Verbs: []capability.Verb{capability.Remove}}},
 		Uses:    1,
-		Approve: &capability.Approve{Effects: []capability.Effect{capability.Destructive}},
+		Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Destructive}},
 	}))
 
 	remove := func(operation string, approvals ...enforce.Approval) error {

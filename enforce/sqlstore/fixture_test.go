@@ -162,7 +162,7 @@ func (r *replica) begin(ctx context.Context, token capability.Token, id string, 
 	request.Operation, request.Container = id, enforce.Container{Name: found.Name}
 	return r.Begin(ctx, token, request, func(context.Context) (enforce.Container, error) {
 		if found.ID == "" {
-			return enforce.Container{}, enforce.ErrAbsent
+			return enforce.Container{}, enforce.ErrNoContainer
 		}
 		return found, nil
 	})

@@ -86,7 +86,7 @@ func TestARepeatLeavesAloneAContainerThatCameAfterAnAbsentOne(t *testing.T) {
 		gone.Container.ID = ""
 		for _, request := range []enforce.Request{gone, recreated(gone)} {
 			_, err := r.begin(t.Context(), token, "op", request)
-			require.ErrorIs(t, err, enforce.ErrAbsent)
+			require.ErrorIs(t, err, enforce.ErrNoContainer)
 			assert.Equal(t, enforce.Unchanged, r.record(t, token, "op").Outcome)
 		}
 
@@ -94,7 +94,7 @@ func TestARepeatLeavesAloneAContainerThatCameAfterAnAbsentOne(t *testing.T) {
 		command := migrate()
 		command.Container.ID = ""
 		_, err := r.begin(t.Context(), token, "command", command)
-		require.ErrorIs(t, err, enforce.ErrAbsent)
+		require.ErrorIs(t, err, enforce.ErrNoContainer)
 		r.start(t, token, "command", migrate())
 	})
 }
@@ -178,7 +178,7 @@ func TestARecordNeedsATokenThatWouldAllowItsCall(t *testing.T) {
 			enforce.CodeContainer: {Grants: grants("web-*")},
 			enforce.CodeLabel:     {Grants: labelled},
 			enforce.CodeCaveat:    {Caveats: []string{`verb != "exec"`}},
-			enforce.CodeApproval:  {Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}}},
+			enforce.CodeApproval:  {Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}}},
 		} {
 			narrow := attenuate(t, token, spec)
 			_, err := r.Operation(ctx, narrow, node, "op")

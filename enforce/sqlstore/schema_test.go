@@ -113,7 +113,7 @@ func TestAVersion1StoreOpensWhole(t *testing.T) {
 	assert.Equal(t, enforce.Report{Outcome: enforce.Failed, Error: "exit code 1"}, r.replay(t, token, "failed", migrate()).Report)
 	assert.Equal(t, enforce.Unknown, r.replay(t, token, "crashed", migrate()).Outcome)
 	_, err = r.begin(ctx, token, "absent", stop())
-	assert.ErrorIs(t, err, enforce.ErrAbsent)
+	assert.ErrorIs(t, err, enforce.ErrNoContainer)
 	assert.Equal(t, 2, r.start(t, token, "resumable", stop()).Operation().Attempts)
 }
 

@@ -87,7 +87,7 @@ func listOperations(ctx context.Context, in *invocation) (any, error) {
 func readOutput(ctx context.Context, in *invocation) (any, error) {
 	from := primitives.Cursor{Stdout: int64(get[int](in.values, "stdout_from")), Stderr: int64(get[int](in.values, "stderr_from"))}
 	from.Retry = get[int](in.values, "retry")
-	p, err := in.Output(ctx, in.values.text("id"), from)
+	p, err := in.ReadOutput(ctx, in.values.text("id"), from)
 	result := Progress{Next: p.Next, Running: p.Running}
 	result.Stdout = result.part(p.Stdout, p.StdoutGap, &result.Next.Stdout, in.MaxOutput)
 	result.Stderr = result.part(p.Stderr, p.StderrGap, &result.Next.Stderr, in.MaxOutput)

@@ -13,10 +13,10 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/config"
 	"github.com/capdock/capdock/primitives"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // oneCallGCPercent lets the heap reach 16 MiB before it is collected, which most calls never do.
@@ -62,7 +62,7 @@ func (c *caller) run(cmd *cobra.Command, args []string) error {
 		if known {
 			c.makeLists(entry)
 		}
-		if entry.Output == catalog.Raw && !c.dryRun && (c.json || c.stdout.terminal) {
+		if entry.Output == bound.Raw && !c.dryRun && (c.json || c.stdout.terminal) {
 			return errors.New("the command's output is raw, and fits neither JSON nor a terminal; leave --json out, and send it to a file or a pipe")
 		}
 		if c.deadline > 0 {
@@ -111,7 +111,7 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 }
 
 // entry returns the command, profile or root that the call names, if the catalog has it.
-func (c *caller) entry() (catalog.Entry, bool) {
+func (c *caller) entry() (bound.Entry, bool) {
 	if i := slices.IndexFunc(c.call.Fields, isEntry); i >= 0 {
 		for _, entry := range declared(c.system.Config, c.call.Verb) {
 			if entry.Name == c.input[c.call.Fields[i].Name] {
@@ -119,7 +119,7 @@ func (c *caller) entry() (catalog.Entry, bool) {
 			}
 		}
 	}
-	return catalog.Entry{}, false
+	return bound.Entry{}, false
 }
 
 func isEntry(f calls.Field) bool { return f.Type == calls.Entry }

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/config"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 const nodeHelp = "the `node`; it may be left out if the config has one"
@@ -116,14 +116,8 @@ func (a *app) checkCommand() *cobra.Command {
 }
 
 // declared returns the catalog's entries that a verb selects among.
-func declared(c *config.Config, verb capability.Verb) []catalog.Entry {
-	switch verb {
-	case capability.Exec:
-		return c.Catalog.Commands()
-	case capability.Create:
-		return c.Catalog.Profiles()
-	}
-	return c.Catalog.Roots()
+func declared(c *config.Config, verb capability.Verb) []bound.Entry {
+	return (*bound.Catalog)(c.Catalog).Entries(verb)
 }
 
 // completeArgs offers the catalog's names. It leaves containers out, since listing them would spend

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/config"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // flagName returns the flag that sets a field.
@@ -133,7 +133,7 @@ func arguments(what string, given []string) (map[string]any, error) {
 }
 
 // makeLists turns NAME=VALUE into a list of one, and NAME= into an empty one, where a list is declared.
-func (c *caller) makeLists(entry catalog.Entry) {
+func (c *caller) makeLists(entry bound.Entry) {
 	args, _ := c.input["args"].(map[string]any)
 	var schema struct {
 		Properties map[string]struct {

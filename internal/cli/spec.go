@@ -134,7 +134,7 @@ func (s *specFlags) spec(cmd *cobra.Command, a *app) (spec capability.Spec, err 
 	return spec, err
 }
 
-func (s *specFlags) approval() (*capability.Approve, error) {
+func (s *specFlags) approval() (*capability.ApprovalRule, error) {
 	kinds, err := choices("approve", s.approve, approvable())
 	if err == nil && kinds == nil && s.quorum != 0 {
 		err = errors.New("--quorum needs --approve, which says what calls it is for")
@@ -142,7 +142,7 @@ func (s *specFlags) approval() (*capability.Approve, error) {
 	if kinds == nil {
 		return nil, err
 	}
-	rule := &capability.Approve{Quorum: s.quorum, Secrets: slices.Contains(kinds, "secrets"), Egress: slices.Contains(kinds, "egress")}
+	rule := &capability.ApprovalRule{Quorum: s.quorum, Secrets: slices.Contains(kinds, "secrets"), Egress: slices.Contains(kinds, "egress")}
 	for _, kind := range kinds {
 		if effect := capability.Effect(kind); effect.Valid() {
 			rule.Effects = append(rule.Effects, effect)

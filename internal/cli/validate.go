@@ -10,9 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce/auditfile"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/shim"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // A summary says how a config was understood.
@@ -42,7 +43,7 @@ func (a *app) validateCommand() *cobra.Command {
 			}
 			s := summary{
 				Nodes: map[string]string{}, Keys: len(c.Keys), Approvers: len(c.Approvers), Store: c.Store.String(), Audit: c.Audit,
-				Commands: entryNames(c.Catalog.Commands()), Profiles: entryNames(c.Catalog.Profiles()), Roots: entryNames(c.Catalog.Roots()),
+				Commands: entryNames(declared(c, capability.Exec)), Profiles: entryNames(declared(c, capability.Create)), Roots: entryNames(declared(c, capability.FileRead)),
 			}
 			for name, node := range c.Nodes {
 				s.Nodes[name] = node.Host
@@ -73,7 +74,7 @@ func (a *app) showSummary(s summary) {
 	a.stdout.printf("the config is valid\n")
 }
 
-func entryNames(entries []catalog.Entry) []string {
+func entryNames(entries []bound.Entry) []string {
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/strictyaml"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
@@ -134,7 +135,7 @@ func (k *checker) catalog(d *document) (*catalog.Catalog, error) {
 	return c, err
 }
 
-func (k *checker) secrets(s *secrets) catalog.Resolver {
+func (k *checker) secrets(s *secrets) bound.Resolver {
 	switch at := top("secrets"); {
 	case s == nil:
 	case (s.Dir == "") == (s.EnvPrefix == ""):

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/strictyaml"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
@@ -30,7 +31,7 @@ type Config struct {
 	Keys        []ed25519.PublicKey
 	Approvers   []ed25519.PublicKey
 	Catalog     *catalog.Catalog
-	Secrets     catalog.Resolver // nil if there is no source
+	Secrets     bound.Resolver // nil if there is no source
 	Store       Store
 	Audit       string // empty if there is no audit file
 	Shim        string // empty if there is no shim

@@ -17,6 +17,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/config"
 	"github.com/capdock/capdock/internal/testdb"
 )
@@ -92,7 +93,7 @@ func TestTheFrozenSampleMeansWhatItDid(t *testing.T) {
 	assert.Equal(t, config.Serve{
 		Listen: "127.0.0.1:9000", Origins: []string{"https://app.example.com"}, MaxRequestSize: 1 << 20, Rate: 10, Burst: 30, MaxOperations: 8,
 	}, c.Serve)
-	assert.Equal(t, "disk.usage sandbox workspace", c.Catalog.Commands()[0].Name+" "+c.Catalog.Profiles()[0].Name+" "+c.Catalog.Roots()[0].Name)
+	assert.Equal(t, "disk.usage sandbox workspace", entries(c, capability.Exec)[0].Name+" "+entries(c, capability.Create)[0].Name+" "+entries(c, capability.FileRead)[0].Name)
 	t.Setenv("SAMPLE_DB_ROOT", "secret")
 	secret, err := c.Secrets(t.Context(), "db/root")
 	require.NoError(t, err)
@@ -136,7 +137,7 @@ func TestAllMistakesComeAtOnceWithTheirLines(t *testing.T) {
 func TestTheCatalogIsInlineOrAFileAndNotBoth(t *testing.T) {
 	f := newFolder(t)
 	f.write("catalog.yaml", "roots: {work: {path: /work}}\n")
-	assert.Len(t, f.mustLoad(minimal+"catalog: catalog.yaml\n").Catalog.Roots(), 1)
+	assert.Len(t, entries(f.mustLoad(minimal+"catalog: catalog.yaml\n"), capability.FileRead), 1)
 	_, err := f.load(minimal + "catalog: catalog.yaml\nroots: {tmp: {path: /tmp}}\n")
 	assert.ErrorContains(t, err, "capdock.yaml:3: catalog: names a file")
 	_, err = f.load(minimal + "catalog: missing.yaml\n")
@@ -215,4 +216,8 @@ func TestAReloadTakesNewKeysAndKeepsTheStore(t *testing.T) {
 		_, err = system.NewGuard(f.mustLoad(minimal + "store: {sqlite: other.db}\n"))
 		assert.ErrorContains(t, err, "restart")
 	})
+}
+
+func entries(c *config.Config, verb capability.Verb) []bound.Entry {
+	return (*bound.Catalog)(c.Catalog).Entries(verb)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
-	"github.com/capdock/capdock/primitives/catalog"
+	"github.com/capdock/capdock/internal/bound"
 )
 
 // ErrNameTaken means that another container has the name.
@@ -20,7 +20,7 @@ var ErrNameTaken = errors.New("a container of that name exists")
 // Create makes a container and its missing volumes and networks, and does not start it. If it fails
 // and the error does not match [ErrUncertain], there is no new container, and no new volume that it
 // would have owned. shim may be nil.
-func (e *Engine) Create(ctx context.Context, name string, spec *catalog.Container, shim *Shim) (*Container, error) {
+func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container, shim *Shim) (*Container, error) {
 	missing, err := e.checkVolumes(ctx, spec.Volumes, name)
 	if err == nil {
 		err = e.prepare(ctx, spec, shim)
@@ -47,7 +47,7 @@ func (e *Engine) Create(ctx context.Context, name string, spec *catalog.Containe
 	return nil, e.undo(context.WithoutCancel(ctx), &Container{ID: id, Name: name}, missing, err)
 }
 
-func (e *Engine) prepare(ctx context.Context, spec *catalog.Container, shim *Shim) error {
+func (e *Engine) prepare(ctx context.Context, spec *bound.Container, shim *Shim) error {
 	if shim != nil {
 		if err := e.checkArchitecture(ctx, shim); err != nil {
 			return err
@@ -62,7 +62,7 @@ func (e *Engine) prepare(ctx context.Context, spec *catalog.Container, shim *Shi
 }
 
 // Complete does what Create does once the container exists. It is safe to repeat.
-func (e *Engine) Complete(ctx context.Context, id string, spec *catalog.Container, shim *Shim) (*Container, error) {
+func (e *Engine) Complete(ctx context.Context, id string, spec *bound.Container, shim *Shim) (*Container, error) {
 	c, err := e.Inspect(ctx, id)
 	if err != nil {
 		return nil, err
@@ -109,10 +109,10 @@ func (e *Engine) create(ctx context.Context, name string, config *container.Conf
 	return result.ID, err
 }
 
-func containerConfig(spec *catalog.Container) *container.Config {
+func containerConfig(spec *bound.Container) *container.Config {
 	config := &container.Config{
 		Image: spec.Image, Hostname: spec.Hostname, Labels: spec.Labels,
-		Env: spec.Env(), User: spec.User, WorkingDir: spec.Dir,
+		Env: spec.Private().Env, User: spec.User, WorkingDir: spec.Dir,
 	}
 	if len(spec.Argv) > 0 {
 		// As a command alone, it would become arguments to the image's entrypoint.
@@ -127,7 +127,7 @@ func containerConfig(spec *catalog.Container) *container.Config {
 	return config
 }
 
-func hostConfig(name string, spec *catalog.Container) *container.HostConfig {
+func hostConfig(name string, spec *bound.Container) *container.HostConfig {
 	host := &container.HostConfig{
 		NetworkMode: "none", IpcMode: container.IPCModePrivate, Runtime: spec.Runtime, Init: &spec.Init,
 		ReadonlyRootfs: !spec.WritableRoot, Tmpfs: spec.Tmpfs, Privileged: spec.Privileged,

@@ -13,7 +13,6 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/hazard"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // Hazards returns the ways in which a container can reach its host. It makes a request for each
@@ -22,15 +21,8 @@ func (e *Engine) Hazards(ctx context.Context, c *Container) ([]hazard.Finding, e
 	return e.hazards(ctx, c, map[string]bool{c.ID: true})
 }
 
-// BindsOwnSocket reports whether a container would be given this daemon's socket, which may be at a
-// path that a catalog cannot know for one.
-func (e *Engine) BindsOwnSocket(spec *catalog.Container) bool {
-	settings := hazard.Settings{EngineSockets: e.dialer.sockets()}
-	for _, bind := range spec.Binds {
-		settings.Binds = append(settings.Binds, hazard.Bind{Source: bind.Source, ReadOnly: !bind.Writable})
-	}
-	return slices.Contains(hazard.Names(hazard.Find(settings)), capability.EngineSocket)
-}
+// Sockets returns the paths at which this daemon is known to listen.
+func (e *Engine) Sockets() []string { return e.dialer.sockets() }
 
 func (e *Engine) hazards(ctx context.Context, c *Container, seen map[string]bool) ([]hazard.Finding, error) {
 	settings, err := e.settings(ctx, c)
@@ -76,7 +68,7 @@ func (e *Engine) settings(ctx context.Context, c *Container) (hazard.Settings, e
 		NetworkMode: string(h.NetworkMode), PIDMode: string(h.PidMode), IPCMode: string(h.IpcMode),
 		UTSMode: string(h.UTSMode), UsernsMode: string(h.UsernsMode), CgroupnsMode: string(h.CgroupnsMode),
 		PathsUnmasked: h.MaskedPaths != nil && len(h.MaskedPaths) == 0 || h.ReadonlyPaths != nil && len(h.ReadonlyPaths) == 0,
-		EngineSockets: e.dialer.sockets(),
+		EngineSockets: e.Sockets(),
 	}
 	if slices.Contains(c.networks, "host") {
 		s.NetworkMode = "host" // it may have named that network by its ID

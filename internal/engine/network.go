@@ -14,7 +14,7 @@ import (
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
-	"github.com/capdock/capdock/primitives/catalog"
+	"github.com/capdock/capdock/internal/bound"
 )
 
 const (
@@ -30,7 +30,7 @@ var errContended = errors.New("another caller is making it too")
 
 // ensureNetwork makes the network, or checks that the one which exists is what the profile means,
 // and attaches its service containers.
-func (e *Engine) ensureNetwork(ctx context.Context, n catalog.Network) error {
+func (e *Engine) ensureNetwork(ctx context.Context, n bound.Network) error {
 	for round := 1; ; round++ {
 		err := e.tryNetwork(ctx, n)
 		// A subnet is taken a moment before the network that takes it can be seen.
@@ -44,7 +44,7 @@ func (e *Engine) ensureNetwork(ctx context.Context, n catalog.Network) error {
 	}
 }
 
-func (e *Engine) tryNetwork(ctx context.Context, n catalog.Network) error {
+func (e *Engine) tryNetwork(ctx context.Context, n bound.Network) error {
 	// These come first, so that a missing one leaves no network behind.
 	services := make([]*Container, len(n.Attach))
 	for i, name := range n.Attach {
@@ -77,7 +77,7 @@ func attachError(service string, err error) error {
 	return fmt.Errorf("attaching %s: %s", service, err.Error())
 }
 
-func checkNetwork(found *network.Inspect, n catalog.Network) error {
+func checkNetwork(found *network.Inspect, n bound.Network) error {
 	ranges := found.IPAM.Config
 	declared := func(r network.IPAMConfig) bool { return r.Subnet.String() == n.Subnet }
 	switch {
@@ -96,7 +96,7 @@ func checkNetwork(found *network.Inspect, n catalog.Network) error {
 // Before API 1.44, the daemon's check for a duplicate is not atomic, and two networks of one name
 // are both unusable. So this process makes one at a time, and takes its own back if another process
 // has made a twin.
-func (e *Engine) soleNetwork(ctx context.Context, n catalog.Network) (found network.Inspect, err error) {
+func (e *Engine) soleNetwork(ctx context.Context, n bound.Network) (found network.Inspect, err error) {
 	answered := func() bool {
 		found, err = e.network(ctx, n.Name)
 		// The daemon also answers with a network whose ID merely begins with the name.
@@ -137,7 +137,7 @@ func (e *Engine) network(ctx context.Context, name string) (network.Inspect, err
 	return result.Network, err
 }
 
-func (e *Engine) createNetwork(ctx context.Context, n catalog.Network) (id string, err error) {
+func (e *Engine) createNetwork(ctx context.Context, n bound.Network) (id string, err error) {
 	// Without CheckDuplicate, a daemon before API 1.44 does not even look for another of the name.
 	request := struct {
 		network.CreateRequest

@@ -13,9 +13,9 @@ import (
 	"github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
 
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/hazard"
 	"github.com/capdock/capdock/internal/names"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 // ownerLabel marks a volume as belonging to the container of that name. It goes by name because a
@@ -24,7 +24,7 @@ const ownerLabel = "capdock.owner"
 
 // volumeMount leaves a missing volume for the daemon to make along with the container, so that a
 // create which it refuses leaves none behind.
-func volumeMount(v catalog.Volume, owner string) mount.Mount {
+func volumeMount(v bound.Volume, owner string) mount.Mount {
 	m := mount.Mount{Type: mount.TypeVolume, Source: v.Name, Target: v.Target, ReadOnly: v.ReadOnly}
 	if v.Owned {
 		m.VolumeOptions = &mount.VolumeOptions{Labels: map[string]string{ownerLabel: owner}}
@@ -34,7 +34,7 @@ func volumeMount(v catalog.Volume, owner string) mount.Mount {
 
 // checkVolumes checks that the volumes which exist are what the profile means, and returns the
 // names of the owned ones that do not exist.
-func (e *Engine) checkVolumes(ctx context.Context, volumes []catalog.Volume, owner string) (missing []string, err error) {
+func (e *Engine) checkVolumes(ctx context.Context, volumes []bound.Volume, owner string) (missing []string, err error) {
 	for _, v := range volumes {
 		if strings.HasPrefix(v.Name, shimVolumePrefix) {
 			return nil, fmt.Errorf("volume %s: names that begin so belong to the shim", v.Name)
@@ -56,7 +56,7 @@ func (e *Engine) checkVolumes(ctx context.Context, volumes []catalog.Volume, own
 	return missing, nil
 }
 
-func (e *Engine) checkVolume(found *volume.Volume, v catalog.Volume, owner string) error {
+func (e *Engine) checkVolume(found *volume.Volume, v bound.Volume, owner string) error {
 	if v.Owned && found.Labels[ownerLabel] != owner {
 		return errors.New("it exists, and was not made for this container; remove it, or choose another name")
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
 	"github.com/capdock/capdock/primitives/primitivestest"
@@ -25,7 +26,7 @@ func loaded(yaml func(n int) string) attempt {
 	return func(t *testing.T, n int) error {
 		c, err := catalog.Parse([]byte(yaml(n)))
 		if err == nil {
-			require.NotEmpty(t, c.Commands())
+			require.NotEmpty(t, (*bound.Catalog)(c).Entries(capability.Exec))
 		}
 		return err
 	}

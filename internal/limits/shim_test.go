@@ -147,7 +147,7 @@ func TestFiles(t *testing.T) {
 			return "x", primitives.Search{Pattern: "x", Glob: strings.Repeat("{a,}", n) + "f"}
 		})},
 		{name: "text that an approver sees", at: 64 * KiB, far: 2 * MiB, refusal: cut, try: func(t *testing.T, n int) error {
-			b := newBox(t, primitivestest.Config{}, capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}}})
+			b := newBox(t, primitivestest.Config{}, capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}}})
 			_, err := b.EditFile(t.Context(), "box", "work", "f", "\n", strings.Repeat("\n", n-1))
 			shown := askedOf(t, b.changed(err)).String()
 			require.Equal(t, 64*KiB-1, strings.Count(shown, "new: "))

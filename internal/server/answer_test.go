@@ -25,7 +25,7 @@ func (r *replica) alter(statement string) {
 
 func TestARelativeSinceCanBeApproved(t *testing.T) {
 	r := serve(t, usual)
-	token := r.mint(capability.Spec{Approve: &capability.Approve{Effects: []capability.Effect{capability.Read}}})
+	token := r.mint(capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Read}}})
 	logs := func(since string) answer { return r.call(token, "logs", args{"container": "web-1", "since": since}) }
 	require.Equal(t, "approval-pending", logs("10m").Error.Code)
 	assert.Equal(t, "10m0s ago", r.queued().Request.Options["since"])

@@ -95,7 +95,7 @@ func TestAnMCPClientDoesTheAgentsJobAndThenDeletesByApproval(t *testing.T) {
 
 	careful := agent(s.mint(capability.Spec{
 		Grants:  []capability.Grant{{Nodes: []string{sandbox.Node}, Containers: []string{box.Container}, Verbs: []capability.Verb{capability.FileDelete}, Roots: []string{"workspace"}}},
-		Approve: &capability.Approve{Effects: []capability.Effect{capability.Destructive}},
+		Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Destructive}},
 	}))
 	deleted := async(func() answer { return careful("file_rm", args{"path": "deps/tax.calc"}, calls.Done) })
 	assert.Contains(t, r.queued().Request.String(), "deps/tax.calc")

@@ -1,37 +1,14 @@
 package catalog
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/strictyaml"
 )
 
-// An UnknownError says that the catalog declares nothing by a name. It suggests no other, since
-// the caller may not be allowed to know them.
-type UnknownError struct {
-	Kind string // "command", "profile" or "root"
-	Name string
+func (e *entry) refuse(param, rule string) error {
+	return &bound.ArgError{Kind: e.kind, Name: e.name, Param: param, Rule: rule}
 }
-
-func (e *UnknownError) Error() string {
-	return fmt.Sprintf("the catalog declares no %s %s", e.Kind, quote(e.Name))
-}
-
-// An ArgError says that an argument was refused. It never holds the value.
-type ArgError struct {
-	Kind  string // "command", "profile" or "root"
-	Name  string // of that entry
-	Param string
-	Rule  string
-}
-
-func (e *ArgError) Error() string {
-	return fmt.Sprintf("%s %s: argument %s %s", e.Kind, quote(e.Name), quote(e.Param), e.Rule)
-}
-
-func (e *entry) refuse(param, rule string) error { return &ArgError{e.kind, e.name, param, rule} }
 
 // values holds the text of each argument, in the order of its entry's params.
 type values [][]string
@@ -42,7 +19,7 @@ type binding struct {
 	values values
 }
 
-func (e *entry) bind(args map[string]any) (binding, error) {
+func (e *entry) bindArgs(args map[string]any) (binding, error) {
 	b := binding{e, make(values, len(e.params))}
 	given, refused := 0, error(nil)
 	for i, p := range e.params {
@@ -84,21 +61,12 @@ func (b binding) lend(other *entry) map[string]any {
 	return args
 }
 
-// Name returns the name of the entry.
-func (b binding) Name() string { return b.entry.name }
-
-// Digest returns a SHA-256, in hex, of the entry and of the roots and commands that it refers to.
-// It does not depend on the arguments, nor on how the YAML was laid out.
-func (b binding) Digest() string { return b.entry.digest }
-
-// Args returns the arguments, sorted by name, with defaults filled in.
-func (b binding) Args() []enforce.Arg {
-	if len(b.values) == 0 {
-		return nil
-	}
-	args := make([]enforce.Arg, len(b.values))
+// call describes the binding to the enforcer, which needs the entry's digest beside what it declares.
+func (b binding) call(declares enforce.Entry) bound.Call {
+	call := bound.Call{Name: b.entry.name, Entry: declares}
+	call.Entry.Digest = b.entry.digest
 	for i, p := range b.entry.params {
-		args[i] = enforce.Arg{Name: p.name, Type: p.argType(), Values: slices.Clone(b.values[i]), Declared: p.declared(b.values[i])}
+		call.Args = append(call.Args, enforce.Arg{Name: p.name, Type: p.argType(), Values: b.values[i], Declared: p.declared(b.values[i])})
 	}
-	return args
+	return call
 }

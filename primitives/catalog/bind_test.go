@@ -13,13 +13,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/primitives/catalog"
+	"github.com/capdock/capdock/internal/bound"
 )
 
 func refused(t *testing.T, err error, param string) {
 	t.Helper()
-	var refusal *catalog.ArgError
+	var refusal *bound.ArgError
 	if assert.ErrorAs(t, err, &refusal, param) {
 		assert.Equal(t, param, refusal.Param)
 	}
@@ -30,7 +31,7 @@ func TestArgumentsAreSortedTypedAndMarked(t *testing.T) {
 	b := bind(t, sample(t), "every.type", args{
 		"title": "Q1", "dry": "true", "n": -2.0, "addr": netip.MustParseAddr("::ffff:192.0.2.7"), "file": "./a//b/../c", "apps": apps, "site": "crm",
 	})
-	apps[0], b.Args()[1].Values[1], b.Args()[6].Values[0] = "changed", "changed", "changed"
+	apps[0] = "changed"
 	assert.Equal(t, []enforce.Arg{
 		{Name: "addr", Values: []string{"192.0.2.7"}, Declared: true},
 		{Name: "apps", Type: enforce.ListArg, Values: []string{"hr", "_x"}},
@@ -40,7 +41,7 @@ func TestArgumentsAreSortedTypedAndMarked(t *testing.T) {
 		{Name: "site", Values: []string{"crm"}, Declared: true},
 		{Name: "tags", Type: enforce.ListArg, Values: []string{"a", "b"}, Declared: true},
 		{Name: "title", Values: []string{"Q1"}},
-	}, b.Args())
+	}, b.Args)
 }
 
 func TestEachTypeAdmitsOnlyItsValues(t *testing.T) {
@@ -68,7 +69,7 @@ func TestEachTypeAdmitsOnlyItsValues(t *testing.T) {
 			bind(t, c, row.command, args{row.param: value})
 		}
 		for _, value := range append(row.bad, nil, struct{}{}) {
-			b, err := c.BindCommand(row.command, args{row.param: value})
+			b, err := c.Command(row.command, args{row.param: value})
 			refused(t, err, row.param)
 			assert.Nil(t, b, "%q", value)
 		}
@@ -77,14 +78,14 @@ func TestEachTypeAdmitsOnlyItsValues(t *testing.T) {
 
 func TestRefusalsNameTheRuleAndEchoNoRawText(t *testing.T) {
 	c, hostile := sample(t), "\x1b\n"+strings.Repeat("x", 1<<20)
-	_, err := c.BindCommand("log.tail", nil)
+	_, err := c.Command("log.tail", nil)
 	require.EqualError(t, err, `command "log.tail": argument "file" is required`)
-	_, err = c.BindCommand("log.tail", args{"fiel": "web"})
+	_, err = c.Command("log.tail", args{"fiel": "web"})
 	require.EqualError(t, err, `command "log.tail": argument "fiel" is not a parameter; did you mean "file"?`)
 
-	_, byValue := c.BindCommand("log.tail", args{"file": hostile})
-	_, byKey := c.BindCommand("log.tail", args{hostile: 1})
-	_, byName := c.BindCommand(hostile, nil)
+	_, byValue := c.Command("log.tail", args{"file": hostile})
+	_, byKey := c.Command("log.tail", args{hostile: 1})
+	_, byName := c.Command(hostile, nil)
 	for _, err := range []error{byValue, byKey, byName} {
 		require.Error(t, err)
 		assert.Regexp(t, `^[ -~]{1,250}$`, err.Error())
@@ -92,58 +93,57 @@ func TestRefusalsNameTheRuleAndEchoNoRawText(t *testing.T) {
 }
 
 func TestANilCatalogDeclaresNothing(t *testing.T) {
-	var c *catalog.Catalog
-	_, errCommand := c.BindCommand("a", nil)
-	_, errProfile := c.BindProfile("a", nil)
-	_, errRoot := c.BindRoot("a", nil)
+	var c *bound.Catalog
+	_, errCommand := c.Command("a", nil)
+	_, errProfile := c.Profile("a", nil)
+	_, errRoot := c.Root("a", nil)
 	for kind, err := range map[string]error{"command": errCommand, "profile": errProfile, "root": errRoot} {
-		assert.Equal(t, &catalog.UnknownError{Kind: kind, Name: "a"}, err)
+		assert.Equal(t, &bound.UnknownError{Kind: kind, Name: "a"}, err)
 	}
-	assert.Zero(t, len(c.Commands())+len(c.Profiles())+len(c.Roots()))
+	assert.Zero(t, len(c.Entries(capability.Exec))+len(c.Entries(capability.Create))+len(c.Entries(capability.FileRead)))
 }
 
-func TestSettingsHaveDefaultsAndCannotBeChanged(t *testing.T) {
+func TestSettingsHaveDefaults(t *testing.T) {
 	c := sample(t)
-	assert.Equal(t, catalog.Settings{User: "1000:1000", Dir: "/home/1000", Timeout: 5 * time.Minute, OKExit: []int{0}, MaxOutput: 1 << 20, Detach: true},
-		bind(t, c, "web.start", args{"account": "1000"}).Settings())
+	b := bind(t, c, "web.start", args{"account": "1000"})
+	assert.Equal(t, bound.Settings{Timeout: 5 * time.Minute, OKExit: []int{0}, MaxOutput: 1 << 20, Detach: true}, b.Settings)
+	assert.Equal(t, "1000:1000 /home/1000", render(t, b).User+" "+render(t, b).Dir)
 
-	b := bind(t, c, "deps.install", nil)
-	b.Settings().OKExit[0], b.Egress()[0] = 9, "changed"
-	clear(b.Settings().Pin.Files)
-	assert.Equal(t, catalog.Settings{
-		Timeout: 30 * time.Minute, OKExit: []int{0, 1}, MaxOutput: 64 << 10, Output: catalog.Lines, Idempotent: true,
-		Pin: catalog.Pin{Files: map[string]string{"/work/package-lock.json": strings.Repeat("0123456789abcdef", 4)}},
-	}, b.Settings())
-	assert.Equal(t, []string{"registry.example.com:443", "*.example.org:443"}, b.Egress())
-	assert.False(t, b.UsesSecrets())
+	b = bind(t, c, "deps.install", nil)
+	assert.Equal(t, bound.Settings{
+		Timeout: 30 * time.Minute, OKExit: []int{0, 1}, MaxOutput: 64 << 10, Output: "lines",
+		PinnedFiles: map[string]string{"/work/package-lock.json": strings.Repeat("0123456789abcdef", 4)},
+		Egress:      []string{"registry.example.com:443", "*.example.org:443"},
+	}, b.Settings)
+	assert.Equal(t, enforce.Entry{Digest: b.Entry.Digest, Preview: b.Entry.Preview, Idempotent: true, Egress: true}, b.Entry)
 }
 
 func TestVerifyAndRootsTakeTheArgumentsOfTheSameNames(t *testing.T) {
-	verify := bind(t, sample(t), "db.create-user", args{"db": "_00ff"}).Verify()
-	assert.Equal(t, "db.exists", verify.Name())
+	verify := bind(t, sample(t), "db.create-user", args{"db": "_00ff"}).Verify
+	assert.Equal(t, "db.exists", verify.Name)
 	assert.Equal(t, []string{"test", "-d", "/var/lib/mysql/_00ff"}, render(t, verify).Argv)
 
 	const text = `roots: {home: {path: "/home/{u}", user: "{u}", params: {u: {type: name}}}}
 commands: {c: {argv: [cat, "{f}"], effect: read, params: {f: {type: path}, u: {type: name}}}}`
 	assert.Equal(t, []string{"cat", "/home/ann/a"}, render(t, bind(t, parse(t, text), "c", args{"f": "a", "u": "ann"})).Argv)
-	_, err := parse(t, text).BindCommand("c", args{"f": "a", "u": "root"})
+	_, err := parse(t, text).Command("c", args{"f": "a", "u": "root"})
 	refused(t, err, "u")
 	loads(t, strings.Replace(text, ", u: {type: name}", "", 1), `takes its parameter "u"`)
 }
 
 func TestARootFixesPathUserAndMode(t *testing.T) {
-	home, err := sample(t).BindRoot("home", args{"account": "ann"})
+	home, err := sample(t).Root("home", args{"account": "ann"})
 	require.NoError(t, err)
-	assert.Equal(t, []any{"/home/ann", "ann", fs.FileMode(0o600)}, []any{home.Path(), home.User(), home.Mode()})
-	work, err := sample(t).BindRoot("work", nil)
+	assert.Equal(t, []any{"/home/ann", "ann", fs.FileMode(0o600)}, []any{home.Path, home.User, home.Mode})
+	work, err := sample(t).Root("work", nil)
 	require.NoError(t, err)
-	assert.Equal(t, []any{"/work", "", fs.FileMode(0o644)}, []any{work.Path(), work.User(), work.Mode()})
+	assert.Equal(t, []any{"/work", "", fs.FileMode(0o644)}, []any{work.Path, work.User, work.Mode})
 }
 
 func TestSchemasDescribeArgumentsAndSignedValues(t *testing.T) {
 	c := sample(t)
-	entries := map[string]catalog.Entry{}
-	for _, list := range [][]catalog.Entry{c.Commands(), c.Profiles(), c.Roots()} {
+	entries := map[string]bound.Entry{}
+	for _, list := range [][]bound.Entry{c.Entries(capability.Exec), c.Entries(capability.Create), c.Entries(capability.FileRead)} {
 		for _, e := range list {
 			var s jsonschema.Schema
 			require.NoError(t, json.Unmarshal(e.Schema(nil), &s))
@@ -166,8 +166,8 @@ func BenchmarkBindCommand(b *testing.B) {
 	c, a := sample(b), args{"file": "web", "lines": 20}
 	b.ReportAllocs()
 	for b.Loop() {
-		bound, err := c.BindCommand("log.tail", a)
-		if err != nil || len(bound.Args()) != 2 {
+		command, err := c.Command("log.tail", a)
+		if err != nil || len(command.Args) != 2 {
 			b.Fatal(err)
 		}
 	}

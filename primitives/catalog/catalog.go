@@ -2,9 +2,6 @@
 // that create may make, and the roots under which files may be reached. A caller selects among
 // them, and never supplies.
 //
-// Use takes two steps. Binding checks a caller's arguments, and gives all that a decision needs.
-// Rendering comes after the decision, and is the only step that fetches secrets.
-//
 // A catalog does not make a program safe: a declared command does whatever that program does with
 // the values that its parameters admit.
 package catalog
@@ -12,23 +9,24 @@ package catalog
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/strictyaml"
 )
 
 // A Catalog is a checked and frozen [Spec]. It is safe for concurrent use, and a nil *Catalog
 // declares nothing.
-type Catalog struct {
-	commands map[string]*command
-	profiles map[string]*profile
-	roots    map[string]*root
-}
+type Catalog bound.Catalog
 
 // Parse reads a catalog from YAML. Its error lists every mistake, each with its line.
 func Parse(data []byte) (*Catalog, error) { return parse("catalog", data) }
@@ -55,12 +53,11 @@ func parse(file string, data []byte) (*Catalog, error) {
 
 // New checks spec, and keeps no reference to it. Its error lists every mistake.
 func New(spec Spec) (*Catalog, error) {
-	c := &Catalog{map[string]*command{}, map[string]*profile{}, map[string]*root{}}
 	var mistakes strictyaml.Mistakes
-	patterns := map[string]*regexp.Regexp{}
+	all := &compiled{map[string]*command{}, map[string]*root{}, map[string]*regexp.Regexp{}}
 	begin := func(kind, name string) *compiler {
 		k := &compiler{
-			Mistakes: &mistakes, catalog: c, patterns: patterns, entry: &entry{kind: kind, name: name},
+			Mistakes: &mistakes, catalog: all, entry: &entry{kind: kind, name: name},
 			at: place{}.Key(kind+"s").Entry(kind, name), used: map[string]bool{},
 		}
 		if !names.Valid(name) {
@@ -68,32 +65,38 @@ func New(spec Spec) (*Catalog, error) {
 		}
 		return k
 	}
+	var roots []bound.Declared[bound.Root]
 	for _, name := range sortedKeys(spec.Roots) {
-		c.roots[name] = begin("root", name).root(spec.Roots[name])
+		r := begin("root", name).root(spec.Roots[name])
+		all.roots[name], roots = r, append(roots, bound.Declared[bound.Root]{Entry: r.describe(""), Bind: r.bind})
 	}
 	// Commands without a verify come first, since the others refer to them.
-	commands := sortedKeys(spec.Commands)
+	known := sortedKeys(spec.Commands)
+	commands := make([]bound.Declared[bound.Command], len(known))
 	for _, verified := range []bool{false, true} {
-		for _, name := range commands {
+		for i, name := range known {
 			if s := spec.Commands[name]; (s.Verify != "") == verified {
-				c.commands[name] = begin("command", name).command(s, commands)
+				c := begin("command", name).command(s, known)
+				all.commands[name], commands[i] = c, bound.Declared[bound.Command]{Entry: c.describe(), Bind: c.bind}
 			}
 		}
 	}
+	var profiles []bound.Declared[bound.Profile]
 	for _, name := range sortedKeys(spec.Profiles) {
-		c.profiles[name] = begin("profile", name).profile(spec.Profiles[name])
+		p := begin("profile", name).profile(spec.Profiles[name])
+		profiles = append(profiles, bound.Declared[bound.Profile]{Entry: p.describe(capability.Create.Effect()), Bind: p.bind})
 	}
 	if len(mistakes) > 0 {
 		return nil, mistakes
 	}
-	return c, nil
+	return (*Catalog)(bound.NewCatalog(commands, profiles, roots)), nil
 }
 
-func (c *Catalog) orEmpty() *Catalog {
-	if c == nil {
-		return &Catalog{}
-	}
-	return c
+// compiled holds what a later entry may refer to, or repeat.
+type compiled struct {
+	commands map[string]*command
+	roots    map[string]*root
+	patterns map[string]*regexp.Regexp
 }
 
 // An entry is what commands, profiles and roots have in common.
@@ -126,14 +129,12 @@ type place = strictyaml.Place
 type compiler struct {
 	*strictyaml.Mistakes
 	*entry
-	catalog *Catalog
+	catalog *compiled
 	at      place
 	secrets map[string]Secret
 	used    map[string]bool // parameters that fill a slot
 	inStdin map[string]bool // secrets that fill a slot
 	before  int             // the number of mistakes when the entry began
-
-	patterns map[string]*regexp.Regexp // of the whole catalog, whose entries often repeat them
 }
 
 // start compiles what the entry's slots refer to.
@@ -149,6 +150,11 @@ func (k *compiler) start(description string, params map[string]Param, secrets ma
 
 // sound reports whether the entry has no mistake so far.
 func (k *compiler) sound() bool { return len(*k.Mistakes) == k.before }
+
+// digestForm leaves out what is unset. Approvals and stored operations hold digests, so a key that a
+// later release adds must not change those of the entries that do not use it.
+var digestForm = json.JoinOptions(
+	json.Deterministic(true), json.OmitZeroStructFields(true), jsontext.AllowInvalidUTF8(true), jsonv1.FormatDurationAsNano(true))
 
 // finish refuses parameters that nothing uses, and sets the digest over parts: the entry's spec
 // without its parameters, and whatever else decides what it does.
@@ -166,7 +172,7 @@ func (k *compiler) finish(parts ...any) {
 		}
 	}
 	hash := sha256.New()
-	if err := json.NewEncoder(hash).Encode(parts); err != nil {
+	if err := json.MarshalWrite(hash, parts, digestForm); err != nil {
 		k.Addf(k.at, "cannot be digested: %v", err)
 	}
 	k.digest = hex.EncodeToString(hash.Sum(nil))

@@ -3,8 +3,6 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"path"
@@ -14,6 +12,8 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/strictyaml"
 )
@@ -27,33 +27,19 @@ const (
 	maxMaxOutput = 256 << 20
 )
 
-// Settings say how to run a bound command, with defaults filled in.
-type Settings struct {
-	User, Dir  string // empty for the container's own
-	Timeout    time.Duration
-	OKExit     []int
-	MaxOutput  int
-	Output     Output
-	StdinData  bool
-	Detach     bool
-	Idempotent bool
-	Pin        Pin
-}
-
 type command struct {
 	*entry
 	recipe
-	effect   capability.Effect
-	confirm  bool
-	settings Settings
-	egress   []string
-	verify   *command
+	effect              capability.Effect
+	confirm, idempotent bool
+	settings            bound.Settings
+	verify              *command
 }
 
 // command compiles s. known names all of the catalog's commands.
 func (k *compiler) command(s Command, known []string) *command {
 	k.start(s.Description, s.Params, s.Secrets)
-	c := &command{entry: k.entry, recipe: k.recipe(s.Argv, s.Env, s.Stdin, s.User, s.Dir), effect: s.Effect}
+	c := &command{entry: k.entry, recipe: k.recipe(s.Argv, s.Env, s.Stdin, s.User, s.Dir), effect: s.Effect, idempotent: s.Idempotent}
 	if len(s.Argv) == 0 {
 		k.Addf(k.at.Key("argv"), "is required; list the program and its arguments, as in [df, -k]")
 	}
@@ -72,17 +58,17 @@ func (k *compiler) command(s Command, known []string) *command {
 	if runsInput {
 		c.effect, c.confirm = capability.Destructive, true
 	}
-	c.settings, c.egress = k.settings(s), k.egress(s.Egress)
+	c.settings = k.settings(s)
 	verifyDigest := ""
 	if c.verify = k.verify(s.Verify, known); c.verify != nil {
 		verifyDigest = c.verify.digest
 	}
 	s.Params = nil
-	k.finish(s, c.effect, c.confirm, c.settings, verifyDigest)
+	k.finish(s, c.effect, c.confirm, verifyDigest)
 	return c
 }
 
-func (k *compiler) settings(s Command) Settings {
+func (k *compiler) settings(s Command) bound.Settings {
 	for _, rule := range []struct {
 		key    string
 		broken bool
@@ -104,14 +90,15 @@ func (k *compiler) settings(s Command) Settings {
 	if s.OKExit == nil {
 		s.OKExit = []int{0}
 	}
-	return Settings{
+	image, files := k.pin(s.Pin)
+	return bound.Settings{
 		Timeout: cmp.Or(s.Timeout, defaultTimeout), OKExit: slices.Clone(s.OKExit),
-		MaxOutput: int(cmp.Or(s.MaxOutput, defaultMaxOutput)), Output: s.Output,
-		StdinData: s.StdinData, Detach: s.Detach, Idempotent: s.Idempotent, Pin: k.pin(s.Pin),
+		MaxOutput: int(cmp.Or(s.MaxOutput, defaultMaxOutput)), Output: bound.Output(s.Output),
+		StdinData: s.StdinData, Detach: s.Detach, PinnedImage: image, PinnedFiles: files, Egress: k.egress(s.Egress),
 	}
 }
 
-func (k *compiler) pin(s Pin) (pin Pin) {
+func (k *compiler) pin(s Pin) (image string, files map[string]string) {
 	at := k.at.Key("pin")
 	sum := func(at place, s string) string {
 		if s = strings.TrimPrefix(strings.ToLower(s), "sha256:"); !names.IsID(s) {
@@ -120,19 +107,19 @@ func (k *compiler) pin(s Pin) (pin Pin) {
 		return s
 	}
 	if s.Image != "" {
-		pin.Image = "sha256:" + sum(at.Key("image"), s.Image)
+		image = "sha256:" + sum(at.Key("image"), s.Image)
 	}
 	if len(s.Files) > 0 {
-		pin.Files = map[string]string{}
+		files = map[string]string{}
 	}
 	for _, file := range sortedKeys(s.Files) {
 		at := at.Key("files").Key(file)
 		if clean, err := absolutePath(file); err != nil || clean != file || !k.template(at, file, inFixed).constant() {
 			k.Addf(at, "must be a clean absolute path, such as /work/package-lock.json")
 		}
-		pin.Files[file] = sum(at, s.Files[file])
+		files[file] = sum(at, s.Files[file])
 	}
-	return pin
+	return image, files
 }
 
 func (k *compiler) egress(list []string) (hosts []string) {
@@ -165,7 +152,7 @@ func (k *compiler) verify(name string, known []string) *command {
 		k.Addf(at, "no command is named %s; %s", quote(name), strictyaml.Hint(name, known))
 	case v == nil || v.verify != nil:
 		k.Addf(at, "%s has a verify of its own; name a command that has none", quote(name))
-	case v.effect != capability.Read || v.confirm || len(v.egress) > 0 || v.settings.StdinData || v.settings.Detach || v.settings.Output == Raw:
+	case v.effect != capability.Read || v.confirm || len(v.settings.Egress) > 0 || v.settings.StdinData || v.settings.Detach || v.settings.Output == bound.Raw:
 		k.Addf(at, "%s must be a read command with no confirm, egress, stdin_data, detach or raw output", quote(name))
 	default:
 		k.lend(at, v.entry)
@@ -174,98 +161,42 @@ func (k *compiler) verify(name string, known []string) *command {
 	return nil
 }
 
-// A BoundCommand is a command with checked arguments. It is immutable.
-type BoundCommand struct {
-	binding
-	command   *command
-	user, dir string
-	paths     []PathArg
-	verify    *BoundCommand
-}
-
-// A PathArg is an argument that names a file, which must be found before the command is rendered.
-type PathArg struct {
-	Param string
-	Root  *BoundRoot
-	Path  string // clean, and relative to Root
-}
-
-// BindCommand checks args against the named command, and copies them. A value is a string, an
-// integer, a whole float64 or json.Number, a bool, a netip.Addr, or a slice of strings; ints and
-// bools may come as text. The error is an [*UnknownError] or an [*ArgError].
-func (c *Catalog) BindCommand(name string, args map[string]any) (*BoundCommand, error) {
-	cmd := c.orEmpty().commands[name]
-	if cmd == nil {
-		return nil, &UnknownError{"command", name}
-	}
-	return cmd.bindCommand(args)
-}
-
-func (c *command) bindCommand(args map[string]any) (*BoundCommand, error) {
-	b, err := c.bind(args)
+func (c *command) bind(args map[string]any) (*bound.Command, error) {
+	b, err := c.bindArgs(args)
 	if err != nil {
 		return nil, err
 	}
 	f := filler{binding: b}
-	bound := &BoundCommand{binding: b, command: c, user: c.user.fill(&f), dir: c.dir.fill(&f)}
+	process := bound.Process{User: c.user.fill(&f), Dir: c.dir.fill(&f)}
 	if f.err != nil {
 		return nil, f.err
 	}
+	command := &bound.Command{Settings: c.settings, Effect: c.effect}
+	// Caveats and approvals see a path relative to its root, and the program sees it whole.
+	passed := binding{c.entry, slices.Clone(b.values)}
 	for _, p := range c.params {
 		if p.root != nil {
-			r, err := p.root.bindRoot(b.lend(p.root.entry))
+			root, err := p.root.bind(b.lend(p.root.entry))
 			if err != nil {
 				return nil, err
 			}
-			bound.paths = append(bound.paths, PathArg{p.name, r, b.values[p.index][0]})
+			relative := b.values[p.index][0]
+			file := bound.Path{Param: p.name, Root: root, Relative: relative, Absolute: path.Join(root.Path, relative)}
+			command.Paths, passed.values[p.index] = append(command.Paths, file), []string{file.Absolute}
 		}
 	}
+	process.Argv = renderArgv(c.argv, passed.values)
+	declares := enforce.Entry{Confirm: c.confirm, Idempotent: c.idempotent, Secrets: len(c.secrets) > 0, Egress: len(c.settings.Egress) > 0}
 	if c.verify != nil {
-		if bound.verify, err = c.verify.bindCommand(b.lend(c.verify.entry)); err != nil {
+		if command.Verify, err = c.verify.bind(b.lend(c.verify.entry)); err != nil {
 			return nil, err
 		}
+		declares.Secrets = declares.Secrets || command.Verify.Entry.Secrets
 	}
-	return bound, nil
-}
-
-// Effect returns the declared effect, or destructive if the command runs its input as code.
-func (b *BoundCommand) Effect() capability.Effect { return b.command.effect }
-
-// Confirm reports whether each call needs an approval.
-func (b *BoundCommand) Confirm() bool { return b.command.confirm }
-
-// UsesSecrets reports whether the command or its verify fetches a secret.
-func (b *BoundCommand) UsesSecrets() bool {
-	return len(b.command.secrets) > 0 || b.verify != nil && b.verify.UsesSecrets()
-}
-
-// Egress returns what the command may connect to, each as host:port or *.suffix:port in lower case.
-func (b *BoundCommand) Egress() []string { return slices.Clone(b.command.egress) }
-
-// Paths returns the path arguments, sorted by parameter.
-func (b *BoundCommand) Paths() []PathArg { return slices.Clone(b.paths) }
-
-// Verify returns the command to run afterwards, bound to the arguments of the same names, or nil.
-func (b *BoundCommand) Verify() *BoundCommand { return b.verify }
-
-// Settings returns how to run the command.
-func (b *BoundCommand) Settings() Settings {
-	s := b.command.settings
-	s.User, s.Dir, s.OKExit, s.Pin.Files = b.user, b.dir, slices.Clone(s.OKExit), maps.Clone(s.Pin.Files)
-	return s
-}
-
-// Render fetches the secrets and fills the slots. Call it only once the call is allowed. paths
-// holds, by parameter, the absolute path at which each of [BoundCommand.Paths] was found.
-func (b *BoundCommand) Render(ctx context.Context, resolve Resolver, paths map[string]string) (Process, error) {
-	found := binding{b.entry, slices.Clone(b.values)}
-	for _, arg := range b.paths {
-		resolved := paths[arg.Param]
-		// The answer comes from inside the container, so it is not taken on trust.
-		if want := path.Join(arg.Root.path, arg.Path); resolved != want {
-			return Process{}, fmt.Errorf("command %q: argument %q must be found at %s, not at %s", b.entry.name, arg.Param, quote(want), quote(resolved))
-		}
-		found.values[b.entry.param(arg.Param).index] = []string{resolved}
+	declares.Preview = c.previewCommand(passed.values, process, command)
+	command.Call = b.call(declares)
+	command.Render = func(ctx context.Context, resolve bound.Resolver) (bound.Process, error) {
+		return c.render(ctx, resolve, passed, process)
 	}
-	return b.command.render(ctx, resolve, found, Process{User: b.user, Dir: b.dir})
+	return command, nil
 }

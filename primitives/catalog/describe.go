@@ -6,50 +6,23 @@ import (
 	"slices"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/names"
 )
 
-// An Entry describes a command, profile or root to those who may call it.
-type Entry struct {
-	Name        string
-	Description string
-	Effect      capability.Effect // empty for a root, where it depends on the verb
-
-	// These are set for commands only.
-	Confirm, Idempotent, StdinData bool
-	Output                         Output
-
-	params []*param
-}
-
-// Commands describes the commands, sorted by name.
-func (c *Catalog) Commands() []Entry {
-	return describe(c.orEmpty().commands, func(c *command) Entry {
-		e := c.describe(c.effect)
-		e.Confirm, e.Idempotent, e.StdinData, e.Output = c.confirm, c.settings.Idempotent, c.settings.StdinData, c.settings.Output
-		return e
-	})
-}
-
-// Profiles describes the profiles, sorted by name.
-func (c *Catalog) Profiles() []Entry {
-	return describe(c.orEmpty().profiles, func(p *profile) Entry { return p.describe(capability.Create.Effect()) })
-}
-
-// Roots describes the roots, sorted by name.
-func (c *Catalog) Roots() []Entry {
-	return describe(c.orEmpty().roots, func(r *root) Entry { return r.describe("") })
-}
-
-func describe[T any](entries map[string]T, one func(T) Entry) (list []Entry) {
-	for _, name := range sortedKeys(entries) {
-		list = append(list, one(entries[name]))
+func (e *entry) describe(effect capability.Effect) bound.Entry {
+	described := bound.Entry{Name: e.name, Description: e.description, Effect: effect, Schema: e.schema}
+	for _, p := range e.params {
+		described.Params = append(described.Params, enforce.Arg{Name: p.name, Declared: !p.signed()})
 	}
-	return list
+	return described
 }
 
-func (e *entry) describe(effect capability.Effect) Entry {
-	return Entry{Name: e.name, Description: e.description, Effect: effect, params: e.params}
+func (c *command) describe() bound.Entry {
+	e := c.entry.describe(c.effect)
+	e.Confirm, e.Idempotent, e.StdinData, e.Output = c.confirm, c.idempotent, c.settings.StdinData, c.settings.Output
+	return e
 }
 
 type schema struct {
@@ -68,9 +41,7 @@ type schema struct {
 	Additional  *bool              `json:"additionalProperties,omitzero"`
 }
 
-// Schema returns a JSON Schema for the entry's arguments. A parameter that signed lists becomes an
-// enum of those values that it also admits. The schema guides a caller; binding decides.
-func (e Entry) Schema(signed map[string][]string) json.RawMessage {
+func (e *entry) schema(signed map[string][]string) json.RawMessage {
 	object := schema{Type: "object", Properties: map[string]*schema{}, Additional: new(false)}
 	for _, p := range e.params {
 		s := p.schema()

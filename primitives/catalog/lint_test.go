@@ -62,7 +62,7 @@ func TestRunningInputAsCodeRaisesTheEffect(t *testing.T) {
 		},
 	} {
 		for _, line := range lines {
-			entry := parse(t, words(line)).Commands()[0]
+			entry := parse(t, words(line)).Entries(capability.Exec)[0]
 			assert.Equal(t, effect, entry.Effect, line)
 			assert.Equal(t, effect == capability.Destructive, entry.Confirm, line)
 		}
@@ -71,6 +71,6 @@ func TestRunningInputAsCodeRaisesTheEffect(t *testing.T) {
 
 func TestDestructiveCommandsAreConfirmedUnlessTheySayOtherwise(t *testing.T) {
 	for keys, want := range map[string]bool{"destructive": true, "destructive, confirm: false": false, "write": false, "read, confirm: true": true} {
-		assert.Equal(t, want, bind(t, parse(t, "commands: {c: {argv: [x], effect: "+keys+"}}"), "c", nil).Confirm(), keys)
+		assert.Equal(t, want, bind(t, parse(t, "commands: {c: {argv: [x], effect: "+keys+"}}"), "c", nil).Entry.Confirm, keys)
 	}
 }

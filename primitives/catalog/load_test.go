@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/primitives/catalog"
 )
 
@@ -23,18 +24,18 @@ func read(t testing.TB, path string) string {
 	return string(data)
 }
 
-func parse(t testing.TB, text string) *catalog.Catalog {
+func parse(t testing.TB, text string) *bound.Catalog {
 	t.Helper()
 	c, err := catalog.Parse([]byte(text))
 	require.NoError(t, err, text)
-	return c
+	return (*bound.Catalog)(c)
 }
 
-func sample(t testing.TB) *catalog.Catalog { return parse(t, read(t, "testdata/catalog.yaml")) }
+func sample(t testing.TB) *bound.Catalog { return parse(t, read(t, "testdata/catalog.yaml")) }
 
-func bind(t testing.TB, c *catalog.Catalog, name string, a args) *catalog.BoundCommand {
+func bind(t testing.TB, c *bound.Catalog, name string, a args) *bound.Command {
 	t.Helper()
-	b, err := c.BindCommand(name, a)
+	b, err := c.Command(name, a)
 	require.NoError(t, err)
 	return b
 }
@@ -197,7 +198,7 @@ func TestAFloodOfMistakesIsCutShort(t *testing.T) {
 
 func TestGoValuesAreCopiedAndMeanWhatYAMLMeans(t *testing.T) {
 	argv, choices, most := []string{"tail", "-n", "{lines}", "/var/log/{file}.log"}, []string{"web", "worker"}, new(int64(1000))
-	c, err := catalog.New(catalog.Spec{Commands: map[string]catalog.Command{"log.tail": {
+	fromGo, err := catalog.New(catalog.Spec{Commands: map[string]catalog.Command{"log.tail": {
 		Argv: argv, Effect: capability.Read, Description: "The end of a log",
 		Params: map[string]catalog.Param{
 			"lines": {Type: catalog.Int, Min: 1, Max: most, Default: 100},
@@ -207,17 +208,18 @@ func TestGoValuesAreCopiedAndMeanWhatYAMLMeans(t *testing.T) {
 	require.NoError(t, err)
 	argv[0], choices[0], *most = "rm", "other", 1
 
+	c := (*bound.Catalog)(fromGo)
 	b := bind(t, c, "log.tail", args{"file": "web", "lines": 7})
 	assert.Equal(t, []string{"tail", "-n", "7", "/var/log/web.log"}, render(t, b).Argv)
-	assert.Equal(t, bind(t, sample(t), "log.tail", args{"file": "worker"}).Digest(), b.Digest())
-	assert.Equal(t, sample(t).Commands()[4].Schema(nil), c.Commands()[0].Schema(nil))
+	assert.Equal(t, bind(t, sample(t), "log.tail", args{"file": "worker"}).Entry.Digest, b.Entry.Digest)
+	assert.Equal(t, sample(t).Entries(capability.Exec)[4].Schema(nil), c.Entries(capability.Exec)[0].Schema(nil))
 }
 
 func TestTheDigestFollowsAnEntryAndWhatItRefersTo(t *testing.T) {
 	text := read(t, "testdata/catalog.yaml")
 	digest := func(text string) [2]string {
 		c := parse(t, text)
-		return [2]string{bind(t, c, "every.type", nil).Digest(), bind(t, c, "db.create-user", args{"db": "_00ff"}).Digest()}
+		return [2]string{bind(t, c, "every.type", nil).Entry.Digest, bind(t, c, "db.create-user", args{"db": "_00ff"}).Entry.Digest}
 	}
 	for _, change := range [][2]string{
 		{"[tool,", "[other,"}, {"max: 5", "max: 6"}, {"default: crm", "default: erp"}, {"{site}/token", "{site}/key"},
@@ -228,23 +230,42 @@ func TestTheDigestFollowsAnEntryAndWhatItRefersTo(t *testing.T) {
 	assert.Equal(t, digest(text), digest("\ufeff# comment\r\n"+strings.NewReplacer("\n", "\r\n", "npm", "yarn").Replace(text)))
 }
 
+// Approvals and stored operations hold these digests, so a change that fails this test breaks them.
+func TestTheFrozenSampleKeepsItsDigests(t *testing.T) {
+	c := sample(t)
+	profile, err := c.Profile("bench", args{"bench": "b1"})
+	require.NoError(t, err)
+	root, err := c.Root("home", args{"account": "ann"})
+	require.NoError(t, err)
+	for want, entry := range map[string]bound.Call{
+		"6f3b6ab19d845803735867ff59f4b778efb2ac13679e3b332e8f2dd3854b14c8": bind(t, c, "every.type", nil).Call,
+		"a491fa0fa032c1352d4afd2516a24eb1d3b55bf3f05a6e240a7daea2521605f6": bind(t, c, "db.create-user", args{"db": "_00ff"}).Call,
+		"658fab3429e212e0ca71626e4f3c2c44a7073edf55a58ff612a27bf788b346a9": bind(t, c, "deps.install", nil).Call,
+		"2daee7e35cd96cce62ff4726da543e50cc3bc0e3045c67636247a77742bf8d65": profile.Call,
+		"956d513d549f8282c441f92833cf5e3c29b1c95b94dee6df53ea29bda107d2f2": root.Call,
+	} {
+		assert.Equal(t, want, entry.Entry.Digest, entry.Name)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(read(f, "testdata/catalog.yaml"))
 	f.Add(command(`argv: [sudo, -u, "{name}", env, A=b, bash, -lc, "{script}"]`))
 	f.Add(profile(`binds: [{source: "/{choice}", target: /a}], devices: ["{int}"], pids: "{int}"`))
 	f.Fuzz(func(t *testing.T, text string) {
-		c, err := catalog.Parse([]byte(text))
+		parsed, err := catalog.Parse([]byte(text))
+		c := (*bound.Catalog)(parsed)
 		require.NotEqual(t, c == nil, err == nil)
-		for _, e := range c.Commands() {
+		for _, e := range c.Entries(capability.Exec) {
 			require.NotEmpty(t, e.Schema(nil))
-			if b, err := c.BindCommand(e.Name, nil); err == nil {
-				require.True(t, b.Effect().Valid())
-				_, _ = b.Render(t.Context(), resolver, nil) // it may refuse, but not panic
+			if b, err := c.Command(e.Name, nil); err == nil {
+				require.True(t, b.Effect.Valid())
+				_, _ = b.Render(t.Context(), resolver) // it may refuse, but not panic
 			}
 		}
-		for _, e := range c.Profiles() {
-			if b, err := c.BindProfile(e.Name, nil); err == nil {
-				require.Positive(t, b.Proposed().Pids)
+		for _, e := range c.Entries(capability.Create) {
+			if b, err := c.Profile(e.Name, nil); err == nil {
+				require.Positive(t, b.Proposed.Pids)
 			}
 		}
 	})

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/capdock/capdock/internal/bound"
 )
 
 type mountKind int
@@ -67,7 +69,7 @@ func mountTarget(s string) (string, error) {
 }
 
 // fillMounts adds the profile's mounts to c.
-func (p *profile) fillMounts(f *filler, c *Container) {
+func (p *profile) fillMounts(f *filler, c *bound.Container) {
 	var targets []string
 	for _, m := range p.mounts {
 		source, target := m.source.fill(f), m.target.fill(f)
@@ -78,10 +80,10 @@ func (p *profile) fillMounts(f *filler, c *Container) {
 		case tmpfsMount:
 			c.Tmpfs[target] = tmpfsOptions(c.User)
 		case volumeMount:
-			c.Volumes = append(c.Volumes, Volume{source, target, !m.writable, m.owned})
+			c.Volumes = append(c.Volumes, bound.Volume{Name: source, Target: target, ReadOnly: !m.writable, Owned: m.owned})
 		case bindMount:
-			c.Binds = append(c.Binds, Bind{source, target, m.writable})
-			for _, found := range p.unnamed(Container{Binds: []Bind{{source, target, m.writable}}}.findings()) {
+			c.Binds = append(c.Binds, bound.Bind{Source: source, Target: target, Writable: m.writable})
+			for _, found := range p.unnamed(&bound.Container{Binds: c.Binds[len(c.Binds)-1:]}) {
 				f.refuse(m.source.template, "is refused: it makes the hazard "+string(found.Hazard)+", which the profile does not name")
 			}
 		}

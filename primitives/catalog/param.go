@@ -57,13 +57,13 @@ func (p *param) max() int64 {
 // spread reports whether each name of a list is an argument of its own.
 func (p *param) spread() bool { return p.List && p.Separator == "" }
 
+// signed reports whether a value other than the default needs a signature.
+func (p *param) signed() bool { return p.Type == Name || p.Type == Text || p.Type == Script }
+
 // declared reports whether value needs no signature.
 func (p *param) declared(value []string) bool {
-	if p.Type != Name && p.Type != Text && p.Type != Script {
-		return true
-	}
 	fallback, ok := p.fallback()
-	return ok && slices.Equal(value, fallback)
+	return !p.signed() || ok && slices.Equal(value, fallback)
 }
 
 func (p *param) argType() enforce.ArgType {
@@ -205,7 +205,7 @@ func (k *compiler) pattern(at place, pattern string) *regexp.Regexp {
 		k.Addf(at, "is longer than %d bytes; use a choice for a long list of values", maxPatternLength)
 		return nil
 	}
-	if known := k.patterns[pattern]; known != nil {
+	if known := k.catalog.patterns[pattern]; known != nil {
 		return known
 	}
 	// It must parse alone too, or a)|(b would slip out from between the anchors.
@@ -214,7 +214,7 @@ func (k *compiler) pattern(at place, pattern string) *regexp.Regexp {
 	if err = cmp.Or(err, errWhole); err != nil {
 		k.Addf(at, "is not a regular expression in Go's syntax: %q", err.Error())
 	} else {
-		k.patterns[pattern] = whole
+		k.catalog.patterns[pattern] = whole
 	}
 	return whole
 }

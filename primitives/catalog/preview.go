@@ -2,34 +2,29 @@ package catalog
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
+
+	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/hazard"
 )
 
-// Preview says what the command will run, in lines for an approver to read. Each secret appears as
-// its reference, and none is fetched.
-func (b *BoundCommand) Preview() []string {
-	v := slices.Clone(b.values)
-	for _, arg := range b.paths {
-		v[b.entry.param(arg.Param).index] = []string{path.Join(arg.Root.path, arg.Path)}
+// previewCommand says what a command will run, in lines for an approver to read.
+func (r *recipe) previewCommand(v values, p bound.Process, c *bound.Command) []string {
+	lines := r.preview(v, p)
+	if len(c.Egress) > 0 {
+		lines = append(lines, "reach "+strings.Join(c.Egress, ", "))
 	}
-	lines := b.command.preview(v, b.user, b.dir)
-	if hosts := b.Egress(); len(hosts) > 0 {
-		lines = append(lines, "reach "+strings.Join(hosts, ", "))
-	}
-	if verify := b.Verify(); verify != nil {
-		for _, line := range verify.Preview() {
+	if c.Verify != nil {
+		for _, line := range c.Verify.Entry.Preview {
 			lines = append(lines, "then verify: "+line)
 		}
 	}
 	return lines
 }
 
-// Preview is [BoundCommand.Preview] for the container that the profile will make.
-func (b *BoundProfile) Preview() []string {
-	c := b.Proposed()
-	lines := append([]string{"image " + c.Image}, b.profile.preview(b.values, c.User, c.Dir)...)
+func (r *recipe) previewContainer(v values, c *bound.Container) []string {
+	lines := append([]string{"image " + c.Image}, r.preview(v, c.Process)...)
 	for _, v := range c.Volumes {
 		lines = append(lines, fmt.Sprintf("volume %s at %s, writable: %t, owned: %t", v.Name, v.Target, !v.ReadOnly, v.Owned))
 	}
@@ -48,19 +43,20 @@ func (b *BoundProfile) Preview() []string {
 	for _, device := range c.Devices {
 		lines = append(lines, "device "+device)
 	}
-	for _, hazard := range b.Hazards() {
-		lines = append(lines, "hazard "+string(hazard))
+	for _, name := range hazard.Names(c.Hazards()) {
+		lines = append(lines, "hazard "+string(name))
 	}
 	return lines
 }
 
-func (r *recipe) preview(v values, user, dir string) (lines []string) {
+// preview shows each secret as its reference, and fetches none.
+func (r *recipe) preview(v values, p bound.Process) (lines []string) {
 	add := func(label, text string) {
 		if text != "" {
 			lines = append(lines, label+" "+text)
 		}
 	}
-	argv := renderArgv(r.argv, v)
+	argv := slices.Clone(p.Argv)
 	for i, arg := range argv {
 		// Quoted as for a shell, only so that the reader sees where each argument ends.
 		if arg == "" || strings.ContainsAny(arg, " \t\r\n'\"\\") {
@@ -68,22 +64,14 @@ func (r *recipe) preview(v values, user, dir string) (lines []string) {
 		}
 	}
 	add("run", strings.Join(argv, " "))
-	add("as user", user)
-	add("in", dir)
+	add("as user", p.User)
+	add("in", p.Dir)
 	for _, variable := range r.env {
 		add("with", variable.name+"="+variable.value.render(v))
 	}
 	for _, s := range r.secrets {
 		add("with secret", s.name+" from "+s.ref.render(v))
 	}
-	var stdin strings.Builder
-	for _, part := range r.stdin {
-		if part.slot && part.param == nil {
-			stdin.WriteString("{" + part.text + "}")
-		} else {
-			stdin.WriteString(part.render(v))
-		}
-	}
-	add("on stdin", stdin.String())
+	add("on stdin", r.renderStdin(v, func(secret string) string { return "{" + secret + "}" }))
 	return lines
 }

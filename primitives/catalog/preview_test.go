@@ -28,23 +28,20 @@ func TestAPreviewShowsWhatACommandWillRun(t *testing.T) {
 		}},
 	} {
 		b := bind(t, sample(t), name, c.args)
-		before := b.Args()
-		assert.Equal(t, c.want, b.Preview(), name)
-		assert.Equal(t, c.want, b.Preview(), "%s, a second time", name)
-		assert.Equal(t, before, b.Args(), name)
+		assert.Equal(t, c.want, b.Entry.Preview, name)
 	}
 }
 
 func TestAPreviewShowsWhatAContainerWillReach(t *testing.T) {
-	b, err := sample(t).BindProfile("bench", args{"bench": "b1"})
+	b, err := sample(t).Profile("bench", args{"bench": "b1"})
 	require.NoError(t, err)
 	assert.Equal(t, []string{
 		"image bench:b1", "as user frappe", "with BENCH=b1", "with secret KEY from benches/b1",
 		"volume b1-data at /data, writable: true, owned: true", "host path /srv/assets at /assets, writable: false",
 		"network benches-3", "attach mariadb to benches-3", "capability NET_ADMIN", "device /dev/net/tun",
-	}, b.Preview())
+	}, b.Entry.Preview)
 
-	b, err = parse(t, profile(`argv: [top, ""], host_pid: true, hazards: [host-namespace]`)).BindProfile("p", nil)
+	b, err = parse(t, profile(`argv: [top, ""], host_pid: true, hazards: [host-namespace]`)).Profile("p", nil)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"image app", "run top ''", "as user 1000:1000", "hazard host-namespace"}, b.Preview())
+	assert.Equal(t, []string{"image app", "run top ''", "as user 1000:1000", "hazard host-namespace"}, b.Entry.Preview)
 }

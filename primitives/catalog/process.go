@@ -7,52 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/capdock/capdock/internal/bound"
 )
 
 // stdinSecretPattern admits hex and base64, and nothing that ends a quoted string, a field or a line.
 const stdinSecretPattern = `[A-Za-z0-9_.+/=-]+`
-
-// A Process is what to run. Its environment and stdin may hold secrets, so only their methods
-// give them out: fmt, slog and JSON do not show them.
-type Process struct {
-	Argv []string
-	User string // empty for the container's own
-	Dir  string // empty for the container's own
-
-	// private is a function because fmt follows a pointer when it is given the wrong verb.
-	private func() private
-}
-
-type private struct {
-	env     []string
-	stdin   string
-	secrets []string
-}
-
-func (p Process) open() private {
-	if p.private == nil {
-		return private{}
-	}
-	return p.private()
-}
-
-// Env returns the environment as NAME=value, secrets included.
-func (p Process) Env() []string { return slices.Clone(p.open().env) }
-
-// Stdin returns the declared input, secrets included, or nil if there is none.
-func (p Process) Stdin() []byte { return append([]byte(nil), p.open().stdin...) }
-
-// Secrets returns the values to redact from output and errors.
-func (p Process) Secrets() [][]byte {
-	var secrets [][]byte
-	for _, s := range p.open().secrets {
-		secrets = append(secrets, []byte(s))
-	}
-	return secrets
-}
 
 // A recipe is the part of a command or profile that renders into a Process.
 type recipe struct {
@@ -136,39 +98,42 @@ func renderArgv(argv []template, v values) []string {
 	return list
 }
 
-// A Resolver fetches the secret that a reference names.
-type Resolver = func(ctx context.Context, ref string) ([]byte, error)
+func (r *recipe) renderStdin(v values, secret func(name string) string) string {
+	var stdin strings.Builder
+	for _, part := range r.stdin {
+		if part.slot && part.param == nil {
+			stdin.WriteString(secret(part.text))
+		} else {
+			stdin.WriteString(part.render(v))
+		}
+	}
+	return stdin.String()
+}
 
 // render fetches the secrets, and adds all that may hold them to p.
-func (r *recipe) render(ctx context.Context, resolve Resolver, b binding, p Process) (Process, error) {
-	var hidden private
+func (r *recipe) render(ctx context.Context, resolve bound.Resolver, b binding, p bound.Process) (bound.Process, error) {
+	var private bound.Private
 	for _, v := range r.env {
-		hidden.env = append(hidden.env, v.name+"="+v.value.render(b.values))
+		private.Env = append(private.Env, v.name+"="+v.value.render(b.values))
 	}
+	fetched := map[string]string{}
 	for _, s := range r.secrets {
 		ref := s.ref.render(b.values)
 		value, err := s.fetch(ctx, resolve, ref)
 		if err != nil {
-			return Process{}, fmt.Errorf("%s %q: secret %s (reference %q): %w", b.entry.kind, b.entry.name, s.name, ref, err)
+			return bound.Process{}, fmt.Errorf("%s %q: secret %s (reference %q): %w", b.entry.kind, b.entry.name, s.name, ref, err)
 		}
-		if hidden.secrets = append(hidden.secrets, value); !s.inStdin {
-			hidden.env = append(hidden.env, s.name+"="+value)
-		}
-	}
-	var stdin strings.Builder
-	for _, part := range r.stdin {
-		if part.slot && part.param == nil {
-			stdin.WriteString(hidden.secrets[slices.IndexFunc(r.secrets, func(s secret) bool { return s.name == part.text })])
-		} else {
-			stdin.WriteString(part.render(b.values))
+		fetched[s.name], private.Secrets = value, append(private.Secrets, []byte(value))
+		if !s.inStdin {
+			private.Env = append(private.Env, s.name+"="+value)
 		}
 	}
-	hidden.stdin = stdin.String()
-	p.Argv, p.private = renderArgv(r.argv, b.values), func() private { return hidden }
+	private.Stdin = []byte(r.renderStdin(b.values, func(name string) string { return fetched[name] }))
+	p.Private = func() bound.Private { return private }
 	return p, nil
 }
 
-func (s secret) fetch(ctx context.Context, resolve Resolver, ref string) (string, error) {
+func (s secret) fetch(ctx context.Context, resolve bound.Resolver, ref string) (string, error) {
 	if resolve == nil {
 		return "", errors.New("no resolver of secrets is configured; set one")
 	}

@@ -2,17 +2,12 @@ package catalog
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"math"
-	"net/netip"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/hazard"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/strictyaml"
@@ -32,7 +27,7 @@ const reservedLabels = "capdock."
 type profile struct {
 	*entry
 	recipe
-	fixed                    Container // the settings that take no slots
+	fixed                    bound.Container // the settings that take no slots
 	hazards                  []capability.Hazard
 	image, hostname, runtime setting[string]
 	memory, cpus, pids       setting[int64]
@@ -90,9 +85,9 @@ func (k *compiler) profile(s Profile) *profile {
 			optional(k, at, "read_iops", d.ReadIOPS, inNumber, count), optional(k, at, "write_iops", d.WriteIOPS, inNumber, count),
 		})
 	}
-	if s.Healthcheck != nil {
-		p.fixed.Healthcheck, p.health = new(*s.Healthcheck), k.healthcheck(*s.Healthcheck)
-		p.fixed.Healthcheck.Argv = nil
+	if h := s.Healthcheck; h != nil {
+		p.fixed.Healthcheck = &bound.Healthcheck{Interval: h.Interval, Timeout: h.Timeout, StartPeriod: h.StartPeriod, Retries: h.Retries}
+		p.health = k.healthcheck(*h)
 	}
 	k.hazards(p)
 	s.Params = nil
@@ -125,8 +120,8 @@ const linuxCapabilities = `ALL AUDIT_CONTROL AUDIT_READ AUDIT_WRITE BLOCK_SUSPEN
 	NET_BIND_SERVICE NET_BROADCAST NET_RAW PERFMON SETFCAP SETGID SETPCAP SETUID SYSLOG SYS_ADMIN SYS_BOOT SYS_CHROOT
 	SYS_MODULE SYS_NICE SYS_PACCT SYS_PTRACE SYS_RAWIO SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG WAKE_ALARM`
 
-func (k *compiler) loosenings(s Profile) Container {
-	c := Container{
+func (k *compiler) loosenings(s Profile) bound.Container {
+	c := bound.Container{
 		Shim: s.Shim == nil || *s.Shim, Init: s.Init == nil || *s.Init, WritableRoot: s.WritableRoot,
 		Privileged: s.Privileged, HostNetwork: s.HostNetwork, HostPID: s.HostPID, HostIPC: s.HostIPC,
 	}
@@ -178,102 +173,25 @@ func (k *compiler) hazards(p *profile) {
 			k.Addf(k.at.Key("hazards").Index(i), "unknown hazard %s; use one of %q", quote(string(h)), capability.Hazards())
 		}
 	}
-	check := func(at place, s hazard.Settings) bool {
-		unnamed := p.unnamed(hazard.Find(s))
+	check := func(at place, c *bound.Container) bool {
+		unnamed := p.unnamed(c)
 		for _, f := range unnamed {
 			k.Addf(at, "lets the container reach %s: %s; %s, or add %s to hazards:", f.What, f.Why, f.Alternative, f.Hazard)
 		}
 		return len(unnamed) == 0
 	}
-	check(k.at, p.fixed.exposure())
+	check(k.at, &p.fixed)
 	for _, m := range p.mounts {
 		if m.kind == bindMount && m.source.parse != nil {
 			k.sample(m.source.template, func(source string) bool {
 				_, err := mountPath(source)
-				return err == nil && check(m.at, hazard.Settings{Binds: []hazard.Bind{{Source: source, ReadOnly: !m.writable}}})
+				return err == nil && check(m.at, &bound.Container{Binds: []bound.Bind{{Source: source, Writable: m.writable}}})
 			})
 		}
 	}
 }
 
-func (p *profile) unnamed(found []hazard.Finding) []hazard.Finding {
-	return slices.DeleteFunc(found, func(f hazard.Finding) bool { return slices.Contains(p.hazards, f.Hazard) })
-}
-
-var imageSpelling = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
-
-func imageReference(s string) (string, error) {
-	const maxReference = 512 // a name, a tag and a digest
-	if len(s) > maxReference || !imageSpelling.MatchString(s) || strings.Contains(s, "..") {
-		return "", errors.New("must be an image reference, such as agent:1")
-	}
-	return s, nil
-}
-
-func hostname(s string) (string, error) {
-	const maxHostname = 64 // the kernel's limit
-	if len(s) > maxHostname || !isHostname(s) {
-		return "", fmt.Errorf("must be a host name of at most %d bytes", maxHostname)
-	}
-	return s, nil
-}
-
-func objectName(s string) (string, error) {
-	if !names.Valid(s) {
-		return "", errors.New("must be " + names.Rule)
-	}
-	return s, nil
-}
-
-func networkName(s string) (string, error) {
-	if has("host none default", strings.ToLower(s)) {
-		return "", errors.New("must not be host, none or default, which are modes and not networks")
-	}
-	return objectName(s)
-}
-
-func subnet(s string) (string, error) {
-	prefix, err := netip.ParsePrefix(s)
-	if err != nil || prefix != prefix.Masked() {
-		return "", errors.New("must be a subnet, such as 10.8.0.0/24")
-	}
-	return prefix.String(), nil
-}
-
-func size(s string) (int64, error) {
-	var n Size
-	err := n.UnmarshalText([]byte(s))
-	return int64(n), err
-}
-
-func memoryLimit(s string) (int64, error) {
-	const least = 6 << 20 // the engine's minimum
-	n, err := size(s)
-	if err != nil || n < least {
-		return 0, errors.New("must be a size of at least 6m, such as 512m or 2g")
-	}
-	return n, nil
-}
-
-// count refuses 0, which the engine takes for no limit.
-func count(s string) (int64, error) {
-	n, err := strconv.ParseInt(s, 10, 32)
-	if err != nil || n < 1 || strconv.FormatInt(n, 10) != s {
-		return 0, errors.New("must be a whole number from 1 to 2147483647")
-	}
-	return n, nil
-}
-
-// nanoCPUs reads cores, or thousandths of one, so that an int parameter can pick a fraction.
-func nanoCPUs(s string) (int64, error) {
-	const least, most = 0.01, 4096
-	number, milli := strings.CutSuffix(s, "m")
-	cores, err := strconv.ParseFloat(number, 64)
-	if milli {
-		cores /= 1000
-	}
-	if inRange := cores >= least && cores <= most; err != nil || !inRange {
-		return 0, errors.New("must be a number of cores from 0.01 to 4096, such as 2, 0.5 or 500m")
-	}
-	return int64(math.Round(cores * 1e9)), nil
+// unnamed returns the hazards of c that the profile does not name.
+func (p *profile) unnamed(c *bound.Container) []hazard.Finding {
+	return slices.DeleteFunc(c.Hazards(), func(f hazard.Finding) bool { return slices.Contains(p.hazards, f.Hazard) })
 }

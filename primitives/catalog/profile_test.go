@@ -8,48 +8,49 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/primitives/catalog"
+	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/hazard"
 )
 
 func TestAProfileIsHardenedByDefault(t *testing.T) {
-	b, err := sample(t).BindProfile("sandbox", nil)
+	b, err := sample(t).Profile("sandbox", nil)
 	require.NoError(t, err)
 	const tmpfs = "rw,exec,nosuid,nodev,mode=1777,uid=1000,gid=1000"
-	assert.Equal(t, catalog.Container{
-		Process: catalog.Process{Argv: []string{"sleep", "infinity"}, User: "1000:1000"},
+	assert.Equal(t, bound.Container{
+		Process: bound.Process{Argv: []string{"sleep", "infinity"}, User: "1000:1000"},
 		Image:   "agent:1", Labels: map[string]string{}, Shim: true, Init: true, Memory: 1 << 30, NanoCPUs: 1e9, Pids: 256,
 		Tmpfs: map[string]string{"/work": tmpfs, "/tmp": tmpfs}, SecurityOpt: []string{"no-new-privileges"},
-	}, b.Proposed())
-	assert.Empty(t, b.Hazards())
-	assert.False(t, b.UsesSecrets())
+	}, b.Proposed)
+	assert.Empty(t, hazard.Names(b.Proposed.Hazards()))
+	assert.False(t, b.Entry.Secrets)
 }
 
-func TestAProfileFillsEverySlotAndSharesNothing(t *testing.T) {
-	b, err := sample(t).BindProfile("bench", args{"bench": "b1", "mb": 512})
+func TestAProfileFillsEverySlot(t *testing.T) {
+	b, err := sample(t).Profile("bench", args{"bench": "b1", "mb": 512})
 	require.NoError(t, err)
-	first := b.Proposed()
-	first.Capabilities[0], first.Devices[0], first.Networks[0].Attach[0], first.Healthcheck.Interval = "ALL", "/dev/sda", "other", 1
-	assert.Equal(t, catalog.Container{
-		Process: catalog.Process{Argv: []string{}, User: "frappe"},
+	assert.Equal(t, bound.Container{
+		Process: bound.Process{Argv: []string{}, User: "frappe"},
 		Image:   "bench:b1", Hostname: "b1", Runtime: "sysbox-runc", Labels: map[string]string{"managed": "true", "bench": "b1"},
-		Healthcheck: &catalog.Healthcheck{Argv: []string{"check", "b1"}, Interval: 10 * time.Second},
+		Healthcheck: &bound.Healthcheck{Argv: []string{"check", "b1"}, Interval: 10 * time.Second},
 		Init:        true, Memory: 512 << 20, NanoCPUs: 1.5e9, Pids: 500, Tmpfs: map[string]string{},
-		DiskIO:       []catalog.DiskRate{{Device: "/dev/sda", WriteBPS: 512 << 10, ReadIOPS: 100}},
-		Volumes:      []catalog.Volume{{Name: "b1-data", Target: "/data", Owned: true}},
-		Binds:        []catalog.Bind{{Source: "/srv/assets", Target: "/assets"}},
-		Networks:     []catalog.Network{{Name: "benches-3", Subnet: "10.30.3.0/24", Attach: []string{"mariadb"}}},
+		DiskIO:       []bound.DiskRate{{Device: "/dev/sda", WriteBPS: 512 << 10, ReadIOPS: 100}},
+		Volumes:      []bound.Volume{{Name: "b1-data", Target: "/data", Owned: true}},
+		Binds:        []bound.Bind{{Source: "/srv/assets", Target: "/assets"}},
+		Networks:     []bound.Network{{Name: "benches-3", Subnet: "10.30.3.0/24", Attach: []string{"mariadb"}}},
 		WritableRoot: true, Capabilities: []string{"NET_ADMIN"}, Devices: []string{"/dev/net/tun"},
-	}, b.Proposed())
-	assert.Empty(t, b.Hazards())
+	}, b.Proposed)
+	assert.Empty(t, hazard.Names(b.Proposed.Hazards()))
 
 	c, err := b.Render(t.Context(), resolver)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"BENCH=b1", "KEY=hunter2/benches/b1"}, c.Env())
+	assert.Equal(t, []string{"BENCH=b1", "KEY=hunter2/benches/b1"}, c.Private().Env)
 	assert.Equal(t, "frappe", c.User)
+	c.Labels["added"] = "later"
+	assert.NotContains(t, b.Proposed.Labels, "added")
 }
 
 func TestAProfileMustNameItsHazards(t *testing.T) {
-	for keys, hazard := range map[string]capability.Hazard{
+	for keys, want := range map[string]capability.Hazard{
 		"privileged: true": capability.Privileged, "host_network: true": capability.HostNetwork,
 		"host_pid: true": capability.HostNamespace, "host_ipc: true": capability.HostNamespace,
 		"capabilities: [sys_admin]": capability.Capabilities, "devices: [/dev/kvm]": capability.Devices,
@@ -57,10 +58,10 @@ func TestAProfileMustNameItsHazards(t *testing.T) {
 		"binds: [{source: /etc, target: /a}]":                 capability.HostMount,
 		"binds: [{source: /var/run/docker.sock, target: /a}]": capability.EngineSocket,
 	} {
-		loads(t, profile(keys), "add "+string(hazard)+" to hazards:")
-		b, err := parse(t, profile(keys+", hazards: ["+string(hazard)+"]")).BindProfile("p", nil)
+		loads(t, profile(keys), "add "+string(want)+" to hazards:")
+		b, err := parse(t, profile(keys+", hazards: ["+string(want)+"]")).Profile("p", nil)
 		require.NoError(t, err)
-		assert.Equal(t, []capability.Hazard{hazard}, b.Hazards())
+		assert.Equal(t, []capability.Hazard{want}, hazard.Names(b.Proposed.Hazards()))
 	}
 }
 
@@ -73,9 +74,9 @@ func TestArgumentsCannotLoosenAProfile(t *testing.T) {
 		`tmpfs: ["/{name}", /a]`:                       "a",
 	} {
 		c := parse(t, profile(keys))
-		_, err := c.BindProfile("p", args{"name": "app"})
+		_, err := c.Profile("p", args{"name": "app"})
 		require.NoError(t, err, keys)
-		b, err := c.BindProfile("p", args{"name": bad})
+		b, err := c.Profile("p", args{"name": bad})
 		refused(t, err, "name")
 		assert.Nil(t, b)
 	}

@@ -17,18 +17,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/seeded"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 func resolver(_ context.Context, ref string) ([]byte, error) { return []byte("hunter2/" + ref), nil }
 
-func render(t require.TestingT, b *catalog.BoundCommand) catalog.Process {
-	paths := map[string]string{}
-	for _, p := range b.Paths() {
-		paths[p.Param] = path.Join(p.Root.Path(), p.Path)
-	}
-	p, err := b.Render(context.Background(), resolver, paths)
+func render(t require.TestingT, b *bound.Command) bound.Process {
+	p, err := b.Render(context.Background(), resolver)
 	require.NoError(t, err)
 	return p
 }
@@ -36,12 +32,12 @@ func render(t require.TestingT, b *catalog.BoundCommand) catalog.Process {
 func TestASecretGoesToStdinOrToItsVariable(t *testing.T) {
 	b := bind(t, sample(t), "db.create-user", args{"db": "_00ff"})
 	p := render(t, b)
-	assert.True(t, b.UsesSecrets())
+	assert.True(t, b.Entry.Secrets)
 	assert.Equal(t, []string{"mariadb", "-u", "root"}, p.Argv)
-	assert.Equal(t, []string{"MYSQL_PWD=hunter2/mariadb/root"}, p.Env())
-	assert.Equal(t, "CREATE USER `_00ff` IDENTIFIED BY 'hunter2/db/_00ff';\n", string(p.Stdin()))
-	assert.Equal(t, [][]byte{[]byte("hunter2/mariadb/root"), []byte("hunter2/db/_00ff")}, p.Secrets())
-	assert.Nil(t, render(t, b.Verify()).Stdin())
+	assert.Equal(t, []string{"MYSQL_PWD=hunter2/mariadb/root"}, p.Private().Env)
+	assert.Equal(t, "CREATE USER `_00ff` IDENTIFIED BY 'hunter2/db/_00ff';\n", string(p.Private().Stdin))
+	assert.Equal(t, [][]byte{[]byte("hunter2/mariadb/root"), []byte("hunter2/db/_00ff")}, p.Private().Secrets)
+	assert.Empty(t, render(t, b.Verify).Private().Stdin)
 }
 
 func TestUnfitSecretsAreRefusedWithoutBeingShown(t *testing.T) {
@@ -50,28 +46,28 @@ func TestUnfitSecretsAreRefusedWithoutBeingShown(t *testing.T) {
 		"": "empty", "hunter2\x00": "NUL", "hunter2\xff": "UTF-8", "hunter2'; --": "does not match", "hunter2\n": "does not match",
 		strings.Repeat("hunter2", 10000): "larger",
 	} {
-		p, err := b.Render(t.Context(), func(context.Context, string) ([]byte, error) { return []byte(value), nil }, nil)
+		p, err := b.Render(t.Context(), func(context.Context, string) ([]byte, error) { return []byte(value), nil })
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "hunter2")
 		assert.Empty(t, p.Argv)
 	}
-	_, err := b.Render(t.Context(), func(context.Context, string) ([]byte, error) { return nil, assert.AnError }, nil)
+	_, err := b.Render(t.Context(), func(context.Context, string) ([]byte, error) { return nil, assert.AnError })
 	require.ErrorIs(t, err, assert.AnError)
 	require.ErrorContains(t, err, `"mariadb/root"`)
-	_, err = b.Render(t.Context(), nil, nil)
+	_, err = b.Render(t.Context(), nil)
 	require.ErrorContains(t, err, "no resolver")
 }
 
 func TestRenderedValuesNeverShowSecrets(t *testing.T) {
 	c := sample(t)
 	p := render(t, bind(t, c, "db.create-user", args{"db": "_00ff"}))
-	bench, err := c.BindProfile("bench", args{"bench": "b1"})
+	bench, err := c.Profile("bench", args{"bench": "b1"})
 	require.NoError(t, err)
 	container, err := bench.Render(t.Context(), resolver)
 	require.NoError(t, err)
 
 	var shown strings.Builder
-	for _, value := range []any{p, &p, container, &container, struct{ p catalog.Process }{p}, struct{ p *catalog.Process }{&p}} {
+	for _, value := range []any{p, &p, container, &container, struct{ p bound.Process }{p}, struct{ p *bound.Process }{&p}} {
 		for _, verb := range strings.Fields("%v %+v %#v %s %q %x %d %t") {
 			fmt.Fprintf(&shown, verb, value)
 		}
@@ -85,16 +81,10 @@ func TestRenderedValuesNeverShowSecrets(t *testing.T) {
 	}
 }
 
-func TestAPathMustBeFoundWhereItWasChecked(t *testing.T) {
+func TestAPathIsPassedWhole(t *testing.T) {
 	b := bind(t, sample(t), "every.type", args{"file": "-rf"})
 	assert.Contains(t, render(t, b).Argv, "/work/-rf")
-	for _, found := range []string{"", "-rf", "/etc/passwd", "/work/other"} {
-		_, err := b.Render(t.Context(), func(context.Context, string) ([]byte, error) {
-			t.Error("a secret was fetched")
-			return nil, nil
-		}, map[string]string{"file": found})
-		assert.ErrorContains(t, err, "must be found at")
-	}
+	assert.Equal(t, []bound.Path{{Param: "file", Root: b.Paths[0].Root, Relative: "-rf", Absolute: "/work/-rf"}}, b.Paths)
 }
 
 // The process is rebuilt here from nothing but the catalog's text, the secret, and the arguments as
@@ -116,14 +106,14 @@ func TestEveryByteOfAProcessIsAccountedFor(t *testing.T) {
 			for _, name := range rapid.SliceOfN(rapid.SampledFrom(strings.Fields("title dry n file site addr apps tags")), 1, 4).Draw(t, "names") {
 				given[name] = rapid.OneOf(fitting[name], fitting[name], anything).Draw(t, name)
 			}
-			b, err := c.BindCommand("every.type", given)
+			b, err := c.Command("every.type", given)
 			if err != nil {
-				require.ErrorAs(t, err, new(*catalog.ArgError))
+				require.ErrorAs(t, err, new(*bound.ArgError))
 				continue
 			}
 			rendered++
 			v := map[string]string{}
-			for _, arg := range b.Args() {
+			for _, arg := range b.Args {
 				v[arg.Name] = strings.Join(arg.Values, ",")
 				if fallback, signed := defaults[arg.Name]; signed && arg.Declared {
 					require.Equal(t, fallback, v[arg.Name])
@@ -135,8 +125,8 @@ func TestEveryByteOfAProcessIsAccountedFor(t *testing.T) {
 			require.Equal(t, slices.Concat(
 				[]string{"tool", v["title"], fmt.Sprint("--dry=", v["dry"] == "true"), fmt.Sprint("--offset=", n),
 					netip.MustParseAddr(v["addr"]).WithZone("").String(), path.Join("/work", path.Clean("/"+v["file"]))},
-				b.Args()[1].Values, []string{v["site"] + ":" + v["site"]}), p.Argv)
-			require.Equal(t, []string{"TAGS=" + v["tags"], "TITLE=" + v["title"], "TOKEN=hunter2/sites/" + v["site"] + "/token"}, p.Env())
+				b.Args[1].Values, []string{v["site"] + ":" + v["site"]}), p.Argv)
+			require.Equal(t, []string{"TAGS=" + v["tags"], "TITLE=" + v["title"], "TOKEN=hunter2/sites/" + v["site"] + "/token"}, p.Private().Env)
 			for i, arg := range p.Argv {
 				require.Equal(t, i == 2 || i == 3, strings.HasPrefix(arg, "-"))
 				require.NotContains(t, arg, "\x00")

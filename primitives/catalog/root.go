@@ -3,6 +3,9 @@ package catalog
 import (
 	"cmp"
 	"io/fs"
+
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 )
 
 const defaultFileMode = 0o644
@@ -29,40 +32,16 @@ func (k *compiler) root(s Root) *root {
 	return r
 }
 
-// A BoundRoot is a root with checked arguments. It is immutable.
-type BoundRoot struct {
-	binding
-	path, user string
-	mode       fs.FileMode
-}
-
-// BindRoot checks args against the named root, as [Catalog.BindCommand] does for a command.
-func (c *Catalog) BindRoot(name string, args map[string]any) (*BoundRoot, error) {
-	r := c.orEmpty().roots[name]
-	if r == nil {
-		return nil, &UnknownError{"root", name}
-	}
-	return r.bindRoot(args)
-}
-
-func (r *root) bindRoot(args map[string]any) (*BoundRoot, error) {
-	b, err := r.bind(args)
+func (r *root) bind(args map[string]any) (*bound.Root, error) {
+	b, err := r.bindArgs(args)
 	if err != nil {
 		return nil, err
 	}
 	f := filler{binding: b}
-	bound := &BoundRoot{b, r.path.fill(&f), r.user.fill(&f), r.mode}
+	root := &bound.Root{Path: r.path.fill(&f), User: r.user.fill(&f), Mode: r.mode}
 	if f.err != nil {
 		return nil, f.err
 	}
-	return bound, nil
+	root.Call = b.call(enforce.Entry{Preview: []string{"under " + root.Path}})
+	return root, nil
 }
-
-// Path returns the root's clean, absolute path in the container.
-func (b *BoundRoot) Path() string { return b.path }
-
-// User returns the user who reads and writes there. It is empty for the container's own.
-func (b *BoundRoot) User() string { return b.user }
-
-// Mode returns the mode of files that are written there.
-func (b *BoundRoot) Mode() fs.FileMode { return b.mode }

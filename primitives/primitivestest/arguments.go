@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/primitives"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 const (
@@ -30,7 +30,7 @@ type schema struct {
 	Properties       map[string]*schema
 }
 
-func parameters(entry catalog.Entry, signed map[string][]string) (map[string]*schema, error) {
+func parameters(entry bound.Entry, signed map[string][]string) (map[string]*schema, error) {
 	var object schema
 	decoder := json.NewDecoder(bytes.NewReader(entry.Schema(signed)))
 	decoder.UseNumber()
@@ -39,7 +39,10 @@ func parameters(entry catalog.Entry, signed map[string][]string) (map[string]*sc
 }
 
 // arguments returns every combination of the values worth trying for an entry's parameters.
-func (g *guesser) arguments(verb capability.Verb, entry catalog.Entry) ([]primitives.Args, error) {
+func (g *guesser) arguments(verb capability.Verb, entry bound.Entry) ([]primitives.Args, error) {
+	if len(entry.Params) == 0 {
+		return []primitives.Args{nil}, nil
+	}
 	params, err := parameters(entry, nil)
 	if err != nil {
 		return nil, err
@@ -79,7 +82,7 @@ func (s *schema) suggestions() (values []string) {
 }
 
 // combine lets the catalog sift the candidates, since a schema lists only the values that it admits.
-func combine(entry catalog.Entry, candidates map[string][]string) ([]primitives.Args, error) {
+func combine(entry bound.Entry, candidates map[string][]string) ([]primitives.Args, error) {
 	params, err := parameters(entry, candidates)
 	if err != nil {
 		return nil, err
@@ -130,8 +133,8 @@ func (s *schema) admitted() (values []any) {
 }
 
 func (g *guesser) pathParams(verb capability.Verb, command string, args primitives.Args) (params []string) {
-	if bound, err := g.catalog.BindCommand(command, args); err == nil && verb == capability.Exec {
-		for _, arg := range bound.Paths() {
+	if c, err := g.catalog.Command(command, args); err == nil && verb == capability.Exec {
+		for _, arg := range c.Paths {
 			params = append(params, arg.Param)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/caveat"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/primitives"
@@ -47,7 +48,7 @@ func addValues(to, from map[string][]string) {
 
 // A guesser chooses what to try.
 type guesser struct {
-	catalog *catalog.Catalog
+	catalog *bound.Catalog
 	given   Samples
 	caveats map[string]*caveat.Program
 
@@ -67,7 +68,7 @@ type action struct {
 
 func newGuesser(c *catalog.Catalog, given Samples, hints []capability.Token) (*guesser, error) {
 	g := &guesser{
-		catalog: c, given: given, caveats: map[string]*caveat.Program{}, untriable: map[action]error{},
+		catalog: (*bound.Catalog)(c), given: given, caveats: map[string]*caveat.Program{}, untriable: map[action]error{},
 		values: map[string][]string{}, paths: []string{sample},
 	}
 	addValues(g.values, given.Values)
@@ -148,16 +149,11 @@ func (g *guesser) readsName(text string) bool {
 }
 
 func (g *guesser) addCalls(verb capability.Verb) {
-	entries, paths := []catalog.Entry{{}}, []string{""}
-	switch {
-	case verb == capability.Exec:
-		entries = g.catalog.Commands()
-	case verb == capability.Create:
-		entries = g.catalog.Profiles()
-	case verb.OnFiles():
-		entries, paths = g.catalog.Roots(), g.paths
+	paths := []string{""}
+	if verb.OnFiles() {
+		paths = g.paths
 	}
-	for _, entry := range entries {
+	for _, entry := range g.catalog.Entries(verb) {
 		combinations, err := g.arguments(verb, entry)
 		if err != nil {
 			g.untriable[action{verb, entry.Name}] = err

@@ -28,6 +28,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/memstore"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
@@ -138,7 +139,7 @@ func (k *Kit) newFleet(config Config) {
 	}
 	add := func(node string, containers []Container) {
 		k.t.Helper()
-		k.engines[node] = NewEngine(k.t, EngineConfig{Containers: containers, Now: k.Now, NoShim: config.NoShim, Folders: rootFolders(k.Catalog)})
+		k.engines[node] = NewEngine(k.t, EngineConfig{Containers: containers, Now: k.Now, NoShim: config.NoShim, Folders: rootFolders((*bound.Catalog)(k.Catalog))})
 		c.Nodes[node] = primitives.Node{Dial: k.engines[node].Dial}
 	}
 	for node, containers := range config.Nodes {
@@ -163,16 +164,16 @@ func (k *Kit) newFleet(config Config) {
 	})
 }
 
-func rootFolders(c *catalog.Catalog) (folders []string) {
-	for _, entry := range c.Roots() {
-		if root, err := c.BindRoot(entry.Name, nil); err == nil {
-			folders = append(folders, root.Path())
+func rootFolders(c *bound.Catalog) (folders []string) {
+	for _, entry := range c.Entries(capability.FileRead) {
+		if root, err := c.Root(entry.Name, nil); err == nil {
+			folders = append(folders, root.Path)
 		}
 	}
 	return folders
 }
 
-func secrets(values map[string]string) catalog.Resolver {
+func secrets(values map[string]string) bound.Resolver {
 	return func(_ context.Context, ref string) ([]byte, error) {
 		value, ok := values[ref]
 		if !ok {

@@ -71,7 +71,7 @@ func TestApproveMeetsAQuorum(t *testing.T) {
 	kit, stop := newWeb(t, primitivestest.Config{Approvers: 2})
 	token := kit.Mint(capability.Spec{
 		Grants:  []capability.Grant{grant("web", capability.Stop)},
-		Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}, Quorum: 2},
+		Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}, Quorum: 2},
 	})
 	kit.Advance(30 * time.Minute)
 	approved := stop(token, "web", kit.Approve(stop(token, "web")()))

@@ -245,7 +245,7 @@ func TestNoMoreThanTriesWhatEitherTokenSuggests(t *testing.T) {
 	approved := func(quorum int) capability.Token {
 		return kit.Mint(capability.Spec{
 			Grants:  []capability.Grant{grant("web", capability.Stop)},
-			Approve: &capability.Approve{Effects: []capability.Effect{capability.Write}, Quorum: quorum},
+			Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}, Quorum: quorum},
 		})
 	}
 	reading, tailing := grant("web", capability.FileRead), command("log.tail", nil)

@@ -1,0 +1,57 @@
+package enforce
+
+import (
+	"context"
+	"slices"
+
+	"github.com/capdock/capdock/capability"
+)
+
+// Offers is for building menus. It returns nil if the token may allow the request's verb, with its
+// command, profile or root, on some container of the node and with some arguments.
+//
+// The request's Args name the parameters, and say which are Declared; their values are not read. The
+// result has an entry for each parameter that the token holds to a list, with all that it may allow.
+func (e *Enforcer) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
+	parameters := request.Args
+	request.Args = nil
+	d := decision{e: e, request: &request}
+	if err := d.open(ctx, token, anyCall); err != nil {
+		return nil, d.explain(err)
+	}
+	offered := map[string][]string{}
+	for i := range d.token.Links {
+		s := d.scope(i, request.Verb, anyContainer)
+		for name, values := range s.listed(parameters) {
+			if earlier, bound := offered[name]; bound {
+				values = slices.DeleteFunc(values, func(v string) bool { return !slices.Contains(earlier, v) })
+			}
+			slices.Sort(values)
+			offered[name] = slices.Compact(values)
+		}
+	}
+	return offered, nil
+}
+
+// listed returns the values of each parameter that the link's matching grants bound.
+func (s *scope) listed(parameters []Arg) map[string][]string {
+	listed, lists, matching := map[string][]string{}, map[string]int{}, 0
+	for i := range s.grants {
+		if s.match(&s.grants[i]) == fits {
+			matching++
+			for name, values := range s.grants[i].Values {
+				listed[name] = append(listed[name], values...)
+				lists[name]++
+			}
+		}
+	}
+	// A grant that is silent on a parameter may cover other containers, and there it allows whatever
+	// needs no signature of its own.
+	for name, n := range lists {
+		declared := slices.ContainsFunc(parameters, func(a Arg) bool { return a.Name == name && a.Declared })
+		if n < matching && (declared || !s.first) {
+			delete(listed, name)
+		}
+	}
+	return listed
+}
