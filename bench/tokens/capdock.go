@@ -5,6 +5,8 @@ import (
 	"crypto/ed25519"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
@@ -27,8 +29,11 @@ func (capdock) spec(l link) capability.Spec {
 		spec.Grants = append(spec.Grants, out)
 	}
 	for _, c := range l.caveats {
-		spec.Caveats = append(spec.Caveats,
-			fmt.Sprintf(`container.labels[%q] == %q && int(container.labels["priority"]) <= %d`, c.label, c.value, c.maxPriority))
+		text := fmt.Sprintf(`container.labels[%q] == %q && int(container.labels["priority"]) <= %d`, c.label, c.value, c.maxPriority)
+		if c.reworded {
+			text += strings.NewReplacer("0", " ", "1", "\t").Replace(strconv.FormatInt(int64(c.maxPriority), 2))
+		}
+		spec.Caveats = append(spec.Caveats, text)
 	}
 	return spec
 }

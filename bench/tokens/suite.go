@@ -42,9 +42,10 @@ func Suite(report *interleave.Report) error {
 		{name: "new link on a known 2-link parent, caveat text seen before", job: fresh(chain(3), 2, c, false), systems: signed, targets: overBiscuit(3), inV: true},
 		{name: "first sight, 1 link, caveat text seen before", job: fresh(chain(1), 0, c, false), systems: signed, targets: overBiscuit(1.6), inV: true},
 		{name: "first sight, 3 links, caveat text seen before", job: fresh(chain(3), 0, c, false), systems: signed, targets: overBiscuit(1.3), inV: true},
-		{name: "new link on a known 2-link parent, caveat text never seen", job: fresh(chain(3), 2, c, true), systems: signed, targets: overBiscuit(3), inV: true},
-		{name: "first sight, 1 link, caveat text never seen", job: fresh(chain(1), 0, c, true), systems: signed, targets: overBiscuit(1.6), inV: true},
-		{name: "first sight, 3 links, caveat text never seen", job: fresh(chain(3), 0, c, true), systems: signed, targets: overBiscuit(1.3), inV: true},
+		{name: "new link on a known 2-link parent, caveats with a value never seen", job: fresh(chain(3), 2, c, true), systems: signed, targets: overBiscuit(3), inV: true},
+		{name: "first sight, 1 link, caveats with a value never seen", job: fresh(chain(1), 0, c, true), systems: signed, targets: overBiscuit(1.6), inV: true},
+		{name: "first sight, 3 links, caveats with a value never seen", job: fresh(chain(3), 0, c, true), systems: signed, targets: overBiscuit(1.3), inV: true},
+		{name: "first sight, 1 link, a caveat of a form never seen", job: fresh(reworded(chain(1)), 0, c, true), systems: signed, inV: true},
 		{name: "mint, caveat text seen before", job: making(chain(1)), systems: signed, inV: true},
 		{name: "attenuate a 1-link token, caveat text seen before", job: making(chain(2)), systems: signed, inV: true},
 		{name: "ten times the grants, labels and caveats: same token again", job: again(large, largeCall), systems: all},
@@ -173,6 +174,17 @@ func loosened(links []link) []link {
 		links[i].caveats = slices.Clone(links[i].caveats)
 		for j := range links[i].caveats {
 			links[i].caveats[j].maxPriority++
+		}
+	}
+	return links
+}
+
+// reworded marks each caveat, so that capdock can take nothing over from one that it has compiled.
+func reworded(links []link) []link {
+	links = loosened(links)
+	for i := range links {
+		for j := range links[i].caveats {
+			links[i].caveats[j].reworded = true
 		}
 	}
 	return links

@@ -46,6 +46,7 @@ func (g grant) prefix() (string, bool) { return strings.CutSuffix(g.Container, "
 type caveat struct {
 	label, value string
 	maxPriority  int
+	reworded     bool // each limit also gives capdock's text an outline of its own
 }
 
 // A system is a contender. Its methods do beforehand whatever the library lets a service do once,
@@ -76,9 +77,9 @@ func newIssuer() issuer {
 // chain returns the first n links of the workload. Each narrows the grant and adds a caveat.
 func chain(n int) []link {
 	return []link{
-		{time.Hour, []grant{{Node: "n1", Verbs: []string{"stop", "exec"}, Container: "bench-*"}}, []caveat{{"team", "blue", 30}}},
-		{0, []grant{{Node: "n1", Verbs: []string{"stop"}, Container: "bench-*"}}, []caveat{{"env", "test", 20}}},
-		{0, []grant{{Node: "n1", Verbs: []string{"stop"}, Container: "bench-7"}}, []caveat{{"tier", "web", 10}}},
+		{time.Hour, []grant{{Node: "n1", Verbs: []string{"stop", "exec"}, Container: "bench-*"}}, []caveat{{label: "team", value: "blue", maxPriority: 30}}},
+		{0, []grant{{Node: "n1", Verbs: []string{"stop"}, Container: "bench-*"}}, []caveat{{label: "env", value: "test", maxPriority: 20}}},
+		{0, []grant{{Node: "n1", Verbs: []string{"stop"}, Container: "bench-7"}}, []caveat{{label: "tier", value: "web", maxPriority: 10}}},
 	}[:n]
 }
 
@@ -104,7 +105,7 @@ func tenfold() ([]link, *call) {
 		required[label] = c.labels[label]
 		l.grants = append(l.grants, grant{"n1", []string{"stop", "exec"}, fmt.Sprintf("other%d-*", i), required})
 		label = fmt.Sprint("label", 10+i)
-		l.caveats = append(l.caveats, caveat{label, c.labels[label], 30 + i})
+		l.caveats = append(l.caveats, caveat{label: label, value: c.labels[label], maxPriority: 30 + i})
 	}
 	l.grants[9].Container = "bench-*"
 	return []link{l}, c

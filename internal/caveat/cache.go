@@ -1,12 +1,19 @@
 package caveat
 
-import "github.com/capdock/capdock/internal/cache"
+import (
+	"github.com/google/cel-go/common/ast"
 
-// cacheSize holds some thousands of ordinary caveats.
-const cacheSize = 32 << 20
+	"github.com/capdock/capdock/internal/cache"
+)
+
+// These hold some thousands of ordinary caveats, and some hundreds of their outlines.
+const programsSize, outlinesSize = 32 << 20, 8 << 20
 
 // A Cache compiles each caveat once, mistakes included. It is safe for concurrent use.
-type Cache struct{ compiled cache.Cache[compiled] }
+type Cache struct {
+	compiled cache.Cache[compiled]
+	outlines cache.Cache[*ast.AST] // nil for one that does not compile
+}
 
 type compiled struct {
 	program *Program
@@ -15,24 +22,57 @@ type compiled struct {
 
 // NewCache returns an empty cache.
 func NewCache() Cache {
-	return Cache{cache.New(cacheSize, weigh)}
+	return Cache{cache.New(programsSize, weigh), cache.New(outlinesSize, weighTree)}
 }
 
-// weigh bounds the heap that a cache entry holds.
+// weighTree bounds the heap that an outline holds.
+func weighTree(text string, _ *ast.AST) int {
+	const base, perByte = 4096, 256
+	return base + perByte*len(text)
+}
+
+// weigh bounds the heap that a caveat holds, which includes a tree.
 func weigh(text string, c compiled) int {
-	const base, perByte, perInstruction, perWideClass = 4096, 256, 256, 32 << 10
+	const base, perInstruction, perWideClass = 4096, 256, 32 << 10
 	if c.program == nil {
 		return base + len(text) + len(c.err.Error())
 	}
-	return base + perByte*len(text) + perInstruction*c.program.instructions + perWideClass*c.program.wideClasses
+	return weighTree(text, nil) + perInstruction*c.program.instructions + perWideClass*c.program.wideClasses
 }
 
 // Compile is [Compile], remembered.
 func (c Cache) Compile(text string) (*Program, error) {
 	entry, ok := c.compiled.Get(text)
 	if !ok {
-		entry.program, entry.err = Compile(text)
+		if entry.program = c.fromOutline(text); entry.program == nil {
+			entry.program, entry.err = Compile(text)
+		}
 		c.compiled.Put(text, entry)
 	}
 	return entry.program, entry.err
+}
+
+// fromOutline returns nil if anything is amiss, since only the text itself has the positions to say what.
+func (c Cache) fromOutline(text string) *Program {
+	if checkText(text) != nil {
+		return nil
+	}
+	o, ok := outlineOf(text)
+	if !ok {
+		return nil
+	}
+	numbered, ok := c.outlines.Get(o.text)
+	if !ok {
+		numbered, _ = typedTree(o.text)
+		c.outlines.Put(o.text, numbered)
+	}
+	if numbered == nil {
+		return nil
+	}
+	tree, ok := o.fill(numbered)
+	if !ok {
+		return nil
+	}
+	program, _ := prepare(tree)
+	return program
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
+	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/parser"
 )
@@ -54,7 +55,6 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.ParserRecursionLimit(maxDepth),
 		cel.ParserErrorRecoveryLimit(1),
 		cel.CrossTypeNumericComparisons(true),
-		cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 	}
 	for _, macro := range parser.AllMacros {
 		// The others build values, whose types can double in size with each call.
@@ -70,16 +70,32 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 
 // Compile checks a caveat and prepares it to run. A mistake is reported with its line and column.
 func Compile(text string) (*Program, error) {
+	if err := checkText(text); err != nil {
+		return nil, err
+	}
+	tree, err := typedTree(text)
+	if err != nil {
+		return nil, err
+	}
+	return prepare(tree)
+}
+
+func checkText(text string) error {
 	switch {
 	case len(text) > MaxLen:
-		return nil, fmt.Errorf("%d bytes long; the limit is %d, so split it into several caveats", len(text), MaxLen)
+		return fmt.Errorf("%d bytes long; the limit is %d, so split it into several caveats", len(text), MaxLen)
 	case strings.TrimSpace(text) == "":
-		return nil, errors.New("is empty")
+		return errors.New("is empty")
 	case !utf8.ValidString(text):
-		return nil, errors.New("is not UTF-8")
+		return errors.New("is not UTF-8")
 	case strings.Count(text, "-") > maxNegatives && len(negative.FindAllString(text, -1)) > maxNegatives:
-		return nil, fmt.Errorf("holds more than %d negative numbers; split it into several caveats", maxNegatives)
+		return fmt.Errorf("holds more than %d negative numbers; split it into several caveats", maxNegatives)
 	}
+	return nil
+}
+
+// typedTree does the part of compiling that reads no literal's value.
+func typedTree(text string) (*ast.AST, error) {
 	env, err := environment()
 	if err != nil {
 		return nil, err
@@ -88,8 +104,7 @@ func Compile(text string) (*Program, error) {
 	if issues.Err() != nil {
 		return nil, firstIssue(issues)
 	}
-	shape, err := checkShape(parsed.NativeRep())
-	if err != nil {
+	if err := checkShape(parsed.NativeRep()); err != nil {
 		return nil, err
 	}
 	checked, issues := env.Check(parsed)
@@ -99,14 +114,26 @@ func Compile(text string) (*Program, error) {
 	if out := checked.OutputType(); !out.IsExactType(cel.BoolType) && !out.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("1:1: gives %s, and a caveat must give true or false", out)
 	}
+	return checked.NativeRep(), nil
+}
 
-	planner := planner{tree: checked.NativeRep(), patternSizes: shape.patternSizes, labelReads: map[int64]string{}}
-	p := &Program{cost: planner.plan(planner.tree.Expr()), instructions: shape.patternTotal, wideClasses: shape.wideClasses}
+// prepare does the rest, and may change the tree.
+func prepare(tree *ast.AST) (*Program, error) {
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	literals, err := checkLiterals(tree)
+	if err != nil {
+		return nil, err
+	}
+	planner := planner{tree: tree, patternSizes: literals.patternSizes, labelReads: map[int64]string{}}
+	p := &Program{cost: planner.plan(tree.Expr()), instructions: literals.patternTotal, wideClasses: literals.wideClasses}
 	p.reads, p.sources = planner.reads, planner.sources
 	if p.modestSteps, _ = p.cost.estimate(slices.Repeat([]extent{modestFact}, len(p.sources)), 0); p.modestSteps > maxSteps {
 		return nil, fmt.Errorf("1:1: %w; use a shorter list or a simpler pattern", ErrTooCostly)
 	}
-	if p.cel, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize), readLabelsDirectly(planner.labelReads)); err != nil {
+	if p.cel, err = env.PlanProgram(tree, cel.EvalOptions(cel.OptOptimize), readLabelsDirectly(planner.labelReads)); err != nil {
 		return nil, fmt.Errorf("1:1: %s", printable(err.Error()))
 	}
 	return p, nil

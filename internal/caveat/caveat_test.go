@@ -145,7 +145,7 @@ func TestMistakesAndCostlyFormsAreRefusedWithTheirPosition(t *testing.T) {
 		`int("x") == 1`:                        "1:1: type conversion error",
 		`now.getHours("Europe/Pariss") > 1`:    "1:14: this machine knows no time zone",
 		`now.getHours(verb) > 1`:               "1:14: a time zone must be a string literal",
-		`verb.matches()`:                       "needs a pattern",
+		`verb.matches()`:                       "no matching overload",
 		`verb.matches("(")`:                    "1:14: error parsing regexp: missing closing ): `(`",
 		`verb.matches(node)`:                   "1:14: the pattern of matches must be a string literal",
 		`verb.matches("((a*){30}){30}")`:       "1:14: the patterns compile to over",

@@ -23,32 +23,29 @@ const (
 // wideClass finds \p, \P and the ranges that may end beyond ASCII, without parsing the pattern.
 var wideClass = regexp.MustCompile(`\\[pP]|-(?:[^\x00-\x7f]|\\[x0-7])`)
 
-func (s *shape) checkPattern(call ast.Expr) error {
+func (l *literals) checkPattern(call ast.Expr) error {
 	args := call.AsCall().Args()
-	if len(args) == 0 {
-		return s.mistake(call, "matches needs a pattern")
-	}
 	arg := args[len(args)-1]
 	pattern, ok := arg.AsLiteral().(types.String)
 	if !ok {
-		return s.mistake(arg, "the pattern of matches must be a string literal")
+		return l.mistake(arg, "the pattern of matches must be a string literal")
 	}
-	if s.wideClasses += len(wideClass.FindAllString(string(pattern), -1)); s.wideClasses > maxWideClasses {
-		return s.mistake(arg, fmt.Sprintf("the patterns hold over %d Unicode classes and ranges; split the caveat", maxWideClasses))
+	if l.wideClasses += len(wideClass.FindAllString(string(pattern), -1)); l.wideClasses > maxWideClasses {
+		return l.mistake(arg, fmt.Sprintf("the patterns hold over %d Unicode classes and ranges; split the caveat", maxWideClasses))
 	}
 	parsed, err := syntax.Parse(string(pattern), syntax.Perl)
 	if err != nil {
-		return s.mistake(arg, printable(err.Error()))
+		return l.mistake(arg, printable(err.Error()))
 	}
 	size := patternSize(parsed)
-	if s.patternTotal += size; s.patternTotal > maxPatternSize {
-		return s.mistake(arg, fmt.Sprintf("the patterns compile to over %d instructions; use smaller repeat counts", maxPatternSize))
+	if l.patternTotal += size; l.patternTotal > maxPatternSize {
+		return l.mistake(arg, fmt.Sprintf("the patterns compile to over %d instructions; use smaller repeat counts", maxPatternSize))
 	}
 	// An empty group changes no match, but keeps Go from building its one-pass matcher, which copies
 	// character tables into every instruction: megabytes, for a pattern of a dozen bytes.
 	arg.SetKindCase(ast.NewExprFactory().NewLiteral(arg.ID(), "()"+pattern))
 	const groupAndMatch = 4
-	s.patternSizes[call.ID()] = size + groupAndMatch
+	l.patternSizes[call.ID()] = size + groupAndMatch
 	return nil
 }
 

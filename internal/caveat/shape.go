@@ -2,31 +2,31 @@ package caveat
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
-	"github.com/google/cel-go/common/overloads"
-	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
 )
 
 // maxOperations bounds the calls, lists and maps in a caveat, not counting && and ||. CEL's type
 // checker takes time quadratic in their number.
 const maxOperations = 128
 
-// shape is what checkShape learns of a caveat before its types are known.
-type shape struct {
-	source       *ast.SourceInfo
-	patternSizes map[int64]int // by the ID of the call to matches
+// positions places the mistakes of one caveat.
+type positions struct{ source *ast.SourceInfo }
 
-	operations, patternTotal, wideClasses int
+func (p positions) mistake(e ast.Expr, message string) error {
+	return mistakeAt(p.source.GetStartLocation(e.ID()), message)
+}
+
+type shape struct {
+	positions
+	operations int
 }
 
 // checkShape refuses the forms whose cost to type-check or run has no useful bound.
-func checkShape(tree *ast.AST) (*shape, error) {
-	s := &shape{source: tree.SourceInfo(), patternSizes: map[int64]int{}}
-	return s, s.check(ast.NavigateAST(tree), false, false)
+func checkShape(tree *ast.AST) error {
+	s := shape{positions: positions{tree.SourceInfo()}}
+	return s.check(ast.NavigateAST(tree), false, false)
 }
 
 func (s *shape) check(e ast.NavigableExpr, inLoop, inLiteral bool) error {
@@ -76,33 +76,8 @@ func (s *shape) checkCall(e ast.Expr) error {
 	if name != operators.LogicalAnd && name != operators.LogicalOr {
 		s.operations++
 	}
-	switch {
-	case name == operators.Map, name == operators.Filter, name == operators.ExistsOne:
+	if name == operators.Map || name == operators.Filter || name == operators.ExistsOne {
 		return s.mistake(e, name+" is not available; use all or exists")
-	case name == overloads.Matches:
-		return s.checkPattern(e)
-	case takesTimeZone(e.AsCall()):
-		return s.checkTimeZone(e.AsCall().Args()[0])
 	}
 	return nil
-}
-
-func takesTimeZone(call ast.CallExpr) bool {
-	return strings.HasPrefix(call.FunctionName(), "get") && call.IsMemberFunction() && len(call.Args()) == 1
-}
-
-// checkTimeZone reports a misspelled zone now, and keeps a run from reading files that are no zones.
-func (s *shape) checkTimeZone(arg ast.Expr) error {
-	zone, ok := arg.AsLiteral().(types.String)
-	if !ok {
-		return s.mistake(arg, "a time zone must be a string literal")
-	}
-	if types.IsError(types.Timestamp{}.Receive(overloads.TimeGetHours, "", []ref.Val{zone})) {
-		return s.mistake(arg, fmt.Sprintf(`this machine knows no time zone %.80q; use a name like "Europe/Paris" or an offset like "+01:00"`, string(zone)))
-	}
-	return nil
-}
-
-func (s *shape) mistake(e ast.Expr, message string) error {
-	return mistakeAt(s.source.GetStartLocation(e.ID()), message)
 }
