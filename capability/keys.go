@@ -24,6 +24,7 @@ func Thumbprint(key ed25519.PublicKey) (string, error) { return jws.KeyID(key) }
 
 // ParsePublicKeys reads Ed25519 public keys from PEM blocks, a JWK or a JWKS. It passes over keys
 // of other types if there is an Ed25519 key beside them, as in a JWKS that other services share.
+// The data may have 1 MiB.
 func ParsePublicKeys(data []byte) ([]ed25519.PublicKey, error) {
 	public, private, err := parseKeys(data)
 	if len(private) > 0 {

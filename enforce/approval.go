@@ -150,8 +150,11 @@ type approved struct {
 
 // open verifies that a is a trusted approver's, current, and for this call.
 func (a Approval) open(approvers jws.KeySet, call string, now time.Time) (approved, error) {
+	if len(a) > maxApprovalLen {
+		return approved{}, fmt.Errorf("is longer than %d bytes", maxApprovalLen)
+	}
 	m, err := jws.Split(string(a))
-	if err != nil || len(a) > maxApprovalLen {
+	if err != nil {
 		return approved{}, errors.New("is malformed")
 	}
 	approver, err := m.KeyID(approvalType)

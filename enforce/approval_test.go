@@ -52,9 +52,10 @@ func TestOnlyATrustedApproversSignatureOverThisCallCounts(t *testing.T) {
 				signed + otherCall[strings.LastIndex(otherCall, "."):],
 			},
 			"is malformed": {
-				"", signed + ".", padded(longest + 1),
+				"", signed + ".",
 				sign(good.Set("more", "1")), sign(good.Without("jti")), sign(good.Without("exp")),
 			},
+			"is longer than 1024": {padded(longest + 1)},
 			"is for another call": {otherCall, sign(good.Without("call"))},
 			"lasts longer than":   {sign(good.Set("exp", at(enforce.MaxApprovalTTL+time.Millisecond)))},
 			"expired at":          {sign(good.Set("nbf", at(-time.Minute)).Set("exp", at(0)))},

@@ -128,7 +128,7 @@ func (r *Request) check() error {
 	case len(r.Approvals) > capability.MaxQuorum:
 		return badRequest("%d approvals; the limit is %d", len(r.Approvals), capability.MaxQuorum)
 	case r.Operation != "" && !names.Valid(r.Operation):
-		return badRequest("an operation ID has at most %d bytes: %s", names.MaxLen, names.Rule)
+		return badRequest("an operation ID has %s", names.Rule)
 	}
 	for _, paths := range [...][]string{r.Paths, r.Deletes} {
 		if i := slices.IndexFunc(paths, unclean); i >= 0 {

@@ -11,8 +11,13 @@ import (
 	"github.com/capdock/capdock/enforce"
 )
 
-// maxGrace is longer than any service takes to shut down.
-const maxGrace = 24 * time.Hour
+const (
+	// maxGrace is longer than any service takes to shut down.
+	maxGrace = 24 * time.Hour
+
+	// maxOptionLen bounds what one option puts in the audit log. It holds hundreds of labels.
+	maxOptionLen = 16 << 10
+)
 
 // An Option adjusts one call. Giving one to a method that it does not apply to is an error.
 type Option struct {
@@ -76,6 +81,8 @@ func readOptions(given []Option, accepted optionKind) (o options, err error) {
 			return o, fmt.Errorf("the option %s does not apply to this call", option.name)
 		case option.fault != "":
 			return o, fmt.Errorf("the option %s %s", option.name, option.fault)
+		case len(option.value) > maxOptionLen:
+			return o, fmt.Errorf("the option %s is longer than %d KiB", option.name, maxOptionLen>>10)
 		}
 		option.set(&o)
 		if option.value != "" {

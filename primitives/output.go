@@ -84,6 +84,10 @@ func (h *headAndTail) Write(p []byte) (int, error) {
 	defer h.mu.Unlock()
 	h.total += int64(len(p))
 	fits := min(len(p), h.limit-len(h.bytes))
+	if need := len(h.bytes) + fits; need > cap(h.bytes) {
+		// Left to itself, append would grow in small steps, and past the limit.
+		h.bytes = append(make([]byte, 0, min(max(need, 2*cap(h.bytes)), h.limit)), h.bytes...)
+	}
 	h.bytes = append(h.bytes, p[:fits]...)
 	if rest := p[fits:]; len(rest) > 0 {
 		ring := h.bytes[h.limit/2:]

@@ -37,7 +37,7 @@ func weigh(text string, c compiled) int {
 	if c.program == nil {
 		return base + len(text) + len(c.err.Error())
 	}
-	return weighTree(text, nil) + perInstruction*c.program.instructions + perWideClass*c.program.wideClasses
+	return weighTree(text, nil) + perInstruction*c.program.patterns.Instructions + perWideClass*c.program.patterns.WideClasses
 }
 
 // Compile is [Compile], remembered.

@@ -19,6 +19,8 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/parser"
+
+	"github.com/capdock/capdock/internal/pattern"
 )
 
 const (
@@ -43,7 +45,7 @@ type Program struct {
 
 	modestSteps float64 // its cost if each source is a modestFact
 
-	instructions, wideClasses int // of its regular expressions
+	patterns pattern.Cost
 }
 
 // Reads reports whether the caveat mentions any of the facts.
@@ -128,7 +130,7 @@ func prepare(tree *ast.AST) (*Program, error) {
 		return nil, err
 	}
 	planner := planner{tree: tree, patternSizes: literals.patternSizes, labelReads: map[int64]string{}}
-	p := &Program{cost: planner.plan(tree.Expr()), instructions: literals.patternTotal, wideClasses: literals.wideClasses}
+	p := &Program{cost: planner.plan(tree.Expr()), patterns: literals.patterns.Spent}
 	p.reads, p.sources = planner.reads, planner.sources
 	if p.modestSteps, _ = p.cost.estimate(slices.Repeat([]extent{modestFact}, len(p.sources)), 0); p.modestSteps > maxSteps {
 		return nil, fmt.Errorf("1:1: %w; use a shorter list or a simpler pattern", ErrTooCostly)

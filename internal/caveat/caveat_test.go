@@ -148,7 +148,7 @@ func TestMistakesAndCostlyFormsAreRefusedWithTheirPosition(t *testing.T) {
 		`verb.matches()`:                       "no matching overload",
 		`verb.matches("(")`:                    "1:14: error parsing regexp: missing closing ): `(`",
 		`verb.matches(node)`:                   "1:14: the pattern of matches must be a string literal",
-		`verb.matches("((a*){30}){30}")`:       "1:14: the patterns compile to over",
+		`verb.matches("((a*){30}){30}")`:       "1:14: the patterns are too large",
 		`google.protobuf.BoolValue{}`:          "cannot build messages",
 		`[[1]] == []`:                          "1:2: lists and maps cannot be nested",
 		`args.all(a, args.all(b, true))`:       "all and exists cannot be nested",

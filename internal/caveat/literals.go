@@ -1,6 +1,7 @@
 package caveat
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -8,18 +9,23 @@ import (
 	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
+
+	"github.com/capdock/capdock/internal/pattern"
 )
+
+// patternLimit bounds all of a caveat's regular expressions together.
+var patternLimit = pattern.Cost{Instructions: 1000, WideClasses: 6}
 
 // literals is what checkLiterals learns of a caveat's patterns.
 type literals struct {
 	positions
-	patternSizes              map[int64]int // by the ID of the call to matches
-	patternTotal, wideClasses int
+	patterns     pattern.Budget
+	patternSizes map[int64]int // by the ID of the call to matches
 }
 
 // checkLiterals checks the patterns, time zones, durations and timestamps of a typed tree.
 func checkLiterals(tree *ast.AST) (l *literals, err error) {
-	l = &literals{positions: positions{tree.SourceInfo()}, patternSizes: map[int64]int{}}
+	l = &literals{positions: positions{tree.SourceInfo()}, patterns: pattern.Budget{Limit: patternLimit}, patternSizes: map[int64]int{}}
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		if err == nil && e.Kind() == ast.CallKind {
 			err = l.checkCall(e)
@@ -39,6 +45,25 @@ func (l *literals) checkCall(e ast.Expr) error {
 	case takesTimeZone(call):
 		return l.checkTimeZone(call.Args()[0])
 	}
+	return nil
+}
+
+func (l *literals) checkPattern(call ast.Expr) error {
+	args := call.AsCall().Args()
+	arg := args[len(args)-1]
+	expr, ok := arg.AsLiteral().(types.String)
+	if !ok {
+		return l.mistake(arg, "the pattern of matches must be a string literal")
+	}
+	_, size, err := l.patterns.Parse(string(expr))
+	if errors.Is(err, pattern.ErrTooLarge) {
+		return l.mistake(arg, "the patterns are "+err.Error())
+	} else if err != nil {
+		return l.mistake(arg, printable(err.Error()))
+	}
+	arg.SetKindCase(ast.NewExprFactory().NewLiteral(arg.ID(), types.String(pattern.Lean(string(expr)))))
+	const groupAndMatch = 4
+	l.patternSizes[call.ID()] = size + groupAndMatch
 	return nil
 }
 

@@ -77,13 +77,19 @@ func Split(compact string) (Message, error) {
 		return Message{}, errOutline
 	}
 	header, payload, _ := strings.Cut(compact[:dot], ".")
-	if header == "" || len(header) > maxHeaderLen || payload == "" {
+	switch {
+	case header == "" || payload == "":
 		return Message{}, errOutline
+	case len(header) > maxHeaderLen:
+		return Message{}, errLongHeader
 	}
 	return Message{compact[:dot], header, payload, compact[dot+1:]}, nil
 }
 
-var errOutline = errors.New("not a compact JWS with an Ed25519 signature")
+var (
+	errOutline    = errors.New("not a compact JWS with an Ed25519 signature")
+	errLongHeader = fmt.Errorf("the header is longer than %d bytes", maxHeaderLen)
+)
 
 // KeyID checks that the header holds alg, typ, perhaps kid, and nothing else. It returns the kid.
 func (m Message) KeyID(typ string) (string, error) {

@@ -43,6 +43,13 @@ func entries(format string) func(n int) string {
 	}
 }
 
+// patterns loads n commands, each with a pattern of its own.
+func patterns(format string) attempt {
+	return loaded(func(n int) string {
+		return "commands:\n" + strings.Join(each(n, ` c%[1]d: {argv: [a, "{p}"], effect: read, params: {p: {type: name, pattern: '`+format+"'}}}\n"), "")
+	})
+}
+
 // passed runs a command with one argument, which must arrive whole.
 func passed[V string | []string](param string, value func(n int) V) attempt {
 	return func(t *testing.T, n int) error {
@@ -92,6 +99,9 @@ func TestCatalogs(t *testing.T) {
 		})},
 		{name: "choice", at: 4096, far: MiB, refusal: "4096", try: loaded(func(n int) string { return withParam("type: choice, choices: [" + x(n) + "]") })},
 		{name: "pattern", at: 1024, far: MiB, refusal: "longer than 1024", try: loaded(func(n int) string { return withParam("type: text, pattern: " + x(n)) })},
+		{name: "instructions of all patterns", at: 500, far: 4000, refusal: "1000000 instructions", mib: 256, try: patterns(`%06[1]d[a-z]{996}`)},
+		{name: "Unicode classes of all patterns", at: 256, far: 4000, refusal: "256 Unicode classes", cpu: 10 * time.Second,
+			try: patterns(`(?i)%[1]d[B-\x{1E942}]{300}`)},
 		{name: "max_length", at: 65536, refusal: "1 to 65536", try: loaded(func(n int) string { return withParam(fmt.Sprint("type: text, max_length: ", n)) })},
 		{name: "max_output", at: 256 * MiB, refusal: "at most 256m", try: loaded(func(n int) string { return command(fmt.Sprint("a], max_output: ", n)) })},
 		{name: "name", at: 255, far: huge, refusal: "1 to 255", try: passed("type: name", x)},

@@ -47,7 +47,12 @@ func TestDurableState(t *testing.T) {
 	check(t, []limit{
 		{name: "quorum", at: 16, refusal: "1 to 16", try: func(t *testing.T, n int) error { return approved(t, n, 1000, 1024) }},
 		{name: "approval in ms", at: 15 * 60_000, refusal: "longer than 15m", try: func(t *testing.T, n int) error { return approved(t, 1, n, 1024) }},
-		{name: "operation ID", at: 255, far: huge, refusal: "at most 255 bytes", try: func(t *testing.T, n int) error {
+		{name: "approval in bytes", at: 1024, refusal: "longer than 1024", try: func(t *testing.T, n int) error { return approved(t, 1, 1000, n) }},
+		{name: "labels", at: 16*KiB - len(`map["a":""]`), far: huge, refusal: "longer than 16 KiB", try: func(t *testing.T, n int) error {
+			_, err := plainBox(t).List(t.Context(), primitives.Labels(map[string]string{"a": x(n)}))
+			return err
+		}},
+		{name: "operation ID", at: 255, far: huge, refusal: "at most 255", try: func(t *testing.T, n int) error {
 			b := plainBox(t)
 			_, err := b.Stop(t.Context(), "box", primitives.OperationID(x(n)))
 			if err == nil {

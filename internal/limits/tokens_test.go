@@ -94,6 +94,14 @@ func TestTokens(t *testing.T) {
 			}
 			return link.String()
 		})},
+		{name: "header", at: 512, past: 514, refusal: "longer than 512", try: forged(func(root forge.Link, _ time.Time, n int) string {
+			return root.Raw(fill(n*3/4, root.Header.String(), " ", ""), root.Claims.String())
+		})},
+		{name: "name", at: 255, far: huge, refusal: "at most 255", try: minted(func(n int) capability.Spec {
+			grant := anything()
+			grant.Containers = []string{x(n)}
+			return capability.Spec{Grants: []capability.Grant{grant}}
+		})},
 		{name: "longest nonce", at: 64, refusal: "16 to 64", try: claim("jti", quoted)},
 		{name: "shortest nonce", at: 16, past: 15, refusal: "16 to 64", try: claim("jti", quoted)},
 		{name: "subject", at: 256, refusal: "at most 256 bytes", try: claim("sub", quoted)},

@@ -7,7 +7,7 @@ import "strings"
 const MaxLen = 255
 
 // Rule words the rule of [Valid] for an error message.
-const Rule = "letters, digits and ._- only, beginning with a letter or digit"
+const Rule = "at most 255 letters, digits and ._-, beginning with a letter or digit"
 
 // Valid reports whether s can name a node, container, command, profile or root. No such name
 // means anything special in a URL, and the Docker client does not escape references.

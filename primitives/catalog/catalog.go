@@ -21,6 +21,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/pattern"
 	"github.com/capdock/capdock/internal/strictyaml"
 )
 
@@ -54,7 +55,7 @@ func parse(file string, data []byte) (*Catalog, error) {
 // New checks spec, and keeps no reference to it. Its error lists every mistake.
 func New(spec Spec) (*Catalog, error) {
 	var mistakes strictyaml.Mistakes
-	all := &compiled{map[string]*command{}, map[string]*root{}, map[string]*regexp.Regexp{}}
+	all := &compiled{map[string]*command{}, map[string]*root{}, map[string]*regexp.Regexp{}, pattern.Budget{Limit: patternLimit}}
 	begin := func(kind, name string) *compiler {
 		k := &compiler{
 			Mistakes: &mistakes, catalog: all, entry: &entry{kind: kind, name: name},
@@ -97,6 +98,7 @@ type compiled struct {
 	commands map[string]*command
 	roots    map[string]*root
 	patterns map[string]*regexp.Regexp
+	budget   pattern.Budget
 }
 
 // An entry is what commands, profiles and roots have in common.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"regexp"
-	resyntax "regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,8 +25,6 @@ const (
 	maxValueLength = 64 << 10
 	// maxPathLength is Linux's PATH_MAX.
 	maxPathLength = 4096
-	// maxPatternLength bounds the time spent compiling a regular expression.
-	maxPatternLength = 1024
 )
 
 // A param is a checked Param, whose Default is nil or a []string.
@@ -195,31 +192,6 @@ func (k *compiler) pathRoot(at place, p *param) {
 		k.Addf(at, "must name one of the catalog's roots; %s", strictyaml.Hint(p.Root, sortedKeys(roots)))
 	}
 }
-
-// pattern compiles a regular expression that must match a whole value. None gives nil.
-func (k *compiler) pattern(at place, pattern string) *regexp.Regexp {
-	if pattern == "" {
-		return nil
-	}
-	if len(pattern) > maxPatternLength {
-		k.Addf(at, "is longer than %d bytes; use a choice for a long list of values", maxPatternLength)
-		return nil
-	}
-	if known := k.catalog.patterns[pattern]; known != nil {
-		return known
-	}
-	// It must parse alone too, or a)|(b would slip out from between the anchors.
-	_, err := resyntax.Parse(pattern, resyntax.Perl)
-	whole, errWhole := regexp.Compile(anchored(pattern))
-	if err = cmp.Or(err, errWhole); err != nil {
-		k.Addf(at, "is not a regular expression in Go's syntax: %q", err.Error())
-	} else {
-		k.catalog.patterns[pattern] = whole
-	}
-	return whole
-}
-
-func anchored(pattern string) string { return "^(?:" + pattern + ")$" }
 
 // lend checks that the entry has the parameters that other, which it refers to, takes from it.
 func (k *compiler) lend(at place, other *entry) {

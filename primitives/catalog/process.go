@@ -33,7 +33,8 @@ type variable struct {
 type secret struct {
 	name    string
 	ref     template
-	pattern *regexp.Regexp
+	expr    string
+	pattern *regexp.Regexp // expr, compiled
 	inStdin bool
 }
 
@@ -63,7 +64,7 @@ func (k *compiler) recipe(argv []string, env map[string]string, stdin, user, dir
 		if k.inStdin[name] {
 			s.Pattern = cmp.Or(s.Pattern, stdinSecretPattern)
 		}
-		r.secrets = append(r.secrets, secret{name, k.template(at, s.Ref, inSetting), k.pattern(at.Key("pattern"), s.Pattern), k.inStdin[name]})
+		r.secrets = append(r.secrets, secret{name, k.template(at, s.Ref, inSetting), s.Pattern, k.pattern(at.Key("pattern"), s.Pattern), k.inStdin[name]})
 	}
 	return r
 }
@@ -152,7 +153,7 @@ func (s secret) fetch(ctx context.Context, resolve bound.Resolver, ref string) (
 		// The engine would echo the first in an error, and alter the second so that redaction missed it.
 		return "", errors.New("it holds a NUL or is not UTF-8; store it as hex or base64")
 	case s.pattern != nil && !s.pattern.Match(value):
-		return "", fmt.Errorf("it does not match %q; change the secret, or its pattern in the catalog", s.pattern)
+		return "", fmt.Errorf("it does not match %q; change the secret, or its pattern in the catalog", s.expr)
 	}
 	return string(value), nil
 }
