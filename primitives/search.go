@@ -39,15 +39,13 @@ type Match struct {
 
 // ListFiles lists one folder under a root. The root itself is ".".
 func (c *Client) ListFiles(ctx context.Context, container, root, dir string, opts ...Option) (Found[FileInfo], error) {
-	return search(ctx, c, call{container: container, entry: root, given: opts}, dir, "list", fileInfo,
-		func(ctx context.Context, s *shim.Session, root shim.Root, dir string, filter shim.Filter) (shim.Results[shim.Entry], error) {
-			return s.List(ctx, root, dir, filter)
-		})
+	return c.FindFiles(ctx, container, root, dir, "*", opts...)
 }
 
 // FindFiles returns all below a folder whose path from there matches a glob, such as **/*.go.
 func (c *Client) FindFiles(ctx context.Context, container, root, dir, glob string, opts ...Option) (Found[FileInfo], error) {
-	return search(ctx, c, call{container: container, entry: root, given: opts}, dir, fmt.Sprintf("find %q", glob), fileInfo,
+	find := call{container: container, entry: root, given: opts, bind: func(t *target) error { return shim.CheckFind(glob, t.limit) }}
+	return search(ctx, c, find, dir, fmt.Sprintf("find %q", glob), fileInfo,
 		func(ctx context.Context, s *shim.Session, root shim.Root, dir string, filter shim.Filter) (shim.Results[shim.Entry], error) {
 			return s.Find(ctx, root, dir, glob, filter)
 		})
@@ -57,7 +55,8 @@ func (c *Client) FindFiles(ctx context.Context, container, root, dir, glob strin
 // token's caveats refuse is never opened.
 func (c *Client) Grep(ctx context.Context, container, root, name string, query Search, opts ...Option) (Found[Match], error) {
 	what := fmt.Sprintf("grep %q in %q, literal: %t, ignoring case: %t", query.Pattern, query.Glob, query.Literal, query.IgnoreCase)
-	return search(ctx, c, call{container: container, entry: root, given: opts}, name, what,
+	grep := call{container: container, entry: root, given: opts, bind: func(t *target) error { return shim.CheckGrep(shim.Search(query), t.limit) }}
+	return search(ctx, c, grep, name, what,
 		func(m shim.Match) Match { return Match(m) },
 		func(ctx context.Context, s *shim.Session, root shim.Root, name string, filter shim.Filter) (shim.Results[shim.Match], error) {
 			filter.Impartial = !mayJudgePaths(c.token)
@@ -79,7 +78,11 @@ func search[S shim.Entry | shim.Match, T FileInfo | Match](
 	ask func(context.Context, *shim.Session, shim.Root, string, shim.Filter) (shim.Results[S], error),
 ) (found Found[T], err error) {
 	look.verb, look.accepts = capability.FileRead, limited
+	check := look.bind
 	look.bind = func(t *target) (err error) {
+		if err := check(t); err != nil {
+			return err
+		}
 		// The folder is no path of the request: a caveat may refuse it, and allow files in it.
 		where, err = cleanPath(where)
 		t.request.Entry.Preview = append(t.request.Entry.Preview, what)

@@ -108,6 +108,24 @@ func TestFiles(t *testing.T) {
 			hunk := fmt.Sprintf("--- /dev/null\n+++ b/f\n@@ -0,0 +1,%d @@\n%s", lines, strings.Repeat("+"+x(KiB-2)+"\n", lines))
 			return strings.Repeat(x(KiB-2)+"\n", lines), changes{primitives.Patch(fill(n, "", "\n", hunk))}
 		})},
+		{name: "patch in lines", at: 1_000_000, refusal: "1000000 lines", mib: 384, cpu: 5 * time.Second, try: batch(func(_ box, n int) (string, changes) {
+			return strings.Repeat("\n", n-3), changes{primitives.Patch(fmt.Sprintf("--- /dev/null\n+++ b/f\n@@ -0,0 +1,%d @@\n%s", n-3, strings.Repeat("+\n", n-3)))}
+		})},
+		{name: "edits of one large file", at: 512, far: 4096, refusal: "search over 1 GiB", try: batch(func(b box, n int) (string, changes) {
+			b.put(x(2*MiB-1)+"a", "f")
+			return x(2*MiB-1) + "c", append(slices.Repeat(changes{primitives.Edit("f", "a", "a")}, n-1), primitives.Edit("f", "a", "c"))
+		})},
+		{name: "misplaced hunks", at: 6000, past: 8000, far: 40_000, refusal: "search over 1 GiB", try: batch(func(b box, n int) (string, changes) {
+			b.put(strings.Join(each(n, "%05d\n"+strings.Repeat("c\n", 20)), ""), "f")
+			var diff strings.Builder
+			for i := range n {
+				fmt.Fprintf(&diff, "@@ -%d,2 +%[1]d,2 @@\n-%05d\n+n%05[2]d\n c\n", 3*i+2, i)
+			}
+			return strings.Join(each(n, "n%05d\n"+strings.Repeat("c\n", 20)), ""), changes{primitives.Patch("--- a/f\n+++ b/f\n" + diff.String())}
+		})},
+		{name: "folders of a written file", at: 64, far: 2047, refusal: "64 folders deep", try: batch(func(_ box, n int) (string, changes) {
+			return "x", writes("x", "f", strings.Repeat("d/", n)+"f")
+		})},
 		{name: "results by default", at: 1000, far: 4_000_000, refusal: cut, try: matched(1000)},
 		{name: "results at most", at: 200_000, refusal: cut, mib: 256, cpu: 5 * time.Second, try: matched(200_000, primitives.Limit(200_000))},
 		{name: "results asked for", at: 200_000, refusal: "200000", try: func(t *testing.T, n int) error {
@@ -137,7 +155,7 @@ func TestFiles(t *testing.T) {
 		{name: "pattern in bytes", at: 4 * KiB, far: huge, refusal: "4096 bytes", try: grepped(func(n int) (string, primitives.Search) {
 			return x(4 * KiB), primitives.Search{Pattern: x(n), IgnoreCase: true}
 		})},
-		{name: "pattern in parts", at: 5000, refusal: "the limit is 5000", try: grepped(func(n int) (string, primitives.Search) {
+		{name: "pattern in parts", at: 5000, refusal: "5000 instructions", try: grepped(func(n int) (string, primitives.Search) {
 			return x(n), primitives.Search{Pattern: "x{1000}.{1000}" + x(n-4000-1)} // a repeat counts twice, and the sequence one
 		})},
 		{name: "glob in bytes", at: 4 * KiB, far: huge, refusal: "4096 bytes", try: grepped(func(n int) (string, primitives.Search) {
@@ -145,6 +163,12 @@ func TestFiles(t *testing.T) {
 		})},
 		{name: "glob in groups", at: 6, refusal: "6 groups", try: grepped(func(n int) (string, primitives.Search) {
 			return "x", primitives.Search{Pattern: "x", Glob: strings.Repeat("{a,}", n) + "f"}
+		})},
+		{name: "glob in choices", at: 16, far: 1000, refusal: "256 choices", try: grepped(func(n int) (string, primitives.Search) {
+			return "x", primitives.Search{Pattern: "x", Glob: strings.Repeat("{"+strings.Repeat("a,", n-1)+"}", 2) + "f"}
+		})},
+		{name: "pattern in Unicode classes", at: 32, far: 250, refusal: "32 Unicode classes", try: grepped(func(n int) (string, primitives.Search) {
+			return x(n), primitives.Search{Pattern: strings.Repeat(`[B-\x{1E942}]`, n), IgnoreCase: true}
 		})},
 		{name: "text that an approver sees", at: 64 * KiB, far: 2 * MiB, refusal: cut, try: func(t *testing.T, n int) error {
 			b := newBox(t, primitivestest.Config{}, capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Write}}})

@@ -4,9 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
+
+// maxNewDepth is twice as deep as package managers nest. Each new folder is reached from the root,
+// so their cost grows with the square of their depth.
+const maxNewDepth = 64
 
 // A Change is one step of a batch. Changes to one path build on each other.
 type Change struct {
@@ -97,6 +102,8 @@ func (c *Change) encode(out *wire.Change) error {
 	switch {
 	case !c.IfVersion.Valid():
 		return wire.Refuse(wire.Invalid, "", "a version is one that a read returned, or %q", Absent)
+	case (c.Op == Write || c.Op == Patch) && strings.Count(c.Path, "/") > maxNewDepth:
+		return wire.Refuse(wire.TooLarge, "", "a file that is written may be %d folders deep", maxNewDepth)
 	case c.Op == Write:
 		out.Data = c.Data
 	case c.Op == Edit && c.Old == "":

@@ -14,6 +14,9 @@ import (
 // A file that the diff removes becomes a Delete, and any other a Patch. Renames, copies, changes of
 // mode and binary patches are refused. New files take the root's mode.
 func SplitDiff(diff string) ([]Change, error) {
+	if len(diff) > wire.MaxFileSize || strings.Count(diff, "\n") > maxDiffLines {
+		return nil, wire.Refuse(wire.TooLarge, "", "a diff may have %d MiB and %d lines; split it", wire.MaxFileSize>>20, maxDiffLines)
+	}
 	files, err := parseDiff(diff)
 	if err != nil {
 		return nil, err
@@ -52,12 +55,12 @@ func SplitDiff(diff string) ([]Change, error) {
 const (
 	byteOrderMark = "\uFEFF"
 	regularMode   = 0o100644
+
+	// maxDiffLines bounds the parser's memory, which is over a hundred bytes a line.
+	maxDiffLines = 1_000_000
 )
 
 func parseDiff(diff string) ([]fileDiff, error) {
-	if len(diff) > wire.MaxFileSize {
-		return nil, wire.Refuse(wire.TooLarge, "", "a diff may have %d MiB; split it", wire.MaxFileSize>>20)
-	}
 	diff = strings.TrimPrefix(diff, byteOrderMark)
 	if !strings.HasSuffix(diff, "\n") {
 		diff += "\n" // a file's missing newline has its own marker

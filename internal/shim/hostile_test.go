@@ -106,7 +106,7 @@ func TestALieEndsTheSession(t *testing.T) {
 		_, err := s.Run(t.Context(), shim.Command{Argv: []string{"x"}})
 		return err
 	}
-	list := func(s *shim.Session) error { _, err := s.List(t.Context(), anyRoot, "dir", shim.Filter{}); return err }
+	list := func(s *shim.Session) error { _, err := s.Find(t.Context(), anyRoot, "dir", "*", shim.Filter{}); return err }
 	read := func(s *shim.Session) error { _, err := s.Read(t.Context(), anyRoot, "f", 0, 2); return err }
 	entry := func(path string) []byte { return frame(wire.Found, &wire.Entry{Path: path, Kind: wire.File}) }
 	for name, c := range map[string]struct {
@@ -135,14 +135,14 @@ func TestALieEndsTheSession(t *testing.T) {
 func TestAFloodOfResultsIsCapped(t *testing.T) {
 	long := &wire.Entry{Path: strings.Repeat("x", wire.MaxPath), Kind: wire.File}
 	s := liar(t, flood(nil, frame(wire.Found, long)))
-	got, err := s.List(t.Context(), anyRoot, ".", shim.Filter{Limit: shim.MaxLimit})
+	got, err := s.Find(t.Context(), anyRoot, ".", "*", shim.Filter{Limit: shim.MaxLimit})
 	require.NoError(t, err)
 	assert.True(t, got.Truncated)
 	assert.LessOrEqual(t, len(got.Items)*wire.MaxPath, 32<<20)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	_, err = s.List(ctx, anyRoot, ".", shim.Filter{Keep: func(string) bool { return false }})
+	_, err = s.Find(ctx, anyRoot, ".", "*", shim.Filter{Keep: func(string) bool { return false }})
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
@@ -212,7 +212,7 @@ func FuzzSession(f *testing.F) {
 			assert.LessOrEqual(t, len(got.Data), 4)
 		case 2:
 			var got shim.Results[shim.Entry]
-			got, err = s.List(ctx, anyRoot, "d", few)
+			got, err = s.Find(ctx, anyRoot, "d", "*", few)
 			for _, e := range got.Items {
 				assert.Regexp(t, `^d(/|$)`, e.Path)
 				assert.NotContains(t, e.Path+"/", "/../")

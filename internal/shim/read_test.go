@@ -99,7 +99,7 @@ func TestNoCallFollowsALinkOrLeavesTheRoot(t *testing.T) {
 				assert.ErrorIs(t, call(p), want, "call %d on %q", i, p)
 			}
 		}
-		_, err := w.List(w.ctx, shim.Root{Path: w.root.Path + "/out"}, ".", shim.Filter{})
+		_, err := w.Find(w.ctx, shim.Root{Path: w.root.Path + "/out"}, ".", "*", shim.Filter{})
 		assert.ErrorIs(t, err, shim.IsLink)
 		found, err := w.Grep(w.ctx, w.root, ".", shim.Search{Pattern: "text"}, shim.Filter{})
 		require.NoError(t, err)
@@ -140,7 +140,7 @@ func TestFindMatchesGlobsInOrder(t *testing.T) {
 			_, err := w.Find(w.ctx, w.root, ".", glob, shim.Filter{})
 			assert.ErrorIs(t, err, wire.Invalid, glob)
 		}
-		_, err := w.List(w.ctx, w.root, "missing", shim.Filter{})
+		_, err := w.Find(w.ctx, w.root, "missing", "*", shim.Filter{})
 		assert.ErrorIs(t, err, shim.NotFound)
 	})
 }
@@ -153,7 +153,7 @@ func TestRefusedPathsUseUpNothing(t *testing.T) {
 		}
 		keep := func(p string) bool { return p[0] == 'm' }
 		for limit, truncated := range map[int]bool{1: true, 2: false} {
-			listed, err := w.List(w.ctx, w.root, ".", shim.Filter{Keep: keep, Limit: limit})
+			listed, err := w.Find(w.ctx, w.root, ".", "*", shim.Filter{Keep: keep, Limit: limit})
 			require.NoError(t, err)
 			assert.Equal(t, []string{"m1", "m2"}[:limit], paths(listed.Items))
 			assert.Equal(t, truncated, listed.Truncated)

@@ -20,8 +20,9 @@ const (
 	maxResultBytes = 32 << 20
 	// maxPattern bounds a glob or a regular expression, whose cost grows with its size.
 	maxPattern = 4096
-	// maxGlobAlternatives bounds the {a,b} groups of a glob, whose cost multiplies.
-	maxGlobAlternatives = 6
+	// maxGlobGroups and maxGlobChoices bound the {a,b} groups of a glob. Each way to choose among
+	// them is tried on each file.
+	maxGlobGroups, maxGlobChoices = 6, 256
 )
 
 // A Filter selects the results of a listing or a search.
@@ -51,14 +52,9 @@ type Search struct {
 	Glob       string // as for Find; every file if empty
 }
 
-// List returns the entries of one directory.
-func (s *Session) List(ctx context.Context, root Root, dir string, filter Filter) (Results[Entry], error) {
-	return s.Find(ctx, root, dir, "*", filter)
-}
-
 // Find returns the entries below dir whose path from dir matches glob, such as "**/*.go".
 func (s *Session) Find(ctx context.Context, root Root, dir, glob string, filter Filter) (Results[Entry], error) {
-	if err := checkSearch(glob, filter.Limit); err != nil {
+	if err := CheckFind(glob, filter.Limit); err != nil {
 		return Results[Entry]{}, err
 	}
 	q := &wire.Query{Root: root, Path: dir, Glob: glob}
@@ -68,10 +64,10 @@ func (s *Session) Find(ctx context.Context, root Root, dir, glob string, filter 
 // Grep returns the matching lines of one file, or of the regular files below a directory. It passes
 // over binary files: those with a NUL byte near their start.
 func (s *Session) Grep(ctx context.Context, root Root, name string, search Search, filter Filter) (Results[Match], error) {
-	pattern := search.Pattern
-	if pattern == "" || len(pattern) > maxPattern {
-		return Results[Match]{}, wire.Refuse(wire.Invalid, "", "a pattern must have 1 to %d bytes", maxPattern)
+	if err := CheckGrep(search, filter.Limit); err != nil {
+		return Results[Match]{}, err
 	}
+	pattern := search.Pattern
 	if search.Literal {
 		pattern = regexp.QuoteMeta(pattern)
 	}
@@ -79,9 +75,6 @@ func (s *Session) Grep(ctx context.Context, root Root, name string, search Searc
 		pattern = "(?i)" + pattern
 	}
 	q := &wire.Query{Root: root, Path: name, Glob: cmp.Or(search.Glob, "**"), Pattern: pattern}
-	if err := checkSearch(q.Glob, filter.Limit); err != nil {
-		return Results[Match]{}, err
-	}
 	// To drop a refused file's matches is not enough: the time taken would tell what it holds.
 	var listing Results[Entry]
 	if q.Listed = filter.Keep != nil && !filter.Impartial; q.Listed {
@@ -118,16 +111,35 @@ func (s *Session) candidates(ctx context.Context, q *wire.Query, keep func(strin
 	return Results[Entry]{}, nil
 }
 
-func checkSearch(glob string, limit int) error {
+// CheckGrep refuses what [Session.Grep] would before it asks the shim.
+func CheckGrep(search Search, limit int) error {
+	if search.Pattern == "" || len(search.Pattern) > maxPattern {
+		return wire.Refuse(wire.Invalid, "", "a pattern must have 1 to %d bytes", maxPattern)
+	}
+	return CheckFind(cmp.Or(search.Glob, "**"), limit)
+}
+
+// CheckFind does the same for [Session.Find].
+func CheckFind(glob string, limit int) error {
 	switch {
 	case limit < 0 || limit > MaxLimit:
 		return wire.Refuse(wire.Invalid, "", "a limit must be between 0 and %d", MaxLimit)
-	case len(glob) > maxPattern || strings.Count(glob, "{") > maxGlobAlternatives:
-		return wire.Refuse(wire.TooLarge, "", "a glob may have %d bytes and %d groups in braces", maxPattern, maxGlobAlternatives)
+	case len(glob) > maxPattern || strings.Count(glob, "{") > maxGlobGroups || globChoices(glob) > maxGlobChoices:
+		return wire.Refuse(wire.TooLarge, "", "a glob may have %d bytes, and %d groups in braces that give %d choices together",
+			maxPattern, maxGlobGroups, maxGlobChoices)
 	case !doublestar.ValidatePattern(glob) || wire.CheckPath(glob) != nil:
 		return wire.Refuse(wire.Invalid, "", `%q is not a relative glob such as "**/*.go"`, glob)
 	}
 	return nil
+}
+
+// globChoices may count too many, for groups that are nested, but never too few.
+func globChoices(glob string) int {
+	choices := 1
+	for _, group := range strings.Split(glob, "{")[1:] {
+		choices = min(choices*(strings.Count(group, ",")+1), maxGlobChoices+1)
+	}
+	return choices
 }
 
 // gather filters a stream of results, and stops the shim once it has enough. parts returns an item

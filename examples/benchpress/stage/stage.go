@@ -11,13 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/capdock/capdock/internal/realengine"
+	"github.com/capdock/capdock/internal/shim/shimbuild"
 )
 
 const prefix = "benchpress-"
@@ -78,13 +76,7 @@ func (m *Machine) BuildShim(ctx context.Context, dir string) (string, error) {
 	if err := m.docker.Call(ctx, "GET", "/version", "", &engine); err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, "capdock-shim")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "github.com/capdock/capdock/cmd/capdock-shim")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+engine.Arch)
-	if said, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the shim: %w: %s", err, said)
-	}
-	return path, nil
+	return shimbuild.Into(ctx, dir, "GOARCH="+engine.Arch)
 }
 
 // Close removes the containers of the stand-in image, their sites, and the networks made for them.

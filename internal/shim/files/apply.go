@@ -54,6 +54,7 @@ type plan struct {
 	drafts       []*draft
 	byPath       map[string]*draft
 	loaded, made int64 // bytes
+	effort       effort
 }
 
 // A draft is one file, as it is and as it will be.
@@ -166,10 +167,13 @@ func (p *plan) result(d *draft, change *wire.Change) (data []byte, err error) {
 			return nil, err
 		}
 	}
+	if err := p.effort.spend(len(data)); err != nil {
+		return nil, err
+	}
 	if change.Op == wire.Edit {
 		return edit(data, change)
 	}
-	if data, err = patch(data, change.Hunks); change.Op == wire.Delete && len(data) > 0 {
+	if data, err = p.effort.patch(data, change.Hunks); change.Op == wire.Delete && len(data) > 0 {
 		return nil, wire.Refuse(wire.NoMatch, "", "the file has lines that the diff does not remove")
 	}
 	return data, err

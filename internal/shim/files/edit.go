@@ -9,6 +9,20 @@ import (
 
 // Edits and patches work on bytes, so whatever they do not name stays exactly as it was.
 
+// maxEffort bounds the bytes that one batch searches, to a second or so. Each edit reads its whole
+// file, and so does each hunk that is not at its line.
+const maxEffort = 1 << 30
+
+// An effort counts those bytes.
+type effort int64
+
+func (e *effort) spend(bytes int) error {
+	if *e += effort(bytes); *e > maxEffort {
+		return wire.Refuse(wire.TooLarge, "", "the batch would search over %d GiB; split it, or send a diff with the right line numbers", maxEffort>>30)
+	}
+	return nil
+}
+
 func edit(data []byte, change *wire.Change) ([]byte, error) {
 	first := bytes.Index(data, change.Old)
 	switch {
@@ -32,13 +46,16 @@ func advice(data, missing []byte) string {
 	return "it must match exactly, white space included; read the file again"
 }
 
-func patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
+func (e *effort) patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
 	out := make([]byte, 0, len(data))
 	line := 0 // how many lines come before data, by the diff's count
 	for i, hunk := range hunks {
-		at, reason := locate(data, hunk, hunk.Skip-line)
+		at, reason := e.locate(data, hunk, hunk.Skip-line)
 		if errors.Is(reason, errApplied) {
 			return nil, wire.Refuse(wire.NoMatch, "", "hunk %d seems to be applied already at line %d; read the file again", i+1, hunk.Skip+1)
+		}
+		if errors.Is(reason, wire.TooLarge) {
+			return nil, reason
 		}
 		if reason != nil {
 			return nil, wire.Refuse(wire.ReasonOf(reason), "", "hunk %d is not at line %d: %s", i+1, hunk.Skip+1, advice(data, hunk.Old))
@@ -53,7 +70,7 @@ func patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
 var errApplied = errors.New("the hunk's new lines are in its place")
 
 // locate finds a hunk after skip lines or, failing that, at the only place where it fits.
-func locate(data []byte, hunk wire.Hunk, skip int) (int, error) {
+func (e *effort) locate(data []byte, hunk wire.Hunk, skip int) (int, error) {
 	at := 0
 	for ; skip > 0; skip-- {
 		n := bytes.IndexByte(data[at:], '\n')
@@ -73,7 +90,10 @@ func locate(data []byte, hunk wire.Hunk, skip int) (int, error) {
 	applied := skip == 0 && fits(data, at, wire.Hunk{Old: hunk.New})
 
 	found := -1
-	for from := 0; ; {
+	for from, cost := 0, len(data); ; cost = len(hunk.Old) {
+		if err := e.spend(cost); err != nil {
+			return 0, err
+		}
 		n := bytes.Index(data[from:], hunk.Old)
 		if n < 0 {
 			break

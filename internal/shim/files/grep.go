@@ -54,7 +54,7 @@ func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
 
 type grep struct {
 	ctx     context.Context
-	pattern *pattern
+	pattern *matcher
 	sink    Sink
 	buf     []byte
 }

@@ -2,22 +2,23 @@ package files
 
 import (
 	"bytes"
+	"errors"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/capdock/capdock/internal/pattern"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// maxPatternSize bounds a pattern with its repeats written out, which is what the container pays
-// for in memory, and in time on each byte. It has room for the longest plain text.
-const maxPatternSize = 5000
+// patternLimit bounds what the container pays for a pattern. It has room for the longest plain text.
+var patternLimit = pattern.Cost{Instructions: 5000, WideClasses: 32}
 
-// A pattern is a regular expression with a quick test that rules out most text. Go's engine is
+// A matcher is a regular expression with a quick test that rules out most text. Go's engine is
 // many times slower than a search for plain bytes.
-type pattern struct {
+type matcher struct {
 	*regexp.Regexp
 	needles []needle // every match holds one of these; none are known if empty
 	fold    bool     // some needle ignores case
@@ -29,38 +30,21 @@ type needle struct {
 	fold bool
 }
 
-func compile(expr string) (*pattern, error) {
-	parsed, err := syntax.Parse(expr, syntax.Perl)
-	if err != nil {
+func compile(expr string) (*matcher, error) {
+	budget := pattern.Budget{Limit: patternLimit}
+	parsed, _, err := budget.Parse(expr)
+	if errors.Is(err, pattern.ErrTooLarge) {
+		return nil, wire.Refuse(wire.TooLarge, "", "the pattern is %v", err)
+	} else if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
-	}
-	if size := expandedSize(parsed); size > maxPatternSize {
-		return nil, wire.Refuse(wire.TooLarge, "",
-			"with its repeats written out the pattern has %d parts, and the limit is %d; use * or + in place of large counts", size, maxPatternSize)
 	}
 	re, err := regexp.Compile(expr)
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
 	}
-	p := &pattern{Regexp: re, needles: needles(parsed)}
+	p := &matcher{Regexp: re, needles: needles(parsed)}
 	p.fold = slices.ContainsFunc(p.needles, func(n needle) bool { return n.fold })
 	return p, nil
-}
-
-// expandedSize is about the number of instructions that re compiles to. It cannot overflow, since
-// the parser lets nested counts multiply to 1,000 at most.
-func expandedSize(re *syntax.Regexp) int {
-	if re.Op == syntax.OpLiteral {
-		return len(re.Rune)
-	}
-	size := 1
-	for _, sub := range re.Sub {
-		size += expandedSize(sub)
-	}
-	if re.Op == syntax.OpRepeat {
-		size *= max(re.Min, re.Max, 1)
-	}
-	return size
 }
 
 func needles(re *syntax.Regexp) (found []needle) {
@@ -104,7 +88,7 @@ func shortest(needles []needle) int {
 }
 
 // mayMatch is false only if nothing in text matches.
-func (p *pattern) mayMatch(text []byte) bool {
+func (p *matcher) mayMatch(text []byte) bool {
 	if p.fold {
 		// These two are the only other characters that fold to ASCII letters.
 		if bytes.Contains(text, []byte("\u212A")) || bytes.Contains(text, []byte("\u017F")) {
