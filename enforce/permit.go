@@ -17,6 +17,9 @@ const watchInterval = 200 * time.Millisecond
 // ErrOperationCancelled is the cause of a permit's context after [Enforcer.CancelOperation].
 var ErrOperationCancelled = errors.New("the operation was cancelled")
 
+// ErrUnrecorded says that a call's outcome is as reported, but did not reach the store or the audit log.
+var ErrUnrecorded = errors.New("the outcome is not on record")
+
 // A Permit is an allowed call in progress. Act on [Permit.Container] under [Permit.Context], and
 // then call [Permit.Finish]. Its methods are safe for concurrent use.
 type Permit struct {
@@ -98,11 +101,11 @@ func (p *Permit) Egress(destination string, refusal error) error {
 	return p.write(p.ctx, record)
 }
 
-// Finish records the outcome and ends the permit. An error means that the outcome is as reported but
-// is not on record. Only the first call counts, and a report with no valid outcome counts as [Unknown].
+// Finish records the outcome and ends the permit. Its error matches [ErrUnrecorded]. Only the
+// first call counts, and a report with no valid outcome counts as [Unknown].
 func (p *Permit) Finish(report Report) error {
 	if p.ended.Swap(true) {
-		return errors.New("recording the outcome: the permit is finished already")
+		return fmt.Errorf("%w: the permit is finished already", ErrUnrecorded)
 	}
 	if !report.Outcome.defined() {
 		report.Outcome = Unknown
@@ -115,7 +118,7 @@ func (p *Permit) Finish(report Report) error {
 	}
 	if denial, ok := errors.AsType[*Denial](p.finish(p.ctx, report)); ok {
 		// Not a denial any more: the call was made.
-		return fmt.Errorf("recording the outcome: %w", denial.Cause)
+		return fmt.Errorf("%w: %w", ErrUnrecorded, denial.Cause)
 	}
 	return nil
 }

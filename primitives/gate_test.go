@@ -173,7 +173,7 @@ func TestAuditComesBeforeTheActionAndItsOutcomeAfter(t *testing.T) {
 		return nil
 	}
 	res, err := client.Stop(t.Context(), m.c, primitives.Grace(time.Second))
-	require.ErrorContains(t, err, "recording the outcome")
+	require.ErrorIs(t, err, enforce.ErrUnrecorded)
 	require.NotErrorIs(t, err, enforce.ErrDenied)
 	assert.Equal(t, primitives.Done, res.Outcome)
 	records := m.audited()

@@ -66,7 +66,7 @@ type answer struct {
 	Error  struct{ Code, Message string }
 	Result struct {
 		Stdout, Content struct{ Text, Tail string }
-		Items, Events   []struct{}
+		Items           []struct{}
 		Truncated       bool
 	}
 }
@@ -159,7 +159,7 @@ func TestServer(t *testing.T) {
 				}
 			}()
 			a := must(s.call("events", `"limit":2000,"skip":990`))
-			require.Len(t, a.Result.Events, n-990)
+			require.Len(t, a.Result.Items, n-990)
 			return cutIf(a.Result.Truncated) // said on reaching the 1,000th, since more may follow
 		})},
 		{name: "calls of one token", at: 128, refusal: "busy", mib: 256, cpu: 5 * time.Second, try: func(t *testing.T, n int) (err error) {

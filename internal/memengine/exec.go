@@ -14,6 +14,8 @@ import (
 	"sync"
 
 	"github.com/moby/moby/api/types/container"
+
+	"github.com/capdock/capdock/primitives"
 )
 
 // maxFrame is the size of Docker's copy buffer.
@@ -37,9 +39,9 @@ func (x *execution) commandLine() string {
 
 func refuseExec(c *instance) reply {
 	switch c.state {
-	case Running:
+	case primitives.Running:
 		return reply{}
-	case Paused:
+	case primitives.Paused:
 		return refusal(http.StatusConflict, "Container %s is paused, unpause the container before exec", c.id)
 	}
 	return notRunning(c)

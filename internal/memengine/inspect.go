@@ -12,19 +12,21 @@ import (
 
 	"github.com/docker/go-units"
 	"github.com/moby/moby/api/types/container"
+
+	"github.com/capdock/capdock/primitives"
 )
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 func inspectContainer(c *instance, _ Request) reply {
 	state := &container.State{
-		Status: container.ContainerState(c.state), Running: c.running(), Paused: c.state == Paused,
+		Status: container.ContainerState(c.state), Running: c.running(), Paused: c.state == primitives.Paused,
 		ExitCode: c.exitCode, OOMKilled: c.oomKilled, StartedAt: formatTime(c.started), FinishedAt: formatTime(c.finished),
 	}
 	if c.running() {
 		state.Pid = livePID
 	}
-	if c.health != "" && c.state != Created {
+	if c.health != "" && c.state != primitives.Created {
 		state.Health = &container.Health{Status: container.HealthStatus(c.health)}
 		if !c.running() {
 			state.Health.Status = container.Unhealthy
@@ -59,7 +61,7 @@ func (e *Engine) listContainers(r Request) reply {
 
 func (c *instance) passes(f filters) bool {
 	return f.admitLabels(c.config.Labels) &&
-		f.admit("status", func(state string) bool { return State(state) == c.state }) &&
+		f.admit("status", func(state string) bool { return primitives.State(state) == c.state }) &&
 		f.admit("id", func(prefix string) bool { return strings.HasPrefix(c.id, prefix) }) &&
 		f.admit("name", func(expr string) bool {
 			// As in Docker, it is not anchored, and an invalid one matches nothing.
@@ -83,13 +85,13 @@ func (c *instance) summary(now time.Time) container.Summary {
 func (c *instance) status(now time.Time) string {
 	up := "Up " + units.HumanDuration(now.Sub(c.started))
 	switch {
-	case c.state == Created:
+	case c.state == primitives.Created:
 		return "Created"
-	case c.state == Exited:
+	case c.state == primitives.Exited:
 		return fmt.Sprintf("Exited (%d) %s ago", c.exitCode, units.HumanDuration(now.Sub(cmp.Or(c.finished, c.created))))
-	case c.state == Paused:
+	case c.state == primitives.Paused:
 		return up + " (Paused)"
-	case c.health == Starting:
+	case c.health == primitives.Starting:
 		return up + " (health: starting)"
 	case c.health != "":
 		return up + " (" + string(c.health) + ")"

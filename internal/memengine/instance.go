@@ -18,6 +18,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/shim/memshim"
+	"github.com/capdock/capdock/primitives"
 )
 
 const (
@@ -42,12 +43,12 @@ type instance struct {
 
 	created, started, finished time.Time
 
-	state     State
+	state     primitives.State
 	exitCode  int
 	exits     int
 	oomKilled bool
 	removed   bool
-	health    Health
+	health    primitives.Health
 	usage     Usage
 	logs      []LogLine
 	files     *memshim.FS
@@ -58,7 +59,9 @@ type instance struct {
 	execs []*execution
 }
 
-func (c *instance) running() bool { return c.state == Running || c.state == Paused }
+func (c *instance) running() bool {
+	return c.state == primitives.Running || c.state == primitives.Paused
+}
 
 func (c *instance) argv() []string { return slices.Concat(c.config.Entrypoint, c.config.Cmd) }
 
@@ -131,7 +134,7 @@ func overlay(base, top []string) []string {
 }
 
 func (e *Engine) boot(c *instance) {
-	c.state, c.started, c.exitCode, c.oomKilled = Running, e.config.Now(), 0, false
+	c.state, c.started, c.exitCode, c.oomKilled = primitives.Running, e.config.Now(), 0, false
 	c.life, c.kill = context.WithCancel(context.Background())
 	e.assignAddresses(c)
 	e.runMain(c)
@@ -147,7 +150,7 @@ func (e *Engine) exit(c *instance, code int) {
 	for _, x := range c.execs {
 		e.finish(x, exitKilled)
 	}
-	c.state, c.finished, c.exitCode = Exited, e.config.Now(), code
+	c.state, c.finished, c.exitCode = primitives.Exited, e.config.Now(), code
 	c.exits++
 	c.emptyTmpfs()
 	e.publish(c, "die", "exitCode", strconv.Itoa(code))
@@ -166,7 +169,7 @@ func (e *Engine) sigkill(c *instance) {
 }
 
 func (e *Engine) autoRemove(c *instance) {
-	if c.host.AutoRemove && c.state == Exited {
+	if c.host.AutoRemove && c.state == primitives.Exited {
 		e.remove(c, true)
 	}
 }

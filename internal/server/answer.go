@@ -160,10 +160,9 @@ func (s *Server) withhold(fault string) string {
 }
 
 // conceal ends a message where a fault of the store begins. It looks for the denial's code in the
-// text, because an operation's record keeps nothing else of its error. An outcome that could not be
-// recorded is no denial, and has only its words to be known by.
+// text, because an operation's record keeps nothing else of its error.
 func (s *Server) conceal(message string) string {
-	for _, mark := range []string{"denied (" + string(enforce.CodeStore) + ")", "recording the outcome"} {
+	for _, mark := range []string{"denied (" + string(enforce.CodeStore) + ")", enforce.ErrUnrecorded.Error()} {
 		if before, _, found := strings.Cut(message, mark+": "); found {
 			message = before + mark + s.withhold(message)
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/internal/memengine"
+	"github.com/capdock/capdock/primitives"
 )
 
 // EngineConfig describes an [Engine]. The zero value will do.
@@ -122,8 +123,8 @@ func (e *Engine) OOM(container string) {
 	e.check(e.mem.OOM(container))
 }
 
-// SetHealth sets the verdict of a container's health check: "starting", "healthy" or "unhealthy".
-func (e *Engine) SetHealth(container string, health memengine.Health) {
+// SetHealth sets the verdict of a container's health check.
+func (e *Engine) SetHealth(container string, health primitives.Health) {
 	e.t.Helper()
 	e.check(e.mem.SetHealth(container, health))
 }

@@ -11,8 +11,8 @@ import (
 //	ID          string                // random by default; a short one is padded with zeros
 //	Labels      map[string]string
 //	Age         time.Duration         // or Created, a time.Time
-//	State       "running" (the default), "created", "paused" or "exited"
-//	Health      "starting", "healthy" or "unhealthy"; empty if there is no check
+//	State       primitives.State      // Running (the default), Created, Paused or Exited
+//	Health      primitives.Health     // empty if there is no check
 //	ExitCode    int
 //	OOMKilled   bool
 //	Hazards     []capability.Hazard   // each becomes a setting that makes it
