@@ -106,7 +106,10 @@ func TestALieEndsTheSession(t *testing.T) {
 		_, err := s.Run(t.Context(), shim.Command{Argv: []string{"x"}})
 		return err
 	}
-	list := func(s *shim.Session) error { _, err := s.Find(t.Context(), anyRoot, "dir", "*", shim.Filter{}); return err }
+	list := func(s *shim.Session) error {
+		_, err := s.Find(t.Context(), anyRoot, "dir", "*", shim.Filter{})
+		return err
+	}
 	read := func(s *shim.Session) error { _, err := s.Read(t.Context(), anyRoot, "f", 0, 2); return err }
 	entry := func(path string) []byte { return frame(wire.Found, &wire.Entry{Path: path, Kind: wire.File}) }
 	for name, c := range map[string]struct {
