@@ -8,7 +8,8 @@ import (
 	"github.com/capdock/capdock/internal/caveat"
 )
 
-// ErrNoContainer is how a [Resolver] says that there is no such container.
+// ErrNoContainer is how a [Resolver] says that there is no such container. Package primitives does
+// not pass it on: its calls give their own ErrNotFound.
 var ErrNoContainer = errors.New("no such container")
 
 // A Resolver looks up the container that a request names.
@@ -45,7 +46,7 @@ func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Re
 		if errors.Is(err, ErrNoContainer) && request.Verb.Ends() {
 			outcome = Unchanged
 		}
-		if failure := p.finish(ctx, Report{Outcome: outcome, Retryable: true, Error: err.Error()}); failure != nil {
+		if failure := p.finish(ctx, Report{Outcome: outcome, RetrySafe: true, Error: err.Error()}); failure != nil {
 			return nil, p.explain(failure)
 		}
 		return nil, err
@@ -55,7 +56,7 @@ func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Re
 		err = p.write(ctx, p.record(EventReplayed))
 	} else if err = p.allow(ctx); err != nil && p.intent != nil {
 		// Nothing ran, so a later attempt may. If even this cannot be stored, the lease runs out.
-		report := Report{Outcome: Failed, Retryable: true, Error: err.Error()}
+		report := Report{Outcome: Failed, RetrySafe: true, Error: err.Error()}
 		if p.InDoubt() {
 			report.Outcome = Unknown
 		}

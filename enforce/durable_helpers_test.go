@@ -84,8 +84,8 @@ func (s *faultyStore) Operations(ctx context.Context, scope string, f enforce.Op
 	return ops, err
 }
 
-func (s *faultyStore) Resume(ctx context.Context, key enforce.OperationKey, attempts int, claim enforce.Claim, retryable bool) error {
-	return s.pass("Resume", func() error { return s.Store.Resume(ctx, key, attempts, claim, retryable) })
+func (s *faultyStore) Resume(ctx context.Context, key enforce.OperationKey, attempts int, claim enforce.Claim, retrySafe bool) error {
+	return s.pass("Resume", func() error { return s.Store.Resume(ctx, key, attempts, claim, retrySafe) })
 }
 
 func (s *faultyStore) Renew(ctx context.Context, key enforce.OperationKey, claim enforce.Claim, result []byte) (cancelled bool, err error) {
@@ -166,7 +166,7 @@ func (k *keeper) refused(code enforce.Code, r enforce.Request) *enforce.Denial {
 func (k *keeper) attempt(r enforce.Request, outcome enforce.Outcome) (ran bool) {
 	k.t.Helper()
 	permit := k.start(r)
-	require.NoError(k.t, permit.Finish(enforce.Report{Outcome: outcome, Retryable: true}))
+	require.NoError(k.t, permit.Finish(enforce.Report{Outcome: outcome, RetrySafe: true}))
 	return permit.Recorded() == nil
 }
 

@@ -234,6 +234,11 @@ func TestOffersWhatSomeCallCouldUse(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, values{"site": {"crm"}}, offered)
 
+	menu.Args = []enforce.Arg{{Name: "site", Values: []string{"main"}}}
+	offered, err = g.Offers(t.Context(), chain(capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), menu)
+	require.NoError(t, err)
+	assert.Equal(t, values{"site": {"crm", "main"}}, offered, "the silent grant allows the default")
+
 	_, err = g.Offers(t.Context(), chain(root, only(`effect == "read"`)), menu)
 	expect(t, enforce.CodeCaveat, err)
 	_, err = g.Offers(t.Context(), chain(link(elsewhere)), menu)

@@ -32,7 +32,7 @@ type intent struct {
 
 func (d *decision) claim(op Operation) *intent {
 	op.Attempts++
-	op.Running, op.Report = true, Report{Retryable: d.request.repeatable()}
+	op.Running, op.Report = true, Report{RetrySafe: d.request.repeatable()}
 	return &intent{Operation: op, claim: Claim{Executor: rand.Text(), Lease: d.e.lease}, claimed: time.Now()}
 }
 

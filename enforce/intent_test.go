@@ -180,7 +180,7 @@ func TestARecordThatAnswersIsNotTakenOver(t *testing.T) {
 		r := with(under("op", stop()), func(r *enforce.Request) { r.Background = true })
 		first := k.start(r)
 		assert.True(t, k.start(r).Recorded().Running)
-		require.NoError(t, first.Finish(enforce.Report{Outcome: enforce.Done, Retryable: true}))
+		require.NoError(t, first.Finish(enforce.Report{Outcome: enforce.Done, RetrySafe: true}))
 		assert.Equal(t, enforce.Done, k.start(r).Recorded().Outcome)
 		assert.Zero(t, k.store.called("Resume"))
 	})

@@ -10,8 +10,9 @@ import (
 // Offers is for building menus. It returns nil if the token may allow the request's verb, with its
 // command, profile or root, on some container of the node and with some arguments.
 //
-// The request's Args name the parameters, and say which are Declared; their values are not read. The
-// result has an entry for each parameter that the token holds to a list, with all that it may allow.
+// The request's Args describe the parameters: whether every value is Declared, and otherwise any
+// default. The result has an entry for each parameter that the token holds to a list, with all the
+// values that it may allow.
 func (e *Enforcer) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
 	parameters := request.Args
 	request.Args = nil
@@ -48,9 +49,12 @@ func (s *scope) listed(parameters []Arg) map[string][]string {
 	// A grant that is silent on a parameter may cover other containers, and there it allows whatever
 	// needs no signature of its own.
 	for name, n := range lists {
-		declared := slices.ContainsFunc(parameters, func(a Arg) bool { return a.Name == name && a.Declared })
-		if n < matching && (declared || !s.first) {
+		switch i := slices.IndexFunc(parameters, func(a Arg) bool { return a.Name == name }); {
+		case n == matching:
+		case !s.first || i >= 0 && parameters[i].Declared:
 			delete(listed, name)
+		case i >= 0:
+			listed[name] = append(listed[name], parameters[i].Values...)
 		}
 	}
 	return listed

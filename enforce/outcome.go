@@ -20,8 +20,8 @@ func (o Outcome) OK() bool { return o == Done || o == Unchanged }
 type Report struct {
 	Outcome Outcome `json:"outcome,omitzero"`
 
-	// Retryable says that making the call again is safe.
-	Retryable bool   `json:"retryable"`
+	// RetrySafe says that making the call again is safe.
+	RetrySafe bool   `json:"retry_safe"`
 	Error     string `json:"error,omitzero"`
 
 	// Result is the primitive's own encoding of its result. It is kept only under an operation ID.

@@ -20,8 +20,8 @@ func (p *Permit) replay(ctx context.Context, op Operation, background, waited bo
 	if err := p.judgeRecord(&op); err != nil {
 		return err
 	}
-	if op.Retryable && !op.Running && !op.Outcome.OK() {
-		op.Retryable = p.paidFor(&op)
+	if op.RetrySafe && !op.Running && !op.Outcome.OK() {
+		op.RetrySafe = p.paidFor(&op)
 	}
 	// A call that waited for an attempt shares its outcome, or a cancellation would be undone at once.
 	silent := op.Outcome == Unknown && op.Error == ""
@@ -30,7 +30,7 @@ func (p *Permit) replay(ctx context.Context, op Operation, background, waited bo
 		return ErrNoContainer
 	case op.Running && !background:
 		return ErrOperationTaken
-	case op.Running || op.Outcome.OK() || !op.Retryable || waited && !silent:
+	case op.Running || op.Outcome.OK() || !op.RetrySafe || waited && !silent:
 		p.recorded = &op
 		return nil
 	}
@@ -38,7 +38,7 @@ func (p *Permit) replay(ctx context.Context, op Operation, background, waited bo
 	in := p.claim(op)
 	in.inDoubt = op.Outcome == Unknown
 	if err := ask(ctx, func(ctx context.Context) error {
-		return p.e.store.Resume(ctx, op.OperationKey, op.Attempts, in.claim, in.Retryable)
+		return p.e.store.Resume(ctx, op.OperationKey, op.Attempts, in.claim, in.RetrySafe)
 	}); err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ type Request struct {
 // Entry holds what the catalog declares of the command, profile or root in a request.
 type Entry struct {
 	Digest     string   `json:"digest,omitzero"`   // changes whenever the entry does
-	Preview    []string `json:"preview,omitempty"` // what will run, in lines for an approver to read
+	Preview    []string `json:"preview,omitempty"` // what will run, in lines for an approver; no operation ID covers it
 	Confirm    bool     `json:"confirm,omitzero"`  // it always needs an approval
 	Idempotent bool     `json:"idempotent,omitzero"`
 	Secrets    bool     `json:"secrets,omitzero"`

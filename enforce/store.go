@@ -43,10 +43,10 @@ type Store interface {
 	Operations(ctx context.Context, scope string, filter OperationFilter) ([]Operation, error)
 
 	// Resume takes over an operation that nobody holds, whose Attempts is still as given, and whose
-	// report is Retryable and not OK. It counts the attempt, clears the report and any cancellation,
-	// and sets Retryable, which is what a crash would leave behind. Otherwise it returns
+	// report is RetrySafe and not OK. It counts the attempt, clears the report and any cancellation,
+	// and sets RetrySafe, which is what a crash would leave behind. Otherwise it returns
 	// ErrOperationTaken.
-	Resume(ctx context.Context, key OperationKey, attempts int, claim Claim, retryable bool) error
+	Resume(ctx context.Context, key OperationKey, attempts int, claim Claim, retrySafe bool) error
 
 	// Renew extends claim's lease, stores result unless it is nil, and reports whether Cancel was
 	// called. It returns ErrOperationTaken if the operation is finished or has another executor.

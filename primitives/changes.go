@@ -136,6 +136,9 @@ func (t *target) bindChanges(batch Change) (err error) {
 		if step.Path, err = cleanPath(step.Path); err != nil {
 			return err
 		}
+		if err := step.Check(); err != nil {
+			return wire.At(step.Path, err)
+		}
 		if step.Op == shim.Delete && r.Verb == capability.FileWrite {
 			r.Deletes = append(r.Deletes, step.Path)
 		} else {

@@ -207,7 +207,7 @@ func (t *target) run(act action) error {
 
 // report describes the outcome for the record, and for the caller.
 func (t *target) report(result outcomeHolder, err error) (enforce.Report, error) {
-	report := enforce.Report{Outcome: t.result.Outcome, Retryable: t.result.RetrySafe}
+	report := enforce.Report{Outcome: t.result.Outcome, RetrySafe: t.result.RetrySafe}
 	if err != nil {
 		// A denial promises that nothing changed, which a revocation half way cannot.
 		if errors.Is(err, enforce.ErrDenied) && t.request.Verb.Effect() != capability.Read {

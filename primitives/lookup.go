@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/engine"
 	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/internal/names"
 )
 
 // shortIDLen is the length at which Docker prints IDs.
@@ -32,8 +31,9 @@ func (t *target) resolver() enforce.Resolver {
 // inspect is the one look-up of the caller's reference.
 func (t *target) inspect(ctx context.Context) (enforce.Container, error) {
 	c, err := t.engine.Inspect(ctx, t.reference())
-	if other, ok := errors.AsType[*engine.Bystander](err); ok && t.meantByShortID(ctx, other.Container) {
-		// To call it absent would tell the caller that a running container is stopped.
+	if _, ok := errors.AsType[*engine.Bystander](err); ok && len(t.request.Container.Name) >= shortIDLen && names.IsHex(t.reference()) {
+		// To call it absent would tell the caller that a running container is stopped. That outweighs
+		// confirming, before the labels are checked, 48 bits that the caller must have had already.
 		return enforce.Container{}, fmt.Errorf("%w by that name; a short ID is not enough, so give the name or the full ID", ErrNotFound)
 	}
 	if errors.Is(err, ErrNotFound) {
@@ -50,18 +50,6 @@ func (t *target) inspect(ctx context.Context) (enforce.Container, error) {
 	found := facts(c)
 	found.Hazards = hazard.Names(hazards)
 	return found, nil
-}
-
-// meantByShortID reports whether the caller gave the start of c's ID. To a token that does not cover
-// c, that is a name like any other, so that it cannot learn which IDs exist.
-func (t *target) meantByShortID(ctx context.Context, c *engine.Container) bool {
-	if name := t.request.Container.Name; c == nil || len(name) < shortIDLen || !strings.HasPrefix(c.ID, name) {
-		return false
-	}
-	request := t.request
-	request.Container, request.Operation, request.Approvals, request.Data = facts(c), "", nil, nil
-	denial, denied := errors.AsType[*enforce.Denial](t.fleet.enforcer.Check(ctx, t.token, request))
-	return !denied || !slices.Contains([]enforce.Code{enforce.CodeContainer, enforce.CodeLabel, enforce.CodeCaveat}, denial.Code)
 }
 
 // reacquire finds the container of an operation that is being finished, by its recorded ID alone.

@@ -130,7 +130,7 @@ func TestStats(t *testing.T) {
 	t.Parallel()
 	m := inMemory(t)
 	busy := m.c + "-busy"
-	m.engine.Add(primitivestest.Container{Name: busy, Usage: primitivestest.Usage{CPUPercent: 150, Memory: 25 << 20, MemoryLimit: 100 << 20, PIDs: 7}})
+	m.engine.Add(primitivestest.Container{Name: busy, Usage: primitivestest.Usage{CPUPercent: 150, MemoryBytes: 25 << 20, MemoryLimit: 100 << 20, Pids: 7}})
 	stats, err := m.client().Stats(t.Context(), busy)
 	require.NoError(t, err)
 	assert.InDelta(t, 150, stats.CPUPercent, 0.01)

@@ -23,7 +23,7 @@ type Operation struct {
 	// Running says that it has no outcome yet. One whose process died is [Unknown] instead.
 	Running  bool      `json:"running"`
 	Attempts int       `json:"attempts"`
-	Begun    time.Time `json:"begun"`
+	Started  time.Time `json:"started"`
 	Updated  time.Time `json:"updated"`
 	Error    string    `json:"error,omitzero"`
 
@@ -131,7 +131,7 @@ func (c *Client) Operations(ctx context.Context, filter OperationFilter) ([]Oper
 func readOperation(record *enforce.Operation) (Operation, error) {
 	op := Operation{
 		ID: record.ID, Verb: record.Request.Verb, Command: record.Request.Command, Running: record.Running,
-		Attempts: record.Attempts, Begun: record.Started, Updated: record.Updated, Error: record.Error,
+		Attempts: record.Attempts, Started: record.Started, Updated: record.Updated, Error: record.Error,
 		Result: ExecResult{ExitCode: -1},
 	}
 	return op, restore(record, &op.Result)
@@ -147,7 +147,7 @@ func restore(record *enforce.Operation, into outcomeHolder) error {
 			return fmt.Errorf("the stored result of operation %s cannot be read: %w", record.ID, err)
 		}
 	}
-	res.Outcome, res.RetrySafe, res.Operation = record.Outcome, record.Retryable, record.ID
+	res.Outcome, res.RetrySafe, res.Operation = record.Outcome, record.RetrySafe, record.ID
 	return nil
 }
 

@@ -2,7 +2,6 @@ package primitives_test
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -83,25 +82,36 @@ func TestAShortIDIsNeitherActedOnNorCalledGone(t *testing.T) {
 	assert.NoError(t, err)
 }
 
-func TestAShortIDTellsNothingOfAContainerOutOfScope(t *testing.T) {
-	const hidden, unused = "abcdef012345", "abcdef012346"
-	kit := primitivestest.New(t, primitivestest.Config{Nodes: primitivestest.Nodes{node: {{Name: "db", ID: hidden + "67"}}}})
-	stop := capability.Grant{Nodes: []string{node}, Containers: []string{"*"}, Verbs: []capability.Verb{capability.Stop}}
-	labelled, other := stop, stop
-	labelled.Labels, other.Containers = map[string]string{"managed": "true"}, []string{strings.Repeat("0", 64)}
-	for _, spec := range []capability.Spec{
-		{Grants: []capability.Grant{labelled}},
-		{Grants: []capability.Grant{other}},
-		{Grants: []capability.Grant{stop}, Caveats: []string{`container.name != "db"`}},
-	} {
-		client := kit.Client(kit.Mint(spec), node)
-		answer := func(reference string) string {
-			res, err := client.Stop(t.Context(), reference)
-			return strings.ReplaceAll(fmt.Sprint(res, err), reference, "")
-		}
-		assert.Equal(t, answer(unused), answer(hidden))
-	}
+func TestAShortIDIsNotCalledGoneWhenACaveatWouldRefuseTheCall(t *testing.T) {
+	kit := primitivestest.New(t, primitivestest.Config{Nodes: primitivestest.Nodes{node: {{Name: "db", ID: "abcdef01234567"}}}})
+	token := kit.Mint(capability.Spec{
+		Grants:  []capability.Grant{{Nodes: []string{node}, Containers: []string{"*"}, Verbs: []capability.Verb{capability.Remove}}},
+		Caveats: []string{`container.state == "exited"`},
+	})
+	res, err := kit.Client(token, node).Remove(t.Context(), "abcdef012345")
+	require.ErrorContains(t, err, "a short ID is not enough")
+	assert.Equal(t, primitives.Failed, res.Outcome)
 	assert.Empty(t, kit.Changes())
+}
+
+func TestAFileCallThatCanNeverWorkSpendsNothing(t *testing.T) {
+	kit := primitivestest.New(t, primitivestest.Config{Nodes: primitivestest.Nodes{node: {{Name: "box"}}}, CatalogYAML: "roots: {work: {path: /work}}"})
+	all := []string{"*"}
+	client := kit.Client(kit.Mint(capability.Spec{Uses: 1, Grants: []capability.Grant{{
+		Nodes: all, Containers: all, Roots: all, Verbs: []capability.Verb{capability.FileRead, capability.FileWrite},
+	}}}), node)
+	ctx := t.Context()
+	for _, err := range []error{
+		shimErr(client.WriteFile(ctx, "box", "work", strings.Repeat("d/", 65)+"f", nil)),
+		shimErr(client.WriteFile(ctx, "box", "work", "f", nil, primitives.IfVersion("latest"))),
+		shimErr(client.EditFile(ctx, "box", "work", "f", "", "new")),
+		shimErr(client.FindFiles(ctx, "box", "work", ".", "[")),
+		shimErr(client.Grep(ctx, "box", "work", ".", primitives.Search{})),
+	} {
+		requireDenied(t, err, enforce.CodeRequest)
+	}
+	assert.Empty(t, kit.Node(node).Requests())
+	assert.NoError(t, shimErr(client.WriteFile(ctx, "box", "work", "f", nil)))
 }
 
 func TestAContainerIsLookedUpOnce(t *testing.T) {

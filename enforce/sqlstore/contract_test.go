@@ -34,7 +34,7 @@ func counter(id string, limit int) []enforce.Counter {
 func key(id string) enforce.OperationKey { return enforce.OperationKey{Scope: "scope", ID: id} }
 
 func intent(id string) *enforce.Operation {
-	return &enforce.Operation{OperationKey: key(id), Input: "input", Request: stop(), Report: enforce.Report{Retryable: true}}
+	return &enforce.Operation{OperationKey: key(id), Input: "input", Request: stop(), Report: enforce.Report{RetrySafe: true}}
 }
 
 func held(executor string) enforce.Claim { return enforce.Claim{Executor: executor, Lease: time.Hour} }
@@ -191,7 +191,7 @@ func TestARecordComesBackAsItWent(t *testing.T) {
 
 func TestAnExecutorHoldsAnOperationUntilItReports(t *testing.T) {
 	eachStore(t, func(t *testing.T, s enforce.Store) {
-		ctx, done := t.Context(), enforce.Report{Outcome: enforce.Done, Retryable: true, Result: []byte("all")}
+		ctx, done := t.Context(), enforce.Report{Outcome: enforce.Done, RetrySafe: true, Result: []byte("all")}
 		require.NoError(t, s.Spend(ctx, nil, intent("op"), held("a")))
 		assert.ErrorIs(t, s.Resume(ctx, key("op"), 1, held("b"), true), enforce.ErrOperationTaken)
 		assert.ErrorIs(t, s.Finish(ctx, key("op"), held("b"), done), enforce.ErrOperationTaken)
@@ -201,7 +201,7 @@ func TestAnExecutorHoldsAnOperationUntilItReports(t *testing.T) {
 			assert.False(t, cancelled)
 			op := fetch(t, s, "op")
 			assert.True(t, op.Running)
-			assert.Equal(t, enforce.Report{Retryable: true, Result: []byte("half")}, op.Report)
+			assert.Equal(t, enforce.Report{RetrySafe: true, Result: []byte("half")}, op.Report)
 		}
 
 		require.NoError(t, s.Cancel(ctx, key("op")))
@@ -223,7 +223,7 @@ func TestOneExecutorTakesOverALapsedLeaseAndFencesTheOld(t *testing.T) {
 	eachStore(t, func(t *testing.T, s enforce.Store) {
 		ctx := t.Context()
 		lapsed(t, s, "op")
-		assert.Equal(t, enforce.Report{Outcome: enforce.Unknown, Retryable: true}, fetch(t, s, "op").Report)
+		assert.Equal(t, enforce.Report{Outcome: enforce.Unknown, RetrySafe: true}, fetch(t, s, "op").Report)
 		require.NoError(t, s.Cancel(ctx, key("op")))
 		assert.ErrorIs(t, s.Resume(ctx, key("op"), 2, held("b"), false), enforce.ErrOperationTaken)
 
@@ -252,10 +252,10 @@ func TestOneExecutorTakesOverALapsedLeaseAndFencesTheOld(t *testing.T) {
 func TestALateReportIsKeptAndCanForbidATakeover(t *testing.T) {
 	eachStore(t, func(t *testing.T, s enforce.Store) {
 		for id, report := range map[string]enforce.Report{
-			"done":      {Outcome: enforce.Done, Retryable: true},
-			"unchanged": {Outcome: enforce.Unchanged, Retryable: true},
+			"done":      {Outcome: enforce.Done, RetrySafe: true},
+			"unchanged": {Outcome: enforce.Unchanged, RetrySafe: true},
 			"unsafe":    {Outcome: enforce.Failed},
-			"safe":      {Outcome: enforce.Failed, Retryable: true, Error: "no", Result: []byte("no")},
+			"safe":      {Outcome: enforce.Failed, RetrySafe: true, Error: "no", Result: []byte("no")},
 		} {
 			lapsed(t, s, id)
 			require.NoError(t, s.Finish(t.Context(), key(id), held("a"), report))

@@ -19,7 +19,7 @@ func scanOperation(row scanner) (op enforce.Operation, err error) {
 	var started, updated int64
 	var request, failure []byte
 	err = row.Scan(&op.Scope, &op.ID, &op.Input, &op.Absent, &op.Approvals, &started, &updated, &op.Attempts,
-		&op.Running, &op.Outcome, &op.Retryable, &request, &failure, &op.Result)
+		&op.Running, &op.Outcome, &op.RetrySafe, &request, &failure, &op.Result)
 	if err != nil {
 		return enforce.Operation{}, err
 	}
@@ -52,7 +52,7 @@ func (c conn) recordIntent(op *enforce.Operation, claim enforce.Claim) error {
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, {now} + $10, {now}, {now}, 1, FALSE, 'unknown')
 		ON CONFLICT (scope, id) DO NOTHING`,
 		keyed(op.OperationKey, []byte(op.Request.Node), []byte(op.Input), op.Absent, op.Approvals, request,
-			op.Retryable, claim.Executor, lease(claim))...)
+			op.RetrySafe, claim.Executor, lease(claim))...)
 }
 
 // Operation implements [enforce.Store].
@@ -82,14 +82,14 @@ func (s *Store) Operations(ctx context.Context, scope string, filter enforce.Ope
 }
 
 // Resume implements [enforce.Store].
-func (s *Store) Resume(ctx context.Context, key enforce.OperationKey, attempts int, claim enforce.Claim, retryable bool) error {
+func (s *Store) Resume(ctx context.Context, key enforce.OperationKey, attempts int, claim enforce.Claim, retrySafe bool) error {
 	return s.write(ctx, func(c conn) error {
 		return c.change(enforce.ErrOperationTaken, `
 			UPDATE capdock_operations SET attempts = attempts + 1, executor = $4, lease_ends = {now} + $5, retryable = $6,
 				updated = {now}, settled = NULL, cancelled = FALSE, outcome = 'unknown', error = NULL, result = NULL
 			WHERE scope = $1 AND id = $2 AND attempts = $3 AND lease_ends <= {now}
 				AND retryable AND outcome NOT IN ('done', 'unchanged')`,
-			keyed(key, attempts, claim.Executor, lease(claim), retryable)...)
+			keyed(key, attempts, claim.Executor, lease(claim), retrySafe)...)
 	})
 }
 
@@ -114,7 +114,7 @@ func (s *Store) Finish(ctx context.Context, key enforce.OperationKey, claim enfo
 			UPDATE capdock_operations SET outcome = $4, retryable = $5, error = $6, result = $7,
 				executor = NULL, lease_ends = 0, updated = {now}, settled = CASE WHEN $4 <> 'unknown' THEN {now} END
 			WHERE scope = $1 AND id = $2 AND executor = $3`,
-			keyed(key, claim.Executor, string(report.Outcome), report.Retryable, []byte(report.Error), report.Result)...)
+			keyed(key, claim.Executor, string(report.Outcome), report.RetrySafe, []byte(report.Error), report.Result)...)
 	})
 }
 

@@ -123,7 +123,7 @@ func TestOfManyExecutorsOneRunsAndTheRestGetItsRecord(t *testing.T) {
 func TestAFailureIsTriedAgainOnlyIfThatIsSafe(t *testing.T) {
 	onBoth(t, func(t *testing.T, _ testdb.DB, r *replica) {
 		token := mint(t, capability.Spec{Uses: 1})
-		require.NoError(t, r.start(t, token, "op", migrate()).Finish(enforce.Report{Outcome: enforce.Failed, Retryable: true}))
+		require.NoError(t, r.start(t, token, "op", migrate()).Finish(enforce.Report{Outcome: enforce.Failed, RetrySafe: true}))
 
 		again := r.start(t, token, "op", recreated(migrate()))
 		assert.Equal(t, stop().Container, again.Container())

@@ -132,7 +132,7 @@ func TestPruningTakesOnlyWhatCanNoLongerMatter(t *testing.T) {
 		require.NoError(t, s.Revoke(ctx, linkID(1)))
 		finished(t, s, intent("done"), done())
 		finished(t, s, intent("lost"), enforce.Report{Outcome: enforce.Unknown})
-		finished(t, s, intent("resumed"), enforce.Report{Outcome: enforce.Failed, Retryable: true})
+		finished(t, s, intent("resumed"), enforce.Report{Outcome: enforce.Failed, RetrySafe: true})
 		require.NoError(t, s.Resume(ctx, key("resumed"), 1, held("b"), true))
 		lapsed(t, s, "crashed")
 

@@ -41,7 +41,7 @@ type Entry struct {
 	Confirm, Idempotent, StdinData bool
 	Output                         Output
 
-	// Params holds each parameter's name, and whether all of its values are declared.
+	// Params holds each parameter's name and default, and whether all of its values are declared.
 	Params []enforce.Arg
 
 	// Schema returns a JSON Schema for the arguments. A parameter that listed names becomes an enum

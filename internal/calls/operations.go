@@ -20,7 +20,7 @@ type Operation struct {
 	Verb     capability.Verb `json:"verb"`
 	Command  string          `json:"command,omitzero"`
 	Attempts int             `json:"attempts"`
-	Begun    time.Time       `json:"begun"`
+	Started  time.Time       `json:"started"`
 	Updated  time.Time       `json:"updated"`
 	Error    string          `json:"error,omitzero"`
 	Result   Execution       `json:"result"`
@@ -74,7 +74,7 @@ func (in *invocation) operation(op primitives.Operation) Operation {
 	if op.Running {
 		status = Running
 	}
-	return Operation{op.ID, status, op.Verb, op.Command, op.Attempts, op.Begun, op.Updated, op.Error, in.execution(op.Result)}
+	return Operation{op.ID, status, op.Verb, op.Command, op.Attempts, op.Started, op.Updated, op.Error, in.execution(op.Result)}
 }
 
 func listOperations(ctx context.Context, in *invocation) (any, error) {

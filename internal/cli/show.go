@@ -201,9 +201,9 @@ func (a *app) showOmissions(truncated bool, skipped []string) {
 }
 
 func (a *app) showOperations(operations ...calls.Operation) {
-	t := a.table("ID", "STATUS", "CALL", "CONTAINER", "ATTEMPTS", "BEGUN", "ERROR")
+	t := a.table("ID", "STATUS", "CALL", "CONTAINER", "ATTEMPTS", "STARTED", "ERROR")
 	for _, op := range operations {
-		t.row(op.ID, op.Status, strings.TrimSpace(string(op.Verb)+" "+op.Command), op.Result.Container.Name, op.Attempts, op.Begun, op.Error)
+		t.row(op.ID, op.Status, strings.TrimSpace(string(op.Verb)+" "+op.Command), op.Result.Container.Name, op.Attempts, op.Started, op.Error)
 	}
 	t.end()
 }

@@ -38,9 +38,8 @@ type Container struct {
 func (c *Container) RemovesItself() bool { return c.host != nil && c.host.AutoRemove }
 
 // A Bystander is the error for a reference that only some other container answered to, by the start
-// of its ID or by a name that looks like an ID. It matches [ErrNoContainer]. Container is nil if
-// several answered.
-type Bystander struct{ Container *Container }
+// of its ID or by a name that looks like an ID. It matches [ErrNoContainer].
+type Bystander struct{}
 
 func (*Bystander) Error() string { return ErrNoContainer.Error() }
 
@@ -56,7 +55,7 @@ func (e *Engine) Inspect(ctx context.Context, reference string) (*Container, err
 		return nil, err
 	}
 	if byID := names.IsID(reference); byID && c.ID != reference || !byID && c.Name != reference {
-		return nil, &Bystander{c}
+		return nil, &Bystander{}
 	}
 	return c, nil
 }

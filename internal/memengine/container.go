@@ -13,11 +13,31 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/shim/memshim"
-	"github.com/capdock/capdock/primitives"
 )
 
 // defaultImage is the image of a [Container] that names none.
 const defaultImage = "app:latest"
+
+// A State is Docker's word for where a container is in its life.
+type State string
+
+// The states that the engine models.
+const (
+	Created State = "created"
+	Running State = "running"
+	Paused  State = "paused"
+	Exited  State = "exited"
+)
+
+// A Health is the verdict of a container's health check. It is empty where there is no check.
+type Health string
+
+// The verdicts of a health check.
+const (
+	Starting  Health = "starting"
+	Healthy   Health = "healthy"
+	Unhealthy Health = "unhealthy"
+)
 
 // A Container describes a container: one to add, or one as it is now. Only Name is required.
 type Container struct {
@@ -25,13 +45,13 @@ type Container struct {
 	ID      string // 64 hexadecimal digits, random by default; a shorter one is padded with zeros
 	Image   string // added to the engine if it is missing
 	Labels  map[string]string
-	Created time.Time        // the engine's now, less Age, by default
-	Age     time.Duration    // counts only in a container to add
-	State   primitives.State // Running by default
+	Created time.Time     // the engine's now, less Age, by default
+	Age     time.Duration // counts only in a container to add
+	State   State         // Running by default
 
 	ExitCode  int
 	OOMKilled bool
-	Health    primitives.Health
+	Health    Health
 
 	// Command runs at each start if a script is declared for it, and prints to the log. Otherwise
 	// the container just runs until it is stopped.
@@ -58,8 +78,8 @@ type Container struct {
 
 // Add adds a container, with no request or event, and returns its ID.
 func (e *Engine) Add(spec Container) (string, error) {
-	spec.State = cmp.Or(spec.State, primitives.Running)
-	if !slices.Contains([]primitives.State{primitives.Created, primitives.Running, primitives.Paused, primitives.Exited}, spec.State) {
+	spec.State = cmp.Or(spec.State, Running)
+	if !slices.Contains([]State{Created, Running, Paused, Exited}, spec.State) {
 		return "", fmt.Errorf("container %q: state %q is none of created, running, paused and exited", spec.Name, spec.State)
 	}
 	if len(spec.ID) > 64 || !names.IsHex(spec.ID) {
@@ -70,7 +90,7 @@ func (e *Engine) Add(spec Container) (string, error) {
 		return "", fmt.Errorf("container %q: %w", spec.Name, err)
 	}
 	c := &instance{
-		id: newID(), name: spec.Name, created: spec.Created, state: primitives.Created, host: host,
+		id: newID(), name: spec.Name, created: spec.Created, state: Created, host: host,
 		exitCode: spec.ExitCode, oomKilled: spec.OOMKilled, health: spec.Health, usage: spec.Usage,
 		hazards: slices.Clone(spec.Hazards), files: memshim.NewFS(),
 		config: container.Config{
@@ -113,10 +133,10 @@ func (e *Engine) Add(spec Container) (string, error) {
 	for _, line := range spec.Logs {
 		e.log(c, line)
 	}
-	if spec.State == primitives.Running || spec.State == primitives.Paused {
+	if spec.State == Running || spec.State == Paused {
 		e.boot(c)
 	}
-	if c.state = spec.State; c.state != primitives.Created {
+	if c.state = spec.State; c.state != Created {
 		c.started = c.created
 	}
 	return c.id, nil
@@ -211,7 +231,7 @@ func (e *Engine) OOM(nameOrID string) error {
 
 // SetHealth sets the verdict of a container's health check, which lasts through a restart. A
 // container that is created with a check is healthy until this says otherwise.
-func (e *Engine) SetHealth(nameOrID string, health primitives.Health) error {
+func (e *Engine) SetHealth(nameOrID string, health Health) error {
 	return e.with(nameOrID, func(c *instance) error {
 		c.health = health
 		e.publish(c, "health_status: "+string(health))

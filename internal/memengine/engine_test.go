@@ -17,7 +17,6 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/memengine"
-	"github.com/capdock/capdock/primitives"
 )
 
 var (
@@ -27,7 +26,7 @@ var (
 
 func frozen() time.Time { return noon }
 
-func stateOf(e *memengine.Engine, name string) primitives.State {
+func stateOf(e *memengine.Engine, name string) memengine.State {
 	c, _ := e.Container(name)
 	return c.State
 }
@@ -42,9 +41,9 @@ func TestAddedContainerShowsThroughTheAPI(t *testing.T) {
 	imageID := e.AddImage(memengine.Image{Name: "db", Labels: map[string]string{"vendor": "x", "team": "none"}})
 	address, labels := netip.MustParseAddr("10.0.0.7"), map[string]string{"team": "blue"}
 	id, err := e.Add(memengine.Container{
-		Name: "db-1", ID: "ab", Image: "db", Labels: labels, Health: primitives.Starting,
+		Name: "db-1", ID: "ab", Image: "db", Labels: labels, Health: memengine.Starting,
 		Addresses: map[string]netip.Addr{"lab": address}, Logs: []memengine.LogLine{{Text: "up"}},
-		Usage: memengine.Usage{CPUPercent: 50, Memory: 1 << 20},
+		Usage: memengine.Usage{CPUPercent: 50, MemoryBytes: 1 << 20},
 	})
 	require.NoError(t, err)
 	labels["team"] = "changed afterwards"
@@ -136,9 +135,9 @@ func TestFailureDoesNotActAndLostReplyDoes(t *testing.T) {
 	e.Fail(memengine.OpStop, 500, "disk on fire")
 	e.LoseReply(memengine.OpStop)
 	assert.ErrorContains(t, w.stop("web"), "disk on fire")
-	assert.Equal(t, primitives.Running, stateOf(e, "web"))
+	assert.Equal(t, memengine.Running, stateOf(e, "web"))
 	assert.ErrorIs(t, w.stop("web"), io.EOF)
-	assert.Equal(t, primitives.Exited, stateOf(e, "web"))
+	assert.Equal(t, memengine.Exited, stateOf(e, "web"))
 	assert.NoError(t, w.stop("web"))
 }
 
@@ -165,8 +164,8 @@ func TestHookMovesANameBetweenInspectAndAct(t *testing.T) {
 	checked := w.inspect("web").ID
 	require.NoError(t, w.stop("web"))
 	require.NoError(t, w.stop("web"))
-	assert.Equal(t, primitives.Running, stateOf(e, checked))
-	assert.Equal(t, primitives.Exited, stateOf(e, "web"))
+	assert.Equal(t, memengine.Running, stateOf(e, checked))
+	assert.Equal(t, memengine.Exited, stateOf(e, "web"))
 	assert.Equal(t, []memengine.Op{memengine.OpPing, memengine.OpInspect, memengine.OpStop, memengine.OpStop}, seen)
 }
 
@@ -177,7 +176,7 @@ func TestUnreachableEngineDoesNothing(t *testing.T) {
 	_, err := w.ContainerInspect(w.ctx, "web", client.ContainerInspectOptions{})
 	assert.True(t, client.IsErrConnectionFailed(err), "%v", err)
 	assert.Error(t, w.stop("web"))
-	assert.Equal(t, primitives.Running, stateOf(e, "web"))
+	assert.Equal(t, memengine.Running, stateOf(e, "web"))
 	e.SetReachable(true)
 	assert.NoError(t, w.stop("web"))
 }
@@ -193,12 +192,12 @@ func TestRestartEndsStreamsCleanlyAndForgetsExecs(t *testing.T) {
 	assert.Equal(t, io.EOF, <-events.Err)
 	_, err := w.ExecInspect(w.ctx, id, client.ExecInspectOptions{})
 	assert.True(t, errdefs.IsNotFound(err), "%v", err)
-	assert.Equal(t, primitives.Exited, stateOf(e, "web"))
+	assert.Equal(t, memengine.Exited, stateOf(e, "web"))
 }
 
 func TestMishapsSendEventsWithDistinctTimes(t *testing.T) {
 	e, w := inMemory(t, memengine.Config{Now: frozen}, web, memengine.Container{Name: "db"})
-	require.NoError(t, e.SetHealth("web", primitives.Unhealthy))
+	require.NoError(t, e.SetHealth("web", memengine.Unhealthy))
 	require.NoError(t, e.OOM("web"))
 	assert.True(t, w.inspect("web").State.OOMKilled)
 	assert.ErrorContains(t, e.Exit("web", 0), "not running")

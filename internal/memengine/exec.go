@@ -14,8 +14,6 @@ import (
 	"sync"
 
 	"github.com/moby/moby/api/types/container"
-
-	"github.com/capdock/capdock/primitives"
 )
 
 // maxFrame is the size of Docker's copy buffer.
@@ -39,9 +37,9 @@ func (x *execution) commandLine() string {
 
 func refuseExec(c *instance) reply {
 	switch c.state {
-	case primitives.Running:
+	case Running:
 		return reply{}
-	case primitives.Paused:
+	case Paused:
 		return refusal(http.StatusConflict, "Container %s is paused, unpause the container before exec", c.id)
 	}
 	return notRunning(c)

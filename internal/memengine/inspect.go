@@ -12,21 +12,19 @@ import (
 
 	"github.com/docker/go-units"
 	"github.com/moby/moby/api/types/container"
-
-	"github.com/capdock/capdock/primitives"
 )
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 func inspectContainer(c *instance, _ Request) reply {
 	state := &container.State{
-		Status: container.ContainerState(c.state), Running: c.running(), Paused: c.state == primitives.Paused,
+		Status: container.ContainerState(c.state), Running: c.running(), Paused: c.state == Paused,
 		ExitCode: c.exitCode, OOMKilled: c.oomKilled, StartedAt: formatTime(c.started), FinishedAt: formatTime(c.finished),
 	}
 	if c.running() {
 		state.Pid = livePID
 	}
-	if c.health != "" && c.state != primitives.Created {
+	if c.health != "" && c.state != Created {
 		state.Health = &container.Health{Status: container.HealthStatus(c.health)}
 		if !c.running() {
 			state.Health.Status = container.Unhealthy
@@ -61,7 +59,7 @@ func (e *Engine) listContainers(r Request) reply {
 
 func (c *instance) passes(f filters) bool {
 	return f.admitLabels(c.config.Labels) &&
-		f.admit("status", func(state string) bool { return primitives.State(state) == c.state }) &&
+		f.admit("status", func(state string) bool { return State(state) == c.state }) &&
 		f.admit("id", func(prefix string) bool { return strings.HasPrefix(c.id, prefix) }) &&
 		f.admit("name", func(expr string) bool {
 			// As in Docker, it is not anchored, and an invalid one matches nothing.
@@ -85,13 +83,13 @@ func (c *instance) summary(now time.Time) container.Summary {
 func (c *instance) status(now time.Time) string {
 	up := "Up " + units.HumanDuration(now.Sub(c.started))
 	switch {
-	case c.state == primitives.Created:
+	case c.state == Created:
 		return "Created"
-	case c.state == primitives.Exited:
+	case c.state == Exited:
 		return fmt.Sprintf("Exited (%d) %s ago", c.exitCode, units.HumanDuration(now.Sub(cmp.Or(c.finished, c.created))))
-	case c.state == primitives.Paused:
+	case c.state == Paused:
 		return up + " (Paused)"
-	case c.health == primitives.Starting:
+	case c.health == Starting:
 		return up + " (health: starting)"
 	case c.health != "":
 		return up + " (" + string(c.health) + ")"

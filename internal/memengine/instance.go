@@ -18,7 +18,6 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/shim/memshim"
-	"github.com/capdock/capdock/primitives"
 )
 
 const (
@@ -43,12 +42,12 @@ type instance struct {
 
 	created, started, finished time.Time
 
-	state     primitives.State
+	state     State
 	exitCode  int
 	exits     int
 	oomKilled bool
 	removed   bool
-	health    primitives.Health
+	health    Health
 	usage     Usage
 	logs      []LogLine
 	files     *memshim.FS
@@ -59,9 +58,7 @@ type instance struct {
 	execs []*execution
 }
 
-func (c *instance) running() bool {
-	return c.state == primitives.Running || c.state == primitives.Paused
-}
+func (c *instance) running() bool { return c.state == Running || c.state == Paused }
 
 func (c *instance) argv() []string { return slices.Concat(c.config.Entrypoint, c.config.Cmd) }
 
@@ -134,7 +131,7 @@ func overlay(base, top []string) []string {
 }
 
 func (e *Engine) boot(c *instance) {
-	c.state, c.started, c.exitCode, c.oomKilled = primitives.Running, e.config.Now(), 0, false
+	c.state, c.started, c.exitCode, c.oomKilled = Running, e.config.Now(), 0, false
 	c.life, c.kill = context.WithCancel(context.Background())
 	e.assignAddresses(c)
 	e.runMain(c)
@@ -150,7 +147,7 @@ func (e *Engine) exit(c *instance, code int) {
 	for _, x := range c.execs {
 		e.finish(x, exitKilled)
 	}
-	c.state, c.finished, c.exitCode = primitives.Exited, e.config.Now(), code
+	c.state, c.finished, c.exitCode = Exited, e.config.Now(), code
 	c.exits++
 	c.emptyTmpfs()
 	e.publish(c, "die", "exitCode", strconv.Itoa(code))
@@ -169,7 +166,7 @@ func (e *Engine) sigkill(c *instance) {
 }
 
 func (e *Engine) autoRemove(c *instance) {
-	if c.host.AutoRemove && c.state == primitives.Exited {
+	if c.host.AutoRemove && c.state == Exited {
 		e.remove(c, true)
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/moby/moby/api/types/network"
 
 	"github.com/capdock/capdock/internal/shim/memshim"
-	"github.com/capdock/capdock/primitives"
 )
 
 func noContent() reply { return reply{status: http.StatusNoContent} }
@@ -41,7 +40,7 @@ func (e *Engine) createContainer(r Request) reply {
 	if !ok {
 		return noImage(asked.Image)
 	}
-	c := &instance{id: newID(), state: primitives.Created, config: asked.Config, host: asked.HostConfig, files: memshim.NewFS()}
+	c := &instance{id: newID(), state: Created, config: asked.Config, host: asked.HostConfig, files: memshim.NewFS()}
 	c.name = cmp.Or(strings.TrimPrefix(r.Query.Get("name"), "/"), "unnamed_"+c.id[:8])
 	if err := e.checkName(c.name); err != nil {
 		return badName(err)
@@ -56,7 +55,7 @@ func (e *Engine) createContainer(r Request) reply {
 		c.join(name, netip.Addr{})
 	}
 	if check := c.config.Healthcheck; check != nil && len(check.Test) > 0 && check.Test[0] != "NONE" {
-		c.health = primitives.Healthy
+		c.health = Healthy
 	}
 	e.register(c, image)
 	e.publish(c, "create")
@@ -65,9 +64,9 @@ func (e *Engine) createContainer(r Request) reply {
 
 func (e *Engine) startContainer(c *instance, _ Request) reply {
 	switch c.state {
-	case primitives.Paused:
+	case Paused:
 		return refusal(http.StatusConflict, "cannot start a paused container, try unpause instead")
-	case primitives.Running:
+	case Running:
 		return reply{status: http.StatusNotModified}
 	}
 	for name := range c.networks {

@@ -17,9 +17,9 @@ const (
 // Usage is what a running container's stats report.
 type Usage struct {
 	CPUPercent  float64 // 100 is one whole CPU
-	Memory      uint64  // bytes
-	MemoryLimit uint64  // by default the container's limit, or else 8 GiB
-	PIDs        uint64  // 1 by default
+	MemoryBytes uint64
+	MemoryLimit uint64 // by default the container's limit, or else 8 GiB
+	Pids        uint64 // 1 by default
 }
 
 func (e *Engine) containerStats(c *instance, r Request) reply {
@@ -41,8 +41,8 @@ func (e *Engine) containerStats(c *instance, r Request) reply {
 		stats.PreRead, stats.PreCPUStats = stats.Read.Add(-time.Second), cpuAfter(time.Second)
 	}
 	stats.MemoryStats = container.MemoryStats{
-		Usage: c.usage.Memory, Limit: cmp.Or(c.usage.MemoryLimit, uint64(max(c.host.Memory, 0)), hostMemory),
+		Usage: c.usage.MemoryBytes, Limit: cmp.Or(c.usage.MemoryLimit, uint64(max(c.host.Memory, 0)), hostMemory),
 	}
-	stats.PidsStats.Current = cmp.Or(c.usage.PIDs, 1)
+	stats.PidsStats.Current = cmp.Or(c.usage.Pids, 1)
 	return jsonReply(http.StatusOK, stats)
 }

@@ -88,7 +88,7 @@ func (s *Store) Spend(ctx context.Context, counters []enforce.Counter, intent *e
 			r := &record{node: intent.Request.Node, request: request, op: enforce.Operation{
 				OperationKey: intent.OperationKey, Input: intent.Input, Absent: intent.Absent, Approvals: intent.Approvals,
 			}}
-			r.attempt(claim, intent.Retryable)
+			r.attempt(claim, intent.RetrySafe)
 			r.op.Started = r.op.Updated
 			s.operations[intent.OperationKey] = r
 		}
@@ -152,16 +152,16 @@ func (s *Store) Operations(ctx context.Context, scope string, filter enforce.Ope
 }
 
 // Resume implements [enforce.Store].
-func (s *Store) Resume(ctx context.Context, key enforce.OperationKey, attempts int, claim enforce.Claim, retryable bool) error {
+func (s *Store) Resume(ctx context.Context, key enforce.OperationKey, attempts int, claim enforce.Claim, retrySafe bool) error {
 	return s.atomically(ctx, func() error {
 		r := s.operations[key]
 		if r == nil {
 			return enforce.ErrOperationTaken
 		}
-		if op := r.status(); op.Attempts != attempts || op.Running || op.Outcome.OK() || !op.Retryable {
+		if op := r.status(); op.Attempts != attempts || op.Running || op.Outcome.OK() || !op.RetrySafe {
 			return enforce.ErrOperationTaken
 		}
-		r.attempt(claim, retryable)
+		r.attempt(claim, retrySafe)
 		return nil
 	})
 }
@@ -208,10 +208,10 @@ func (s *Store) asExecutor(ctx context.Context, key enforce.OperationKey, claim 
 }
 
 // attempt hands the operation to an executor, with the report that a crash would leave behind.
-func (r *record) attempt(claim enforce.Claim, retryable bool) {
+func (r *record) attempt(claim enforce.Claim, retrySafe bool) {
 	now := time.Now()
 	r.op.Attempts++
-	r.op.Updated, r.op.Report = now.UTC(), enforce.Report{Outcome: enforce.Unknown, Retryable: retryable}
+	r.op.Updated, r.op.Report = now.UTC(), enforce.Report{Outcome: enforce.Unknown, RetrySafe: retrySafe}
 	r.executor, r.leaseEnds, r.cancelled = claim.Executor, now.Add(claim.Lease), false
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -261,4 +262,18 @@ func TestALaterSchemaIsRefused(t *testing.T) {
 		_, err := queue.New(pool).List(t.Context())
 		assert.ErrorContains(t, err, "upgrade capdock")
 	})
+}
+
+func TestAVersion1QueueOpensWhole(t *testing.T) {
+	dump, err := os.ReadFile("testdata/v1.sqlite.sql")
+	require.NoError(t, err)
+	q, pool := open(t, testdb.SQLite(t))
+	change(t, pool, string(dump))
+	entries, err := q.List(t.Context())
+	require.NoError(t, err)
+	require.Len(t, entries, 2)
+	assert.Equal(t, []*enforce.ApprovalRequest{request("web"), request("db")}, []*enforce.ApprovalRequest{entries[0].Request, entries[1].Request})
+	assert.Equal(t, map[string]enforce.Approval{"ann": "first"}, entries[0].Approvals)
+	assert.True(t, entries[1].Rejected)
+	assert.Equal(t, "not today", entries[1].Reason)
 }

@@ -90,30 +90,37 @@ func newBatch(root Root, changes []Change) (*wire.Batch, error) {
 	}
 	batch := &wire.Batch{Root: root, Changes: make([]wire.Change, len(changes))}
 	for i, change := range changes {
-		if err := cmp.Or(wire.CheckPath(change.Path), change.encode(&batch.Changes[i])); err != nil {
+		if err := cmp.Or(change.Check(), change.encode(&batch.Changes[i])); err != nil {
 			return nil, wire.At(change.Path, err)
 		}
 	}
 	return batch, root.Check()
 }
 
+// Check refuses a change that could not work on any files.
+func (c *Change) Check() error {
+	switch {
+	case c.Op != Write && c.Op != Edit && c.Op != Patch && c.Op != Delete:
+		return wire.Refuse(wire.Invalid, "", "a change is a write, an edit, a patch or a delete")
+	case !c.IfVersion.Valid():
+		return wire.Refuse(wire.Invalid, "", "a version is one that a read returned, or %q", Absent)
+	case c.Op == Edit && c.Old == "":
+		return wire.Refuse(wire.Invalid, "", "an edit needs the text to replace")
+	case (c.Op == Write || c.Op == Patch) && strings.Count(c.Path, "/") > maxNewDepth:
+		return wire.Refuse(wire.TooLarge, "", "a file that is written may be %d folders deep", maxNewDepth)
+	}
+	return wire.CheckPath(c.Path)
+}
+
 func (c *Change) encode(out *wire.Change) error {
 	*out = wire.Change{Op: c.Op, Path: c.Path, IfVersion: c.IfVersion}
 	switch {
-	case !c.IfVersion.Valid():
-		return wire.Refuse(wire.Invalid, "", "a version is one that a read returned, or %q", Absent)
-	case (c.Op == Write || c.Op == Patch) && strings.Count(c.Path, "/") > maxNewDepth:
-		return wire.Refuse(wire.TooLarge, "", "a file that is written may be %d folders deep", maxNewDepth)
 	case c.Op == Write:
 		out.Data = c.Data
-	case c.Op == Edit && c.Old == "":
-		return wire.Refuse(wire.Invalid, "", "an edit needs the text to replace")
 	case c.Op == Edit:
 		out.Old, out.Data, out.All = []byte(c.Old), []byte(c.New), c.All
-	case c.Op == Patch, c.Op == Delete && c.Diff != "":
+	case c.Op == Patch || c.Diff != "":
 		return encodeDiff(c.Diff, out)
-	case c.Op != Delete:
-		return wire.Refuse(wire.Invalid, "", "a change is a write, an edit, a patch or a delete")
 	}
 	return nil
 }

@@ -31,6 +31,9 @@ type call struct {
 	*wire.Framer
 	session *Session
 	stream  *yamux.Stream
+
+	cancelledBy context.Context // if the shim is told to cancel
+
 	release func()
 
 	// mu orders abort against close, which clears the deadline that abort sets.
@@ -156,6 +159,9 @@ func (c *call) next() (wire.Tag, []byte, error) {
 		if err := c.decode(payload, refusal); err != nil {
 			return 0, nil, err
 		}
+		if errors.Is(refusal, wire.Abandoned) && c.cancelledBy != nil && c.cancelledBy.Err() != nil {
+			return 0, nil, fmt.Errorf("%w: %w", refusal, context.Cause(c.cancelledBy))
+		}
 		return 0, nil, refusal
 	case wire.Doubt:
 		var why wire.Text
@@ -206,6 +212,7 @@ func (c *call) commit(ctx context.Context) error {
 
 // cancelWith tells the shim to cancel when ctx ends, unless stop is called first.
 func (c *call) cancelWith(ctx context.Context) (stop func() bool) {
+	c.cancelledBy = ctx
 	// The reader meets any failure too, and closing the call ends a send that is blocked.
 	return context.AfterFunc(ctx, func() { _ = c.Send(wire.Cancel, nil) })
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -98,6 +99,22 @@ func TestAShimMayNotPingOrOpenStreams(t *testing.T) {
 		<-s.Done()
 		assert.ErrorIs(t, s.Err(), wire.ErrProtocol)
 	}
+}
+
+func TestACommandCancelledBeforeItBeganSaysWhy(t *testing.T) {
+	s := liar(t, func(stream io.Writer) {
+		_, _ = stream.Write(frame(wire.Ready, nil))
+		for frames := wire.NewFramer(stream.(io.ReadWriter), wire.MaxChunk); ; {
+			if tag, _, err := frames.Receive(); err != nil || tag == wire.Cancel {
+				_, _ = stream.Write(frame(wire.Refused, &wire.Refusal{Reason: wire.Abandoned}))
+				return
+			}
+		}
+	})
+	_, err := s.Run(t.Context(), shim.Command{Argv: []string{"x"}, Stdin: iotest.ErrReader(assert.AnError)})
+	assert.ErrorIs(t, err, wire.Abandoned)
+	assert.ErrorIs(t, err, assert.AnError)
+	assertOneCase(t, err)
 }
 
 func TestALieEndsTheSession(t *testing.T) {

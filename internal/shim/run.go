@@ -87,8 +87,8 @@ func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
 	defer c.close()
 
 	r := &run{call: c, cmd: &cmd, credit: make(chan struct{}, wire.StdinCredit)}
-	r.ctx, r.cancel = context.WithCancel(ctx)
-	defer r.cancel()
+	r.ctx, r.cancel = context.WithCancelCause(ctx)
+	defer r.cancel(nil)
 	defer c.cancelWith(r.ctx)()
 	defer background(r.watch)()
 	if cmd.Egress != nil {
@@ -112,7 +112,7 @@ type run struct {
 	*call
 	cmd    *Command
 	ctx    context.Context // ends when the command should
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 	credit chan struct{} // one for each Stdin frame that the shim has not taken
 
 	broken  atomic.Pointer[error] // the first failure of the caller's reader or writers
@@ -122,7 +122,7 @@ type run struct {
 
 func (r *run) breakOff(err error) {
 	r.broken.CompareAndSwap(nil, &err)
-	r.cancel()
+	r.cancel(err)
 }
 
 func (r *run) collect() (exit Exit, err error) {

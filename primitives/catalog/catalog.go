@@ -29,7 +29,7 @@ import (
 // declares nothing.
 type Catalog bound.Catalog
 
-// Parse reads a catalog from YAML. Its error lists every mistake, each with its line.
+// Parse reads a catalog from YAML. Its error lists up to 200 mistakes, each with its line.
 func Parse(data []byte) (*Catalog, error) { return parse("catalog", data) }
 
 // Load is [Parse] for a file, whose path begins each line of the error.
@@ -52,7 +52,7 @@ func parse(file string, data []byte) (*Catalog, error) {
 	return c, nil
 }
 
-// New checks spec, and keeps no reference to it. Its error lists every mistake.
+// New checks spec, and keeps no reference to it. Its error lists up to 200 mistakes.
 func New(spec Spec) (*Catalog, error) {
 	var mistakes strictyaml.Mistakes
 	all := &compiled{map[string]*command{}, map[string]*root{}, map[string]*regexp.Regexp{}, pattern.Budget{Limit: patternLimit}}

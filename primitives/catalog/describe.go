@@ -14,7 +14,8 @@ import (
 func (e *entry) describe(effect capability.Effect) bound.Entry {
 	described := bound.Entry{Name: e.name, Description: e.description, Effect: effect, Schema: e.schema}
 	for _, p := range e.params {
-		described.Params = append(described.Params, enforce.Arg{Name: p.name, Declared: !p.signed()})
+		fallback, _ := p.fallback()
+		described.Params = append(described.Params, enforce.Arg{Name: p.name, Values: fallback, Declared: !p.signed()})
 	}
 	return described
 }

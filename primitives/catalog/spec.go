@@ -8,7 +8,6 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/bound"
 )
 
 // A Spec is a catalog as Go values. Its fields are the keys of the YAML form, which
@@ -90,9 +89,9 @@ type Output string
 
 // The kinds of output.
 const (
-	JSON  = Output(bound.JSON)
-	Lines = Output("lines")
-	Raw   = Output(bound.Raw) // a binary stream: neither capped, kept nor redacted
+	JSON  Output = "json"
+	Lines Output = "lines"
+	Raw   Output = "raw" // a binary stream: neither capped, kept nor redacted
 )
 
 // A Pin fixes what a command runs on.

@@ -126,7 +126,7 @@ func (e *Engine) OOM(container string) {
 // SetHealth sets the verdict of a container's health check.
 func (e *Engine) SetHealth(container string, health primitives.Health) {
 	e.t.Helper()
-	e.check(e.mem.SetHealth(container, health))
+	e.check(e.mem.SetHealth(container, memengine.Health(health)))
 }
 
 // Log adds lines to a container's log.

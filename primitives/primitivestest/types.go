@@ -11,8 +11,8 @@ import (
 //	ID          string                // random by default; a short one is padded with zeros
 //	Labels      map[string]string
 //	Age         time.Duration         // or Created, a time.Time
-//	State       primitives.State      // Running (the default), Created, Paused or Exited
-//	Health      primitives.Health     // empty if there is no check
+//	State       "running" (the default), "created", "paused" or "exited"
+//	Health      "starting", "healthy" or "unhealthy"; empty if there is no check
 //	ExitCode    int
 //	OOMKilled   bool
 //	Hazards     []capability.Hazard   // each becomes a setting that makes it
@@ -29,7 +29,7 @@ type Container = memengine.Container
 // A LogLine is a line of a container's log: its Text, its Time, and whether it is on Stderr.
 type LogLine = memengine.LogLine
 
-// Usage is what a container reports as its stats: CPUPercent, Memory, MemoryLimit and PIDs.
+// Usage is what a container reports as its stats: CPUPercent, MemoryBytes, MemoryLimit and Pids.
 type Usage = memengine.Usage
 
 // An Image has a Name and an ID. Containers inherit its Labels, Env, Command, User and Folders. If it
