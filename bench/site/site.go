@@ -67,12 +67,12 @@ func (s *Site) install(ctx context.Context) (err error) {
 		return err
 	}
 	s.undo = append(s.undo, func() error { return os.RemoveAll(s.dir) })
-	// It is built in its own module, whose dependencies this one does not list.
+	// It is built as docs/cli.md says, and in its own module, whose dependencies this one does not list.
 	source, err := Source()
 	if err != nil {
 		return err
 	}
-	if _, err := s.Run("go", "build", "-C", source, "-o", s.dir, "./cmd/capdock"); err != nil {
+	if _, err := s.Run("env", "CGO_ENABLED=0", "go", "build", "-C", source, "-ldflags=-s", "-o", s.dir, "./cmd/capdock"); err != nil {
 		return err
 	}
 	if _, err := shimbuild.Into(ctx, s.dir); err != nil {

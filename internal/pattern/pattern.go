@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
+	"sync"
 )
 
 // ErrTooLarge matches the error for a pattern that is over a [Budget].
@@ -26,12 +27,13 @@ type Cost struct {
 type Budget struct{ Limit, Spent Cost }
 
 // wideClass finds \p, \P and the ranges that may end beyond ASCII, without parsing the pattern.
-var wideClass = regexp.MustCompile(`\\[pP]|-(?:[^\x00-\x7f]|\\[x0-7])`)
+// It is compiled on first use, since the shim starts often and seldom needs it.
+var wideClass = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\[pP]|-(?:[^\x00-\x7f]|\\[x0-7])`) })
 
 // Parse charges for a pattern, and returns its syntax and its instructions. Once the budget is
 // overspent, it refuses every pattern.
 func (b *Budget) Parse(expr string) (re *syntax.Regexp, instructions int, err error) {
-	if b.Spent.WideClasses += len(wideClass.FindAllString(expr, -1)); b.Spent.WideClasses > b.Limit.WideClasses {
+	if b.Spent.WideClasses += len(wideClass().FindAllString(expr, -1)); b.Spent.WideClasses > b.Limit.WideClasses {
 		return nil, 0, fmt.Errorf("%w: over %d Unicode classes and ranges; use fewer", ErrTooLarge, b.Limit.WideClasses)
 	}
 	if re, err = syntax.Parse(expr, syntax.Perl); err != nil {

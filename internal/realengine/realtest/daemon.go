@@ -1,11 +1,13 @@
 package realtest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -120,9 +122,27 @@ func (d *Daemon) Restart(t testing.TB) {
 	d.Start(t)
 }
 
+// endOrphans ends the containerd shims that a daemon leaves if it is stopped while it starts a
+// container. Only those that this daemon started name its namespace.
+func (d *Daemon) endOrphans() {
+	own := []byte("\x00-namespace\x00" + filepath.Base(d.dir) + "\x00")
+	commands, _ := filepath.Glob("/proc/[0-9]*/cmdline") // the pattern is well formed
+	for _, file := range commands {
+		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+		// The handle is taken before the look, so that it cannot come to mean another process.
+		if process, err := os.FindProcess(pid); err == nil {
+			if argv, _ := os.ReadFile(file); bytes.Contains(argv, own) {
+				_ = process.Kill() // it may have ended by itself
+			}
+			_ = process.Release()
+		}
+	}
+}
+
 func (d *Daemon) destroy(t testing.TB) {
 	defer func() {
 		d.Stop(t)
+		d.endOrphans()
 		assert.NoError(t, unmountUnder(d.dir))
 		assert.NoError(t, os.RemoveAll(d.dir))
 	}()
