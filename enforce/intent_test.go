@@ -185,3 +185,15 @@ func TestARecordThatAnswersIsNotTakenOver(t *testing.T) {
 		assert.Zero(t, k.store.called("Resume"))
 	})
 }
+
+func TestAnOperationIsFoundAgainThoughItsPreviewIsReworded(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		r := under("op", exec())
+		r.Entry = enforce.Entry{Digest: "1", Preview: []string{"run migrate"}}
+		require.True(t, k.attempt(r, enforce.Done))
+		r.Entry.Preview = []string{"runs: migrate"}
+		assert.False(t, k.attempt(r, enforce.Done))
+		r.Entry.Digest = "2"
+		k.refused(enforce.CodeConflict, r)
+	})
+}

@@ -82,7 +82,7 @@ func TestFilesChangesAreShownToTheApproverAlone(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotContains(t, fmt.Sprintf("%+v %+v %+v", denied, kit.Audit(), record), "s3cret")
 
-	long := []primitives.Change{primitives.Edit("f", "", strings.Repeat(strings.Repeat("x", 1023)+"\n", 100)), primitives.Delete("g")}
+	long := []primitives.Change{primitives.Edit("f", strings.Repeat("x", 1024), strings.Repeat(strings.Repeat("x", 1023)+"\n", 99)), primitives.Delete("g")}
 	shown = filesApprovalOf(t, change(long)).Entry.Preview
 	assert.Equal(t, []string{"  36864 more bytes, not shown", "delete: g"}, shown[len(shown)-2:])
 }

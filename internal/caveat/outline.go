@@ -17,8 +17,8 @@ type outline struct {
 	values []ref.Val
 }
 
-// outlineOf gives up on whatever would take a real lexer to read: escapes, comments, and numbers
-// that have letters. Its other misreadings, as of 1.5 or b"x", leave a value that fill finds no place for.
+// outlineOf gives up on whatever would take a real lexer to read: escapes, and numbers that have
+// letters. Its misreadings, as of 1.5, b"x" or a comment, leave a value that fill finds no place for.
 func outlineOf(text string) (o outline, ok bool) {
 	var b strings.Builder
 	b.Grow(len(text))
@@ -43,8 +43,6 @@ func outlineOf(text string) (o outline, ok bool) {
 				return o, false
 			}
 			b.WriteString(number(types.Int(n)))
-		case strings.HasPrefix(rest, "//"):
-			return o, false
 		default:
 			b.WriteString(token)
 		}

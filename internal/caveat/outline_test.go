@@ -51,6 +51,7 @@ var outlined = map[string]bool{
 	`node == ""`: true, `node == r"2"`: true, `node == "1" || node == "测试 // '"`: true, `args.a1 == 1`: true,
 	`now - container.created > duration("15m")`: true, `args.l.all(x, x in ["a", "b"])`: true, `{"a": 1, "a": 2}[node] == 2`: true,
 
+	"args.n > 1 // why\n": true, "args.n > 1 // it's\n && node == 'a'": false, `args.n > 1 // 2`: false,
 	`force`: false, `args.n > 1.5`: false, `args.n > 1e3`: false, `args.n > 0x1 // 7`: false, `args.n > 1u`: false,
 	`args.n > -9223372036854775808`: false, `args.b == b"1"`: false, `node == """a"""`: false, `node == """"""`: false,
 	`node == "a\"b"`: false, "node == \"a\nb\"": false, `node == "a`: false, "node == \"a\" // \"b\"": false,
@@ -91,12 +92,15 @@ func TestCaveatsOfOneOutlineKeepTheirOwnValuesAndMistakes(t *testing.T) {
 	run.Node, run.Path = "a", "src/x"
 	for range 2 {
 		for text, want := range map[string]string{
-			`node == "a" && path.matches("^src/")`: "",
-			`node == "b" && path.matches("^src/")`: "does not hold",
-			`node == "a" && path.matches("^lib/")`: "does not hold",
-			`node == "long" && path.matches("(")`:  "1:32: error parsing regexp",
-			`duration("1s") < duration("2s")`:      "",
-			`duration("10s") < duration("2")`:      "1:28: invalid duration",
+			`node == "a" && path.matches("^src/")`:          "",
+			`node == "b" && path.matches("^src/")`:          "does not hold",
+			`node == "a" && path.matches("^lib/")`:          "does not hold",
+			`node == "long" && path.matches("(")`:           "1:32: error parsing regexp",
+			`2.5 > 2.25`:                                    "",
+			`b"a" == b"a"`:                                  "",
+			`node == "` + strings.Repeat("a", MaxLen) + `"`: "the limit is 1024",
+			`duration("1s") < duration("2s")`:               "",
+			`duration("10s") < duration("2")`:               "1:28: invalid duration",
 		} {
 			p, err := c.Compile(text)
 			if err == nil {

@@ -135,3 +135,9 @@ func TestEveryByteOfAProcessIsAccountedFor(t *testing.T) {
 	})
 	assert.Greater(t, rendered, 200)
 }
+
+func TestACommandUsesTheSecretsOfItsVerify(t *testing.T) {
+	c := parse(t, `commands: {c: {argv: [x], effect: write, verify: v}, v: {argv: [y], effect: read, secrets: {S: s}}, plain: {argv: [z], effect: write}}`)
+	assert.True(t, bind(t, c, "c", nil).Entry.Secrets)
+	assert.False(t, bind(t, c, "plain", nil).Entry.Secrets)
+}
