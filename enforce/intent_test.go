@@ -194,6 +194,6 @@ func TestAnOperationIsFoundAgainThoughItsPreviewIsReworded(t *testing.T) {
 		r.Entry.Preview = []string{"runs: migrate"}
 		assert.False(t, k.attempt(r, enforce.Done))
 		r.Entry.Digest = "2"
-		k.refused(enforce.CodeConflict, r)
+		assert.False(t, k.refused(enforce.CodeConflict, r).Retryable)
 	})
 }
