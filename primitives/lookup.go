@@ -31,7 +31,7 @@ func (t *target) resolver() enforce.Resolver {
 // inspect is the one look-up of the caller's reference.
 func (t *target) inspect(ctx context.Context) (enforce.Container, error) {
 	c, err := t.engine.Inspect(ctx, t.reference())
-	if _, ok := errors.AsType[*engine.Bystander](err); ok && len(t.request.Container.Name) >= shortIDLen && names.IsHex(t.reference()) {
+	if errors.Is(err, engine.ErrBystander) && len(t.request.Container.Name) >= shortIDLen && names.IsHex(t.reference()) {
 		// To call it absent would tell the caller that a running container is stopped. That outweighs
 		// confirming, before the labels are checked, 48 bits that the caller must have had already.
 		return enforce.Container{}, fmt.Errorf("%w by that name; a short ID is not enough, so give the name or the full ID", ErrNotFound)

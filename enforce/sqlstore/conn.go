@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"time"
+
+	"github.com/capdock/capdock/internal/sqliteerr"
 )
 
 const (
@@ -47,7 +49,7 @@ func (s *Store) connected(ctx context.Context, places chan struct{}, do func(con
 		return gaveUp(ctx)
 	}
 	for ctx.Err() == nil {
-		if err := s.attempt(ctx, do); err == nil || !busy(err) && ctx.Err() == nil {
+		if err := s.attempt(ctx, do); err == nil || !sqliteerr.Busy(err) && ctx.Err() == nil {
 			return err
 		}
 		time.Sleep(rand.N(maxBusyPause))

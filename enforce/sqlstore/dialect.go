@@ -87,9 +87,3 @@ func preparePostgres(c conn, _ sql.DBStats) error {
 	}
 	return errors.New("this PostgreSQL server is a standby, which learns of revocations late; connect to the primary")
 }
-
-// busy recognises SQLite's refusal to wait for another connection. The words are SQLite's own, where
-// the type of the error would be the driver's.
-func busy(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "database is locked") || strings.Contains(err.Error(), "locking protocol"))
-}

@@ -15,18 +15,9 @@ import (
 // chosen holds the name of the test that this process was started for.
 const chosen = "CAPDOCK_TEST_ALONE"
 
-// Run starts the test binary again for t only, and runs test there. The code that leads up to the
-// call runs in both processes. It returns the ended process, or nil inside it.
-func Run(t *testing.T, test func(*testing.T)) *os.ProcessState {
-	t.Helper()
-	process, err := Try(t, test)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return process
-}
-
-// Try is [Run] for a process that may fail. The error holds what the process printed.
+// Try starts the test binary again for t only, and runs test there. The code that leads up to the
+// call runs in both processes. It returns the ended process, or nil inside it. The error holds what
+// a process that failed printed.
 func Try(t *testing.T, test func(*testing.T)) (*os.ProcessState, error) {
 	t.Helper()
 	if os.Getenv(chosen) == t.Name() {
@@ -54,5 +45,7 @@ func Try(t *testing.T, test func(*testing.T)) (*os.ProcessState, error) {
 // timer crosses the edge of a bubble.
 func InBubble(t *testing.T, test func(*testing.T)) {
 	t.Helper()
-	Run(t, func(t *testing.T) { synctest.Test(t, test) })
+	if _, err := Try(t, func(t *testing.T) { synctest.Test(t, test) }); err != nil {
+		t.Fatal(err)
+	}
 }

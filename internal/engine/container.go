@@ -37,25 +37,21 @@ type Container struct {
 // RemovesItself reports whether the daemon removes the container as soon as it stops.
 func (c *Container) RemovesItself() bool { return c.host != nil && c.host.AutoRemove }
 
-// A Bystander is the error for a reference that only some other container answered to, by the start
-// of its ID or by a name that looks like an ID. It matches [ErrNoContainer].
-type Bystander struct{}
-
-func (*Bystander) Error() string { return ErrNoContainer.Error() }
-
-func (*Bystander) Unwrap() error { return ErrNoContainer }
+// ErrBystander is for a reference that only some other container answered to, by the start of its
+// ID or by a name that looks like an ID. It reads as [ErrNoContainer], and matches it.
+var ErrBystander = fmt.Errorf("%w", ErrNoContainer)
 
 // Inspect looks up a container by its exact name or its full ID.
 func (e *Engine) Inspect(ctx context.Context, reference string) (*Container, error) {
 	c, err := e.inspect(ctx, reference)
 	if refusal, ok := errors.AsType[*Refusal](err); ok && strings.Contains(strings.ToLower(refusal.Message), "multiple ids found") {
-		return nil, &Bystander{} // the daemon tries IDs only once it has found no such name
+		return nil, ErrBystander // the daemon tries IDs only once it has found no such name
 	}
 	if err != nil {
 		return nil, err
 	}
 	if byID := names.IsID(reference); byID && c.ID != reference || !byID && c.Name != reference {
-		return nil, &Bystander{}
+		return nil, ErrBystander
 	}
 	return c, nil
 }

@@ -5,15 +5,16 @@ import "runtime"
 
 // Held returns the bytes of heap that the result of build keeps alive.
 func Held[T any](build func() T) int {
-	before := live()
+	before := Live()
 	value := build()
-	after := live()
+	after := Live()
 	runtime.KeepAlive(value)
 	runtime.KeepAlive(build) // so that its inputs are not counted as freed
 	return after - before
 }
 
-func live() int {
+// Live returns the bytes of heap that are reachable.
+func Live() int {
 	runtime.GC()
 	runtime.GC() // pools are emptied by the second
 	var stats runtime.MemStats

@@ -7,8 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"time"
+
+	"github.com/capdock/capdock/internal/sqliteerr"
 
 	"github.com/go-json-experiment/json"
 
@@ -70,14 +71,10 @@ func (q *Queue) retry(ctx context.Context, do func(context.Context) error) error
 		if err == nil {
 			err = do(ctx)
 		}
-		if err == nil || !busy(err) || ctx.Err() != nil {
+		if !sqliteerr.Busy(err) || ctx.Err() != nil {
 			return err
 		}
 	}
-}
-
-func busy(err error) bool {
-	return strings.Contains(err.Error(), "database is locked") || strings.Contains(err.Error(), "locking protocol")
 }
 
 func (q *Queue) transact(ctx context.Context, do func(*sql.Tx) error) error {

@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/capdock/capdock/internal/heaptest"
 )
 
 var (
@@ -44,7 +46,7 @@ func TestCallsStayTrueWhileDaemonsAndTheDatabaseRestart(t *testing.T) {
 		t.Skip("a soak needs minutes and the whole machine; ask for one with -soak.for")
 	}
 	w := newWorld(t)
-	goroutines, files, heap := goleak.IgnoreCurrent(), openFiles(t), liveHeap()
+	goroutines, files, heap := goleak.IgnoreCurrent(), openFiles(t), heaptest.Live()
 	defer func() { t.Logf("seed %d\n%s", *seed, &w.tally) }()
 
 	for round, left := uint64(0), *length; left > 0; round++ {
@@ -52,7 +54,7 @@ func TestCallsStayTrueWhileDaemonsAndTheDatabaseRestart(t *testing.T) {
 		w.round(round, min(left, roundLength))
 		left -= time.Since(began)
 		w.checkBooks()
-		grown := liveHeap() - heap
+		grown := heaptest.Live() - heap
 		t.Logf("round %d took %v: heap %+d KiB after %d tokens, %d goroutines, %d open files",
 			round+1, time.Since(began).Round(time.Second), grown>>10, w.minted.Load(), runtime.NumGoroutine(), openFiles(t))
 		assert.Less(t, grown, heapSlack+heapPerToken*int(w.minted.Load()), "the heap grows")
@@ -136,12 +138,4 @@ func openFiles(t *testing.T) int {
 	files, err := os.ReadDir("/proc/self/fd")
 	require.NoError(t, err)
 	return len(files)
-}
-
-func liveHeap() int {
-	runtime.GC()
-	runtime.GC() // pools are emptied by the second
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
 }
