@@ -153,17 +153,21 @@ func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.999Z
 func (d *decision) judge(s stage) error {
 	r := d.request
 	d.unsigned = ""
-	if len(r.Deletes) == 0 {
-		return d.judgeAs(r.Verb, r.Paths, s)
+	own := s
+	if len(r.Paths) == 0 && len(r.Deletes) > 0 {
+		own.unknown |= caveat.Path // the batch only deletes
 	}
-	writing := s
-	if len(r.Paths) == 0 {
-		writing.unknown |= caveat.Path // the batch only deletes
+	err := d.judgeAs(r.Verb, r.Paths, own)
+	if err == nil && len(r.Deletes) > 0 {
+		err = d.judgeAs(capability.FileDelete, r.Deletes, s)
 	}
-	if err := d.judgeAs(r.Verb, r.Paths, writing); err != nil {
-		return err
+	if err == nil && len(r.Reads) > 0 {
+		err = d.judgeAs(capability.FileRead, r.Reads, s)
+		if denial, ok := errors.AsType[*Denial](err); ok {
+			denial.Reason += "; an edit, a patch or a check of a version tells a file's content, so it needs file-read too"
+		}
 	}
-	return d.judgeAs(capability.FileDelete, r.Deletes, s)
+	return err
 }
 
 // judgeAs finishes with each link before it reads the next. Otherwise a holder could append links

@@ -32,6 +32,11 @@ type Request struct {
 	Paths   []string `json:"paths,omitempty"`
 	Deletes []string `json:"deletes,omitempty"`
 
+	// Reads are those of the paths and deletes whose content the outcome of a change tells, as an
+	// edit's does. The token must allow them as a file-read. They follow from the call's Data, so
+	// no digest covers them apart.
+	Reads []string `json:"reads,omitempty"`
+
 	Force bool `json:"force,omitzero"`
 
 	// Options holds whatever else changes what the call does. Approvals and operation IDs cover it.
@@ -125,12 +130,14 @@ func (r *Request) check() error {
 		return badRequest("exec needs a command, create a profile, and the file verbs a root")
 	case len(r.Deletes) > 0 && r.Verb != capability.FileWrite:
 		return badRequest("only a file-write can also delete")
+	case len(r.Reads) > 0 && r.Verb != capability.FileWrite && r.Verb != capability.FileDelete:
+		return badRequest("only a file-write or a file-delete can also read")
 	case len(r.Approvals) > capability.MaxQuorum:
 		return badRequest("%d approvals; the limit is %d", len(r.Approvals), capability.MaxQuorum)
 	case r.Operation != "" && !names.Valid(r.Operation):
 		return badRequest("an operation ID has %s", names.Rule)
 	}
-	for _, paths := range [...][]string{r.Paths, r.Deletes} {
+	for _, paths := range [...][]string{r.Paths, r.Deletes, r.Reads} {
 		if i := slices.IndexFunc(paths, unclean); i >= 0 {
 			return badRequest("the path %.200q is not clean and relative to its root", paths[i])
 		}

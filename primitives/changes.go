@@ -88,6 +88,8 @@ func (c *Client) PatchFiles(ctx context.Context, container, root, diff string, o
 
 // ChangeFiles applies a batch wholly or not at all, also if the shim is killed half way. The token
 // must allow file-delete on each path that it deletes, and file-write on each of the others.
+// An edit, a patch of an existing file and a check of a version other than [Absent] tell a file's
+// content, so they need file-read on it too.
 func (c *Client) ChangeFiles(ctx context.Context, container, root string, changes []Change, opts ...Option) (FileResult, error) {
 	var batch Change
 	for _, change := range changes {
@@ -145,6 +147,7 @@ func (t *target) bindChanges(batch Change) (err error) {
 			r.Paths = append(r.Paths, step.Path)
 		}
 	}
+	r.Reads = pathsTold(batch.steps)
 	r.Details = func() []string { return previewChanges(batch.steps) }
 	r.Data = func() (string, error) {
 		hash := sha256.New()
@@ -154,4 +157,18 @@ func (t *target) bindChanges(batch Change) (err error) {
 		return fmt.Sprintf("sha256:%x", hash.Sum(nil)), nil
 	}
 	return nil
+}
+
+// pathsTold lists the files of whose earlier content a batch's outcome tells something. A version
+// counts, since a wrong one fails and changes nothing, which lets a caller go on guessing.
+func pathsTold(steps []shim.Change) (paths []string) {
+	replaced, told := map[string]bool{}, map[string]bool{}
+	for _, step := range steps {
+		checksVersion := step.IfVersion != "" && step.IfVersion != shim.Absent
+		if !told[step.Path] && (checksVersion || step.Matches() && !replaced[step.Path]) {
+			told[step.Path], paths = true, append(paths, step.Path)
+		}
+		replaced[step.Path] = replaced[step.Path] || !step.Matches()
+	}
+	return paths
 }

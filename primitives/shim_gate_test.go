@@ -78,16 +78,12 @@ func TestShimFileCallsEachNeedTheirOwnVerb(t *testing.T) {
 		},
 		capability.FileWrite: {
 			func(c c) error { return shimErr(c.WriteFile(ctx, shimBox, "work", "new", nil)) },
-			func(c c) error { return shimErr(c.EditFile(ctx, shimBox, "work", ".env", "word", "other")) },
 			func(c c) error {
 				return shimErr(c.PatchFiles(ctx, shimBox, "work", "--- /dev/null\n+++ b/src/c.go\n@@ -0,0 +1 @@\n+word\n"))
 			},
 		},
 		capability.FileDelete: {
 			func(c c) error { return shimErr(c.DeleteFile(ctx, shimBox, "work", ".env")) },
-			func(c c) error {
-				return shimErr(c.PatchFiles(ctx, shimBox, "work", "--- a/src/a.go\n+++ /dev/null\n@@ -1 +0,0 @@\n-word\n"))
-			},
 		},
 	} {
 		kit := shimInMemory(t)
@@ -112,11 +108,11 @@ func TestShimPatchThatAlsoDeletesNeedsBothVerbs(t *testing.T) {
 			return shimErr(shimClient(kit, spec, verbs...).PatchFiles(t.Context(), shimBox, "work", shimMixedPatch))
 		}
 	}
-	kit.Denied(t, enforce.CodeVerb, patch(capability.Spec{}, capability.FileWrite))
-	kit.Denied(t, enforce.CodeVerb, patch(capability.Spec{}, capability.FileDelete))
+	kit.Denied(t, enforce.CodeVerb, patch(capability.Spec{}, capability.FileRead, capability.FileWrite))
+	kit.Denied(t, enforce.CodeVerb, patch(capability.Spec{}, capability.FileRead, capability.FileDelete))
 	kit.Denied(t, enforce.CodeCaveat, patch(capability.Spec{Caveats: []string{`effect != "destructive"`}}))
 	kit.Denied(t, enforce.CodeApproval, patch(capability.Spec{Approve: &capability.ApprovalRule{Effects: []capability.Effect{capability.Destructive}}}))
-	kit.Allowed(t, patch(capability.Spec{Caveats: []string{`(verb == "file-delete") == (path == "src/b.go")`}}))
+	kit.Allowed(t, patch(capability.Spec{Caveats: []string{`verb == "file-read" || (verb == "file-delete") == (path == "src/b.go")`}}))
 	assert.Len(t, kit.Changes(), 2)
 }
 

@@ -31,7 +31,12 @@ type Change struct {
 	// match exactly, at its line or at one other place. With Delete it is optional, and must
 	// remove every line. Edit and Patch keep an existing file's mode.
 	Diff string
+
+	creates bool // the diff adds its file
 }
+
+// Matches reports whether the change looks for text in its file, so that its outcome tells the content.
+func (c *Change) Matches() bool { return c.Op == Edit || c.Diff != "" && !c.creates }
 
 // Applied is the result of a batch.
 type Applied struct {

@@ -32,7 +32,7 @@ func SplitDiff(diff string) ([]Change, error) {
 		if file.IsDelete {
 			file.OldMode = regularMode
 		}
-		change := Change{Op: Patch, Path: file.NewName, Diff: file.String()}
+		change := Change{Op: Patch, Path: file.NewName, Diff: file.String(), creates: file.IsNew}
 		prefix := "b/"
 		if file.IsDelete {
 			change.Op, change.Path, prefix = Delete, file.OldName, "a/"

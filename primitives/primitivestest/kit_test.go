@@ -185,7 +185,7 @@ func TestKitsShareNothing(t *testing.T) {
 			assert.WithinDuration(t, time.Now(), kit.Now(), time.Hour)
 			kit.Advance(24 * time.Hour)
 			kit.Denied(t, enforce.CodeIssuer, func() error { return errorOf(kit.Fleet.Client(t.Context(), foreign, "node-a")) })
-			client := kit.Client(kit.Token(grant("box", capability.FileWrite, capability.Remove)), "node-a")
+			client := kit.Client(kit.Token(grant("box", capability.FileRead, capability.FileWrite, capability.Remove)), "node-a")
 			require.NoError(t, errorOf(client.EditFile(t.Context(), "box", "work", "in", "source", "mine")))
 			require.NoError(t, errorOf(client.Remove(t.Context(), "box", primitives.Force())))
 			assert.Len(t, kit.Changes(), 2)
