@@ -11,13 +11,15 @@ import (
 
 // Errors to test for with [errors.Is], beside [enforce.ErrDenied].
 var (
-	ErrNotFound    = engine.ErrNoContainer // the daemon answered, and has no such container
-	ErrUnreachable = engine.ErrUnreachable // the daemon did not get the request
-	ErrNameTaken   = engine.ErrNameTaken
-	ErrNotStarted  = engine.ErrNotStarted // no such program, directory or user
-	ErrNotRunning  = errors.New("the container is not running")
-	ErrNeedsShim   = errors.New("this needs the shim")
-	ErrClosed      = errors.New("the fleet is closed")
+	ErrNotFound       = engine.ErrNoContainer // the daemon answered, and has no such container
+	ErrUnreachable    = engine.ErrUnreachable // the daemon did not get the request
+	ErrNameTaken      = engine.ErrNameTaken
+	ErrNotStarted     = engine.ErrNotStarted     // no such program, directory or user
+	ErrNoImage        = engine.ErrNoImage        // the node does not have the profile's image
+	ErrLogsUnreadable = engine.ErrLogsUnreadable // as under the log driver "none"
+	ErrNotRunning     = errors.New("the container is not running")
+	ErrNeedsShim      = errors.New("this needs the shim")
+	ErrClosed         = errors.New("the fleet is closed")
 )
 
 // An Outcome says what became of a call.

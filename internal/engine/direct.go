@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 
 	"github.com/moby/moby/api/types/common"
 	"github.com/moby/moby/client"
@@ -48,6 +49,11 @@ func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, r
 	refusal := common.ErrorResponse{Message: response.Status}
 	_ = decode(response.Body, &refusal) // if it is not JSON, the status will do
 	return errors.New(refusal.Message)
+}
+
+func filterQuery(filters client.Filters) string {
+	encoded, _ := json.Marshal(filters) // a map of strings always encodes
+	return "filters=" + url.QueryEscape(string(encoded))
 }
 
 func decode(r io.Reader, reply any) error {

@@ -20,6 +20,12 @@ var (
 
 	// ErrNoContainer means that the daemon has no such container.
 	ErrNoContainer = errors.New("no such container")
+
+	// ErrNoImage means that the daemon has no such image.
+	ErrNoImage = errors.New("no such image")
+
+	// ErrLogsUnreadable means that the daemon has the container, and cannot give its logs.
+	ErrLogsUnreadable = errors.New("the container's logs cannot be read")
 )
 
 // A Refusal is an error status from the daemon.
@@ -35,8 +41,10 @@ func (r *Refusal) Error() string {
 // Is takes only Docker's own words as proof that a container is gone, since a proxy can say 404
 // too. And a gateway's error does not say what the daemon behind it did.
 func (r *Refusal) Is(target error) bool {
-	return target == ErrNoContainer && r.Status == http.StatusNotFound && strings.Contains(strings.ToLower(r.Message), "no such container") ||
-		target == ErrUncertain && r.Status > http.StatusNotImplemented
+	if target == ErrNoContainer || target == ErrNoImage {
+		return r.Status == http.StatusNotFound && strings.Contains(strings.ToLower(r.Message), target.Error())
+	}
+	return target == ErrUncertain && r.Status > http.StatusNotImplemented
 }
 
 func hasStatus(err error, status int) bool {

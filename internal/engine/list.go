@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"strings"
 	"time"
 
@@ -28,13 +27,9 @@ type summary struct {
 
 // List returns every container that has the labels, stopped ones included, in one request.
 func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Container, error) {
-	filters, err := json.Marshal(labelFilters(labels))
-	if err != nil {
-		return nil, err
-	}
-	path := "/containers/json?all=1&filters=" + url.QueryEscape(string(filters))
+	path := "/containers/json?all=1&" + filterQuery(labelFilters(labels))
 	var listed []summary
-	_, err = e.call(ctx, 0, func(ctx context.Context) error {
+	_, err := e.call(ctx, 0, func(ctx context.Context) error {
 		return e.roundTrip(ctx, http.MethodGet, path, nil, func(r io.Reader) error { return json.UnmarshalRead(r, &listed) })
 	})
 	if err != nil {

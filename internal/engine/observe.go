@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -32,6 +33,9 @@ func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout,
 	})
 	if body != nil {
 		defer body.Close()
+	}
+	if hasStatus(err, http.StatusNotImplemented) || hasStatus(err, http.StatusInternalServerError) || hasStatus(err, http.StatusConflict) {
+		return fmt.Errorf("%w: %w", ErrLogsUnreadable, err)
 	}
 	if err != nil {
 		return err

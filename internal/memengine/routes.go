@@ -33,6 +33,7 @@ const (
 	OpExecInspect    Op = "exec-inspect"
 	OpImageInspect   Op = "image-inspect"
 	OpVolumeCreate   Op = "volume-create"
+	OpVolumeList     Op = "volume-list"
 	OpVolumeInspect  Op = "volume-inspect"
 	OpVolumeRemove   Op = "volume-remove"
 	OpNetworkCreate  Op = "network-create"
@@ -93,6 +94,7 @@ func (e *Engine) routeTable() []route {
 		{OpEvents, "GET", "/events", e.streamEvents},
 		{OpImageInspect, "GET", "/images/*/json", e.inspectImage},
 		{OpVolumeCreate, "POST", "/volumes/create", e.createVolume},
+		{OpVolumeList, "GET", "/volumes", e.listVolumes},
 		{OpVolumeInspect, "GET", "/volumes/*", e.inspectVolume},
 		{OpVolumeRemove, "DELETE", "/volumes/*", e.removeVolume},
 		{OpNetworkCreate, "POST", "/networks/create", e.createNetwork},

@@ -41,6 +41,20 @@ func (e *Engine) createVolume(r Request) reply {
 	return jsonReply(http.StatusCreated, e.ensureVolume(asked))
 }
 
+func (e *Engine) listVolumes(r Request) reply {
+	wanted, err := r.filters("label")
+	if err != nil {
+		return badRequest(err)
+	}
+	var listed volume.ListResponse
+	for _, name := range slices.Sorted(maps.Keys(e.volumes)) {
+		if v := e.volumes[name]; wanted.admitLabels(v.Labels) {
+			listed.Volumes = append(listed.Volumes, v)
+		}
+	}
+	return jsonReply(http.StatusOK, listed)
+}
+
 func noVolume(name string) reply { return refusal(http.StatusNotFound, "get %s: no such volume", name) }
 
 func (e *Engine) inspectVolume(r Request) reply {

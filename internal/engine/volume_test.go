@@ -1,0 +1,62 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/memengine"
+	"github.com/capdock/capdock/internal/realengine/realtest"
+)
+
+func open(t *testing.T, endpoint engine.Endpoint) *engine.Engine {
+	e, err := engine.New(endpoint)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, e.Close()) })
+	return e
+}
+
+func TestRemoveVolumesOfTakesOnlyWhatAGoneContainerOwned(t *testing.T) {
+	test := func(t *testing.T, e *engine.Engine, image string, volumes func() []string) {
+		create := func(name string, mounted ...bound.Volume) *engine.Container {
+			spec := &bound.Container{Image: image, Volumes: mounted}
+			spec.Private = func() bound.Private { return bound.Private{} }
+			c, err := e.Create(t.Context(), name, spec, nil)
+			require.NoError(t, err)
+			return c
+		}
+		owned := func(name string) bound.Volume { return bound.Volume{Name: name, Target: "/" + name, Owned: true} }
+		create("live", owned("used"))
+		for _, c := range []*engine.Container{
+			create("job", owned("one"), owned("two"), bound.Volume{Name: "shared", Target: "/shared"}), create("job-2", owned("other")),
+		} {
+			_, err := e.Remove(t.Context(), c, false, false)
+			require.NoError(t, err)
+		}
+		for i, name := range []string{"job", "job", "live", "never", ""} {
+			removed, err := e.RemoveVolumesOf(t.Context(), name)
+			require.NoError(t, err)
+			assert.Equal(t, i == 0, removed, name)
+			assert.ElementsMatch(t, []string{"used", "shared", "other"}, volumes())
+		}
+	}
+	t.Run("memory", func(t *testing.T) {
+		memory := memengine.New(memengine.Config{AnyImage: true})
+		t.Cleanup(memory.Close)
+		test(t, open(t, engine.Endpoint{Dial: memory.Dial}), "app", memory.Volumes)
+	})
+	t.Run("docker", func(t *testing.T) {
+		docker := realtest.Private(t)
+		test(t, open(t, engine.Endpoint{Host: docker.Host()}), docker.Image(t), func() (names []string) {
+			var listed struct{ Volumes []struct{ Name string } }
+			docker.Must(t, "GET", "/volumes", "", &listed)
+			for _, v := range listed.Volumes {
+				names = append(names, v.Name)
+			}
+			return names
+		})
+	})
+}
