@@ -39,6 +39,14 @@ commands:
   tree.timed: {argv: [/probe, tree], effect: write, timeout: 3s}
   server: {argv: [/probe, lines, "100000", 20ms], effect: write, detach: true}
   server.broken: {argv: [/probe, exit, "3"], effect: write, detach: true}
+  idle: {argv: [/probe, echo, ready, --then, sleep], effect: read, env: {GOMAXPROCS: "1"}}
+  idle.as:
+    argv: [/probe, echo, ready, --then, sleep, "{for}"]
+    effect: read
+    user: "{user}"
+    params: {user: {type: int, min: 2000, max: 3999}, for: {type: choice, choices: [0s, 1h]}}
+  leave: {argv: [/probe, background, stubborn, --then, background, stubborn, --then, echo, started], effect: read}
+  leave.checked: {argv: [/probe, "true"], effect: write, verify: leave}
   crowd: {argv: [/probe, crowd], effect: write, env: {GOMAXPROCS: "1", GODEBUG: asyncpreemptoff=1}}
   pinned: {argv: [/probe, write, /work/ran, "yes"], effect: write, pin: {files: {/work/lock: 3bfc269594ef649228e9a74bab00f042efc91d5acc6fbee31a382e80d42388fe}}}
   show: {argv: [/probe, argv, "{file}"], effect: read, params: {file: {type: path, root: work}}}

@@ -33,6 +33,8 @@ func (p Process) onMachine(ctx context.Context, name string, args []string) erro
 		return err
 	case "run-from":
 		return p.runFrom(args)
+	case "background":
+		return exec.Command(Path, args...).Start()
 	case "interfaces":
 		return p.interfaces()
 	case "caps":

@@ -24,6 +24,7 @@
 //	write PATH [TEXT]        write TEXT, or else stdin, to a file
 //	read PATH                print a file
 //	run-from DIR [ARG...]    copy the probe into DIR and run the copy
+//	background [ARG...]      start the probe with these arguments, and do not wait for it
 //	interfaces               print the names of the network interfaces that are not tunnel stubs
 //	caps                     print the effective capabilities in hex
 //	status FIELD             print a field of /proc/self/status, such as NoNewPrivs
