@@ -41,6 +41,9 @@ type Entry struct {
 	Confirm, Idempotent, StdinData bool
 	Output                         Output
 
+	// SecretVariables, for a profile only, names the variables in which its container holds secrets.
+	SecretVariables []string
+
 	// Params holds each parameter's name and default, and whether all of its values are declared.
 	Params []enforce.Arg
 

@@ -28,6 +28,7 @@ type Container struct {
 
 	// These come only from an inspect.
 	tty         bool
+	env         func() []string // a function, so that no verb of fmt can show its secrets
 	stopTimeout time.Duration
 	host        *container.HostConfig
 	networks    []string
@@ -75,6 +76,8 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 		ExitCode: found.State.ExitCode, OOMKilled: found.State.OOMKilled,
 		tty: found.Config.Tty, host: found.HostConfig, mounts: found.Mounts,
 	}
+	env := found.Config.Env
+	c.env = func() []string { return env }
 	if seconds := found.Config.StopTimeout; seconds != nil {
 		if c.stopTimeout = time.Duration(*seconds) * time.Second; *seconds < 0 {
 			c.stopTimeout = 24 * time.Hour // the daemon waits for ever

@@ -85,7 +85,9 @@ func New(spec Spec) (*Catalog, error) {
 	var profiles []bound.Declared[bound.Profile]
 	for _, name := range sortedKeys(spec.Profiles) {
 		p := begin("profile", name).profile(spec.Profiles[name])
-		profiles = append(profiles, bound.Declared[bound.Profile]{Entry: p.describe(capability.Create.Effect()), Bind: p.bind})
+		entry := p.describe(capability.Create.Effect())
+		entry.SecretVariables = sortedKeys(spec.Profiles[name].Secrets)
+		profiles = append(profiles, bound.Declared[bound.Profile]{Entry: entry, Bind: p.bind})
 	}
 	if len(mistakes) > 0 {
 		return nil, mistakes
