@@ -47,13 +47,20 @@ func withShim[T any](ctx context.Context, t *target, user string, use func(*shim
 
 func withSession[T any](ctx context.Context, t *target, user string, use func(*shim.Session) (T, error)) (result T, err error) {
 	key := sessionKey{node: t.node, container: t.container.ID, user: user, started: t.container.Started.UnixNano()}
-	s := t.fleet.sessions.acquire(key, func() (*shim.Session, error) {
+	who, err := t.tenant()
+	if err != nil {
+		return result, err
+	}
+	s, err := t.fleet.sessions.await(ctx, key, who, func() (*shim.Session, error) {
 		// Others may be waiting for it too, so it does not end with this call.
 		ctx, cancel := context.WithTimeout(t.fleet.open, sessionOpenTimeout)
 		defer cancel()
 		return t.engine.OpenShim(ctx, t.container, t.fleet.shim, user)
 	})
-	defer t.fleet.sessions.release(s)
+	if err != nil {
+		return result, err
+	}
+	defer t.fleet.sessions.release(s, who)
 	select {
 	case <-s.opened:
 	case <-ctx.Done():
@@ -62,7 +69,7 @@ func withSession[T any](ctx context.Context, t *target, user string, use func(*s
 	if s.err != nil {
 		return result, s.err
 	}
-	return use(s.shim)
+	return use(s.shim.For(who.holder))
 }
 
 // sessions holds one shim for each run of a container and each user.
@@ -70,6 +77,8 @@ type sessions struct {
 	mu      sync.Mutex
 	live    map[sessionKey]*session
 	keepers sync.WaitGroup
+
+	released chan struct{} // if a call waits for a session; closed when a holder leaves one
 }
 
 type sessionKey struct {
@@ -83,7 +92,8 @@ type session struct {
 	err    error
 
 	// These belong to sessions.mu.
-	users   int
+	users   map[shim.Holder]int // calls in progress
+	used    time.Time
 	idle    *time.Timer
 	retired chan struct{}
 }
@@ -98,27 +108,42 @@ func (s *session) usable() bool {
 	}
 }
 
-func (p *sessions) acquire(key sessionKey, open func() (*shim.Session, error)) *session {
+// acquire returns the session, or else a channel that says when to ask again.
+func (p *sessions) acquire(key sessionKey, who tenant, open func() (*shim.Session, error)) (_ *session, released <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.live[key]
 	if s == nil || !s.usable() {
-		s = &session{opened: make(chan struct{}), retired: make(chan struct{}), idle: time.NewTimer(sessionIdle)}
+		if !p.makeRoom(key, who) {
+			if p.released == nil {
+				p.released = make(chan struct{})
+			}
+			return nil, p.released
+		}
+		s = &session{opened: make(chan struct{}), users: map[shim.Holder]int{}, retired: make(chan struct{}), idle: time.NewTimer(sessionIdle)}
 		if p.live == nil {
 			p.live = map[sessionKey]*session{}
 		}
 		p.live[key] = s
 		p.keepers.Go(func() { p.keep(key, s, open) })
 	}
-	s.users++
-	return s
+	s.users[who.holder]++
+	return s, nil
 }
 
-func (p *sessions) release(s *session) {
+func (p *sessions) release(s *session, who tenant) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.users--
+	s.used = time.Now()
 	s.idle.Reset(sessionIdle)
+	if s.users[who.holder]--; s.users[who.holder] > 0 {
+		return
+	}
+	delete(s.users, who.holder)
+	if p.released != nil {
+		close(p.released)
+		p.released = nil
+	}
 }
 
 // keep opens a session, and closes it once it is dead, idle or retired.
@@ -145,7 +170,7 @@ func (p *sessions) keep(key sessionKey, s *session, open func() (*shim.Session, 
 func (p *sessions) forget(key sessionKey, s *session, evenInUse bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.users > 0 && !evenInUse {
+	if len(s.users) > 0 && !evenInUse {
 		return false
 	}
 	if p.live[key] == s {
@@ -154,12 +179,17 @@ func (p *sessions) forget(key sessionKey, s *session, evenInUse bool) bool {
 	return true
 }
 
+// retire has a session closed. The caller holds p.mu.
+func (p *sessions) retire(key sessionKey) {
+	close(p.live[key].retired)
+	delete(p.live, key)
+}
+
 // close ends every session. No call may be in progress.
 func (p *sessions) close() {
 	p.mu.Lock()
-	for key, s := range p.live {
-		close(s.retired)
-		delete(p.live, key)
+	for key := range p.live {
+		p.retire(key)
 	}
 	p.mu.Unlock()
 	p.keepers.Wait()

@@ -106,7 +106,8 @@ func TestShimAtAFullPidsLimitRefusesCommandsAndCanStillKill(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	wait := r.begin(ctx, "crowd")
 
-	out, err := r.run("here", nil)
+	other := r.kit.Client(r.kit.Token(shimGrant()), shimNode) // the same token would wait for pids to come free
+	out, err := other.Exec(t.Context(), r.name, "here", nil)
 	assert.ErrorContains(t, err, "out of processes")
 	assert.Equal(t, primitives.Failed, out.Outcome)
 	assert.True(t, out.RetrySafe)
@@ -116,6 +117,10 @@ func TestShimAtAFullPidsLimitRefusesCommandsAndCanStillKill(t *testing.T) {
 	require.Error(t, err)
 	assert.Equal(t, primitives.Failed, out.Outcome)
 	assert.ErrorContains(t, err, "pids limit")
+
+	out, err = r.run("tree.timed", nil) // it waits for no longer than its timeout
+	assert.ErrorContains(t, err, "have their share of the pids limit")
+	assert.Equal(t, []any{primitives.Failed, true}, []any{out.Outcome, out.RetrySafe})
 
 	cancel()
 	out, _ = wait()

@@ -1,6 +1,7 @@
 package primitives_test
 
 import (
+	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/capdock/capdock/internal/realengine"
 	"github.com/capdock/capdock/internal/realengine/realtest"
 	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/internal/shim/wire"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
@@ -89,6 +91,24 @@ func TestShimVolumeIsMendedWhenPrunedOrCutShort(t *testing.T) {
 	vandal.probe("renew", "/v")
 	require.Empty(t, vandal.probe("write", "/v/shim", "cut short"))
 	rig.from("sandbox").works("true", nil)
+}
+
+func TestShimIsAddedToAContainerMadeWithAnotherProtocol(t *testing.T) {
+	t.Parallel()
+	docker := realtest.Local(t)
+	// It gives an old greeting. The new one, in place of its usage, gets it past the fleet that has to install it.
+	earlier, _ := shimOwnBuild(t, docker, shimWith(t, func(binary []byte) {
+		copy(binary[bytes.Index(binary, []byte(wire.Greeting)):], wire.GreetingPrefix+"1\n")
+		copy(binary[bytes.Index(binary, []byte("it takes no arguments; the capdock library")):], wire.Greeting)
+	}))
+	made := newShimRig(t, docker, earlier).from("sandbox")
+	_, err := made.run("true", nil)
+	require.ErrorContains(t, err, "build the shim from this version", "a fleet's own shim has to fit")
+
+	r := newShimRig(t, docker)
+	r.name, r.id = made.name, made.id
+	r.works("true", nil)
+	r.works("id", primitives.Args{"user": "1001"})
 }
 
 func TestShimIsUploadedOnceForConcurrentUsers(t *testing.T) {

@@ -27,8 +27,8 @@ func (e *Engine) install(ctx context.Context, c *Container, program string, s *S
 		if wrote = !e.holdsShim(ctx, c, program, s); !wrote {
 			return nil, nil
 		}
-		if program == wire.MountedShim {
-			return nil, e.fillShimVolume(ctx, c, s)
+		if path.Dir(program) == wire.ShimDir {
+			return nil, e.fillVolume(ctx, c, c.shimVolume(), program, s)
 		}
 		return nil, e.upload(ctx, c.ID, program, s)
 	})
@@ -62,13 +62,17 @@ func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
 // fillShimVolume puts the shim into the volume that c mounts, unless all of it is there. A crash
 // can leave the volume empty, and a prune can remove it, so its existence proves nothing.
 func (e *Engine) fillShimVolume(ctx context.Context, c *Container, s *Shim) error {
+	return e.fillVolume(ctx, c, s.name, wire.MountedShim, s)
+}
+
+func (e *Engine) fillVolume(ctx context.Context, c *Container, volume, program string, s *Shim) error {
 	e.dismissPorters(ctx)
-	if e.holdsShim(ctx, c, wire.MountedShim, s) {
+	if e.holdsShim(ctx, c, program, s) {
 		return nil
 	}
 	e.filling.Lock()
 	defer e.filling.Unlock()
-	if e.holdsShim(ctx, c, wire.MountedShim, s) {
+	if e.holdsShim(ctx, c, program, s) {
 		return nil
 	}
 	if ctx.Err() != nil {
@@ -77,11 +81,13 @@ func (e *Engine) fillShimVolume(ctx context.Context, c *Container, s *Shim) erro
 	// Only a container can write to a volume. This one is never started. Its creation is seen through,
 	// since the daemon would finish it even after a removal that had found nothing.
 	name, uncancelled := s.name+"-"+strings.ToLower(rand.Text()), context.WithoutCancel(ctx)
+	writable := s.mount(false)
+	writable.Source = volume
 	porter, err := e.create(uncancelled, name,
-		&container.Config{Image: c.ImageID, Entrypoint: []string{wire.MountedShim}},
-		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{s.mount(false)}})
+		&container.Config{Image: c.ImageID, Entrypoint: []string{program}},
+		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{writable}})
 	if err == nil {
-		err = e.upload(ctx, porter, wire.MountedShim, s)
+		err = e.upload(ctx, porter, program, s)
 	}
 	e.porters.Store(cmp.Or(porter, name), nil)
 	e.dismissPorters(uncancelled)

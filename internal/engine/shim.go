@@ -74,7 +74,15 @@ func (c *Container) shimVolume() string {
 // OpenShim starts the shim as user, after putting it in place if it is missing or cut short. An error
 // means that nothing of the caller's has run.
 func (e *Engine) OpenShim(ctx context.Context, c *Container, s *Shim, user string) (*shim.Session, error) {
-	program := e.ShimPath(c, s)
+	session, err := e.openShimAt(ctx, c, e.ShimPath(c, s), s, user)
+	// A container keeps the volume that it was made with, so a newer shim goes beside the one in it.
+	if _, other := errors.AsType[shim.OtherProtocol](err); other && s != nil && c.shimVolume() != "" && c.shimVolume() != s.name {
+		return e.openShimAt(ctx, c, wire.ShimDir+"/"+s.name, s, user)
+	}
+	return session, err
+}
+
+func (e *Engine) openShimAt(ctx context.Context, c *Container, program string, s *Shim, user string) (*shim.Session, error) {
 	ours := s != nil && !e.builtInShim.Load() && (program != wire.MountedShim || c.shimVolume() == s.name)
 
 	// A look costs a fifth of a failed start, so it comes first only where the shim is likely missing.

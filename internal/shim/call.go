@@ -63,7 +63,7 @@ func (s *Session) begin(ctx context.Context, patience time.Duration, tag wire.Ta
 }
 
 // start sends a request. Until the call commits, the end of ctx aborts it. The caller closes it.
-func (s *Session) start(ctx context.Context, slots chan struct{}, patience time.Duration, tag wire.Tag, request wire.Message) (*call, error) {
+func (s *Session) start(ctx context.Context, slots *places, patience time.Duration, tag wire.Tag, request wire.Message) (*call, error) {
 	frame := wire.AppendFrame(nil, tag, request)
 	if len(frame) > wire.MaxRequest {
 		return nil, wire.Refuse(wire.TooLarge, "", "one request may hold %d MiB; split it", wire.MaxFileSize>>20)

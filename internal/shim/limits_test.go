@@ -29,7 +29,7 @@ func TestACallDoesNotWaitForEverForAPlace(t *testing.T) {
 		})
 		ctx, cancel := context.WithCancel(t.Context())
 		var holders sync.WaitGroup
-		for range wire.MaxCalls {
+		for range wire.MaxCalls / 2 {
 			holders.Go(func() { _, _ = s.Run(ctx, shim.Command{Argv: []string{"hold"}}) })
 		}
 		synctest.Wait()
@@ -40,13 +40,13 @@ func TestACallDoesNotWaitForEverForAPlace(t *testing.T) {
 		assert.ErrorContains(t, err, "128 calls in progress, and none ended in 200ms")
 		_, err = s.Stat(t.Context(), anyRoot, "f")
 		assert.ErrorContains(t, err, "128 calls in progress")
-		assert.EqualValues(t, wire.MaxCalls, started.Load())
+		assert.EqualValues(t, wire.MaxCalls/2, started.Load())
 
 		cancel()
 		holders.Wait()
 		_, err = s.Run(t.Context(), quick)
 		require.NoError(t, err)
-		assert.EqualValues(t, wire.MaxCalls+1, started.Load())
+		assert.EqualValues(t, wire.MaxCalls/2+1, started.Load())
 	})
 }
 

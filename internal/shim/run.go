@@ -37,7 +37,7 @@ type Command struct {
 	Grace   time.Duration // between TERM and KILL
 
 	// Detach leaves running whatever the command leaves behind when it exits, and from then on
-	// discards its output. Without it, leftovers are killed at once.
+	// discards its output. Without it, leftovers are killed, and named in the Exit.
 	Detach bool
 	// DetachAfter, with Detach, serves a program that stays in the foreground: if it is still
 	// running after this long, Run returns Detached. If zero, Run waits for it to exit.
@@ -76,10 +76,11 @@ func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
 	if err := cmd.check(); err != nil {
 		return Exit{Code: -1}, err
 	}
-	c, err := s.begin(ctx, min(cmp.Or(cmd.Timeout, placeWait), placeWait), wire.Run, &wire.Command{
+	patience := min(cmp.Or(cmd.Timeout, placeWait), placeWait)
+	c, err := s.begin(ctx, patience, wire.Run, &wire.Command{
 		Argv: cmd.Argv, Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout, Grace: cmd.Grace,
 		Detach: cmd.Detach, DetachAfter: cmd.DetachAfter, Pins: cmd.Pins,
-		Stdin: cmd.Stdin != nil, Egress: cmd.Egress != nil,
+		Stdin: cmd.Stdin != nil, Egress: cmd.Egress != nil, Holder: int64(s.holder), Patience: patience,
 	})
 	if err != nil {
 		return Exit{Code: -1}, err

@@ -122,6 +122,19 @@ func TestEachEndingIsToldApart(t *testing.T) {
 	}
 }
 
+func TestWhatACommandLeavesRunningIsNamed(t *testing.T) {
+	s, _ := onHost(t)
+	for script, want := range map[string]wire.Leftovers{
+		"sleep 60 & echo started":                                {Count: 1, Programs: []string{"sleep"}},
+		"(setsid sleep 60 &); nohup tail -f /dev/null & sleep 1": {Count: 2, Programs: []string{"sleep", "tail"}},
+		"sleep 0 & wait":                                         {},
+	} {
+		exit, err := s.Run(t.Context(), sh(script))
+		require.NoError(t, err)
+		assert.Equal(t, shim.Exit{End: wire.Exited, Killed: want}, exit, script)
+	}
+}
+
 func TestACommandGetsItsEnvironmentAndOnlyThreeDescriptors(t *testing.T) {
 	s, _ := onHost(t)
 	cmd := sh(`echo $FROM_CONTAINER $REPLACED $PWD $GOGC; ls /proc/self/fd; cat /proc/$PPID/cmdline; echo err >&2`)

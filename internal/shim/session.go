@@ -19,9 +19,16 @@ import (
 
 // A Session is a connection to one shim. Its methods may be called concurrently.
 type Session struct {
-	mux     *wire.Mux
-	calls   chan struct{}
-	tunnels chan struct{}
+	*connection
+	holder Holder
+}
+
+// For returns the same session, with its calls counted against holder's share.
+func (s *Session) For(holder Holder) *Session { return &Session{s.connection, holder} }
+
+type connection struct {
+	mux            *wire.Mux
+	calls, tunnels *places
 
 	mu      sync.Mutex
 	closing bool
@@ -36,11 +43,7 @@ func Open(ctx context.Context, conn io.ReadWriteCloser) (*Session, error) {
 		_ = conn.Close()
 		return nil, notDone(err)
 	}
-	return &Session{
-		mux:     mux,
-		calls:   make(chan struct{}, wire.MaxCalls),
-		tunnels: make(chan struct{}, wire.MaxTunnels),
-	}, nil
+	return &Session{connection: &connection{mux: mux, calls: newPlaces(wire.MaxCalls), tunnels: newPlaces(wire.MaxTunnels)}}, nil
 }
 
 func greet(ctx context.Context, conn io.ReadWriteCloser) (*wire.Mux, error) {
@@ -54,12 +57,18 @@ func greet(ctx context.Context, conn io.ReadWriteCloser) (*wire.Mux, error) {
 	case line == wire.Greeting:
 		return wire.HostMux(conn)
 	case strings.HasPrefix(line, wire.GreetingPrefix):
-		return nil, fmt.Errorf("it speaks %q and this library speaks %q; build the shim from this version of capdock",
-			strings.TrimSpace(line), strings.TrimSpace(wire.Greeting))
+		return nil, OtherProtocol(strings.TrimSpace(line))
 	case line != "":
 		return nil, OtherOutput(strings.TrimSpace(line))
 	}
 	return nil, fmt.Errorf("it ended before its greeting: %w", err)
+}
+
+// OtherProtocol is the greeting of a shim from another version of capdock.
+type OtherProtocol string
+
+func (o OtherProtocol) Error() string {
+	return fmt.Sprintf("it speaks %q and this library speaks %q; build the shim from this version of capdock", string(o), strings.TrimSpace(wire.Greeting))
 }
 
 // OtherOutput is a line that came in place of the greeting, which is where Docker says why an exec failed.
@@ -105,38 +114,32 @@ func (s *Session) Close() error {
 	return nil
 }
 
-// reserve takes one of slots, and counts a stream that Close must wait for. If all are taken it
-// waits for as long as patience, or with none, as long as ctx.
-func (s *Session) reserve(ctx context.Context, slots chan struct{}, patience time.Duration) (release func(), err error) {
+// reserve takes one of slots, and counts a stream that Close must wait for. If the holder has its
+// share it waits for as long as patience, or with none, as long as ctx.
+func (s *Session) reserve(ctx context.Context, slots *places, patience time.Duration) (release func(), err error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	c := slots.ask(s.holder)
 	select {
-	case slots <- struct{}{}:
-	default:
-		if err := s.awaitSlot(ctx, slots, patience); err != nil {
-			return nil, err
-		}
+	case <-c.granted:
+	case <-afterLimit(patience):
+		err = fmt.Errorf("this token's share of the container is %d calls in progress, and none ended in %v; try again later",
+			slots.heldBy(s.holder), patience)
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-s.Done():
+		err = s.Err()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closing {
-		<-slots
-		return nil, ErrLost
+	if err == nil && s.closing {
+		err = ErrLost
+	}
+	if err != nil {
+		slots.drop(c)
+		return nil, err
 	}
 	s.streams.Add(1)
-	return func() { <-slots; s.streams.Done() }, nil
-}
-
-func (s *Session) awaitSlot(ctx context.Context, slots chan struct{}, patience time.Duration) error {
-	select {
-	case slots <- struct{}{}:
-		return nil
-	case <-afterLimit(patience):
-		return fmt.Errorf("the container has %d calls in progress, and none ended in %v; try again later", cap(slots), patience)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-s.Done():
-		return s.Err()
-	}
+	return func() { slots.drop(c); s.streams.Done() }, nil
 }

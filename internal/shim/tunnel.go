@@ -11,9 +11,9 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// maxTunnelsPerCommand is above what package managers open at once, and leaves room for other
-// commands. Further connections wait in the container.
-const maxTunnelsPerCommand = wire.MaxTunnels / 2
+// maxTunnelsPerCommand is above what package managers open at once, and leaves room for its
+// holder's other commands. Further connections wait in the container.
+const maxTunnelsPerCommand = wire.MaxTunnels / 4
 
 // serveEgress fetches the connections to the command's proxy port. The library asks for each one,
 // so the shim has no say in how many there are. They carry the values of the caller's context.

@@ -16,10 +16,11 @@ import (
 // ReaperArg is the argument with which the shim runs its own program as a reaper.
 const ReaperArg = "--reaper"
 
-// The threads that may be in system calls at once. The shim has its file calls, and its pipes.
+// The threads that may be in system calls at once. The shim has its file calls, and its pipes. A
+// reaper has one goroutine, and so with the runtime's own two it costs three pids.
 const (
 	shimThreads   = fileThreads + 3
-	reaperThreads = 2
+	reaperThreads = 1
 )
 
 // Serve answers the library on standard input and output, until it goes away.
@@ -43,6 +44,7 @@ func Serve() error {
 	return server.Serve(stdio{os.NewFile(0, "stdin"), os.NewFile(1, "stdout")}, server.System{
 		Processes: processes,
 		FS:        newFS(),
+		Admit:     processes.room.admit,
 		Idle:      debug.FreeOSMemory,
 	})
 }

@@ -40,6 +40,8 @@ type processes struct {
 	// parked wakes one command that waits for a place, since a reaper has come free.
 	parked chan struct{}
 
+	room *room
+
 	// dir is the container's working directory. A command enters it by name, since it may have been
 	// removed and made again while the shim stood in it.
 	dir string
@@ -47,7 +49,9 @@ type processes struct {
 
 func newProcesses() *processes {
 	dir, _ := unix.Getwd() // without a name, commands inherit it
-	return &processes{reapers: map[int]bool{}, starting: make(chan struct{}, runtime.NumCPU()), parked: make(chan struct{}), dir: dir}
+	return &processes{
+		reapers: map[int]bool{}, starting: make(chan struct{}, runtime.NumCPU()), parked: make(chan struct{}), room: newRoom(), dir: dir,
+	}
 }
 
 // A reaper is the shim's handle on one. Its pid is safe to signal until bury has returned.

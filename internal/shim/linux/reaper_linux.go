@@ -116,11 +116,14 @@ func (j *job) run() (wire.Exit, error) {
 		}
 		until(j.Grace, nap, j.reap)
 	}
+	exit := wire.Exit{End: end, Code: -1}
+	if end == wire.Exited && !j.Detach && !j.reap() {
+		exit.Killed = leftovers()
+	}
 	if (end == wire.Cancelled || !j.Detach) && !j.reap() && !until(killWait, nap, j.kill) {
 		return wire.Exit{}, wire.ErrDoubt
 	}
 
-	exit := wire.Exit{End: end, Code: -1}
 	switch {
 	case !j.exited:
 	case j.status.Signaled():

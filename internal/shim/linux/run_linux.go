@@ -43,6 +43,7 @@ func (ps *processes) Run(ctx context.Context, p *server.Process) (wire.Exit, err
 		return wire.Exit{}, startFailure("", err)
 	}
 
+	ps.room.begin(p)
 	drain := pipes.pump(p)
 	p.Dir = cmp.Or(p.Dir, ps.dir)
 	exit, reusable, err := r.supervise(ctx, p.Command)

@@ -17,6 +17,9 @@ const killWait = 2 * time.Second
 type process struct {
 	pid, parent, group int
 	started            string // with pid, it names one process for good
+	name               string
+	dead               bool // it only waits to be reaped
+	forked             bool // it has not yet started a program of its own
 }
 
 func readProcess(pid int) (process, bool) {
@@ -31,12 +34,16 @@ func readProcess(pid int) (process, bool) {
 		return process{}, false
 	}
 	// The fields follow the program's name, which may hold anything.
-	const parent, group, started = 1, 2, 19
-	fields := bytes.Fields(buf[bytes.LastIndexByte(buf[:n], ')')+1 : n])
-	if len(fields) <= started {
+	const state, parent, group, flags, started = 0, 1, 2, 6, 19
+	const forkedWithoutExec = 0x40 // the kernel's PF_FORKNOEXEC
+	open, end := bytes.IndexByte(buf[:n], '('), bytes.LastIndexByte(buf[:n], ')')
+	fields := bytes.Fields(buf[end+1 : n])
+	if len(fields) <= started || end <= open {
 		return process{}, false
 	}
-	p := process{pid: pid, started: string(fields[started])}
+	p := process{pid: pid, started: string(fields[started]), name: string(buf[open+1 : end]), dead: fields[state][0] == 'Z'}
+	bits, _ := strconv.ParseUint(string(fields[flags]), 10, 64)
+	p.forked = bits&forkedWithoutExec != 0
 	p.parent, _ = strconv.Atoi(string(fields[parent]))
 	p.group, _ = strconv.Atoi(string(fields[group]))
 	return p, true

@@ -24,6 +24,13 @@ func (s *server) run(c *call, request []byte) (wire.Message, error) {
 	if len(p.Argv) == 0 {
 		return nil, wire.Invalid
 	}
+	if s.Admit != nil {
+		leave, err := s.Admit(c.ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+	}
 	if p.Egress {
 		closeProxy, err := s.openProxy(c, p)
 		if err != nil {

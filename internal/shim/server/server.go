@@ -23,6 +23,8 @@ const idleAfter = 2 * time.Second
 type System struct {
 	Processes Processes
 	FS        files.FS
+	// Admit, if set, waits until there is room for a command. Its error is a refusal.
+	Admit func(ctx context.Context, p *Process) (leave func(), err error)
 	// Idle, if set, is called each time the session falls quiet.
 	Idle func()
 }

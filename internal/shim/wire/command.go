@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Command asks for a process.
 type Command struct {
@@ -13,6 +16,11 @@ type Command struct {
 	Pins        []Pin
 	Stdin       bool
 	Egress      bool
+
+	// Commands with the same Holder share one allowance of the container's pids. One that is over it
+	// waits for as long as Patience.
+	Holder   int64
+	Patience time.Duration
 }
 
 func (m *Command) fields(c *codec) {
@@ -29,6 +37,8 @@ func (m *Command) fields(c *codec) {
 	})
 	flag(c, &m.Stdin)
 	flag(c, &m.Egress)
+	number(c, &m.Holder)
+	number(c, &m.Patience)
 }
 
 // A Pin is a file that must have a known content when a command starts.
@@ -55,6 +65,29 @@ type Exit struct {
 	End    End
 	Code   int // the exit code, or -1 if there is none
 	Signal int // Linux's number for the signal that ended the first process, or 0
+
+	// Killed is what still ran when the first process had ended by itself.
+	Killed Leftovers
+}
+
+const (
+	// MaxPrograms is as many names as anyone will read.
+	MaxPrograms = 32
+	// MaxProgramName is what Linux keeps of a program's name.
+	MaxProgramName = 15
+)
+
+// Leftovers are processes that outlived their command.
+type Leftovers struct {
+	Count    int
+	Programs []string // each name once; untrusted
+}
+
+func (m *Leftovers) fields(c *codec) {
+	number(c, &m.Count)
+	list(c, &m.Programs, text)
+	c.bad = c.bad || len(m.Programs) > min(m.Count, MaxPrograms) ||
+		slices.ContainsFunc(m.Programs, func(name string) bool { return len(name) > MaxProgramName })
 }
 
 func (m *Exit) fields(c *codec) {
@@ -62,6 +95,7 @@ func (m *Exit) fields(c *codec) {
 	number(c, &m.End)
 	number(c, &m.Code)
 	number(c, &m.Signal)
+	m.Killed.fields(c)
 	c.bad = c.bad || m.End < Exited || m.End > Detached ||
 		m.Code < -1 || m.Code > maxCode || m.Signal < 0 || m.Signal > maxSignal ||
 		m.End == Exited && m.Code < 0 || m.End == Signaled && m.Signal == 0 || m.Signal != 0 && m.Code != -1

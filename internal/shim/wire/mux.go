@@ -13,14 +13,15 @@ import (
 
 const (
 	// Greeting is the shim's first line. The number changes with every change to the protocol.
-	Greeting = GreetingPrefix + "2\n"
+	Greeting = GreetingPrefix + "3\n"
 	// GreetingPrefix starts the greeting of every version.
 	GreetingPrefix = "capdock-shim protocol "
 
-	// MaxCalls bounds the calls in progress on one session, and with window, their memory.
-	MaxCalls = 128
+	// MaxCalls bounds the calls in progress on one session, and with window, their memory. One
+	// holder gets at most half.
+	MaxCalls = 256
 	// MaxTunnels does the same for egress connections.
-	MaxTunnels = 128
+	MaxTunnels = 256
 	// window is how much one stream may have in flight: two chunks, so that one can travel while the
 	// other is read. A shim that floods can make the library hold every stream's window.
 	window = 2 * MaxChunk
