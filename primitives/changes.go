@@ -110,7 +110,10 @@ func (c *Client) apply(ctx context.Context, change call, batch Change) (res File
 		}
 		return t.bindChanges(batch)
 	}
-	err = c.guardFiles(ctx, fileCall{call: change}, func(ctx context.Context, _ *target, s *shim.Session, root shim.Root) (Outcome, error) {
+	err = c.guardFiles(ctx, fileCall{call: change}, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
+		if err := t.keepSecrets(ctx, s, root, batch.steps); err != nil {
+			return Failed, err
+		}
 		applied, err := s.Apply(ctx, root, batch.steps)
 		if err != nil {
 			return "", err

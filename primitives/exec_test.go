@@ -154,10 +154,10 @@ func TestStdinIsStreamed(t *testing.T) {
 		broken := func() primitives.Option {
 			return primitives.Stdin(io.MultiReader(program.Pattern(2<<20), iotest.ErrReader(errors.New("bad disk"))))
 		}
+		before := p.execs()
 		res, err := client.Exec(ctx, p.c, "digest", nil, broken())
 		require.ErrorContains(t, err, "bad disk")
-		assert.Equal(t, primitives.Unknown, res.Outcome)
-		before := p.execs()
+		assert.Equal(t, primitives.Failed, res.Outcome)
 		_, err = client.Exec(ctx, p.c, "digest", nil, broken(), primitives.OperationID("broken"))
 		require.ErrorContains(t, err, "bad disk")
 		assert.Equal(t, before, p.execs())

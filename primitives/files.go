@@ -44,6 +44,10 @@ type File struct {
 	FileInfo
 	Data      []byte `json:"data"`
 	Truncated bool   `json:"truncated,omitzero"` // the file goes on after Data
+
+	// Redacted says that a secret of the container is masked in Data, byte for byte. Change such a
+	// file with an edit or a patch.
+	Redacted bool `json:"redacted,omitzero"`
 }
 
 // ReadFile returns the first MiB of a regular file under a root, or a [Range] of it. All file calls
@@ -51,8 +55,7 @@ type File struct {
 func (c *Client) ReadFile(ctx context.Context, container, root, name string, opts ...Option) (file File, err error) {
 	read := fileCall{call: call{verb: capability.FileRead, container: container, entry: root, given: opts, accepts: ranged}, path: &name}
 	err = c.guardFiles(ctx, read, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
-		content, err := s.Read(ctx, root, name, t.offset, t.length)
-		file = File{FileInfo: fileInfo(content.Entry), Data: content.Data, Truncated: content.Truncated}
+		file, err = t.readMasked(ctx, s, root, name, t.offset, t.length)
 		return Done, err
 	})
 	return file, err

@@ -9,6 +9,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/redact"
 )
 
 // maxLogOutput is what Logs keeps of each stream: some thousands of lines.
@@ -69,13 +70,16 @@ func (c *Client) List(ctx context.Context, opts ...Option) (visible []Container,
 }
 
 // Logs returns the container's logs, keeping the head and tail of 1 MiB for each stream. See [Tail],
-// [Since], [Follow] and [Stdout]. Nothing in them is redacted.
+// [Since], [Follow] and [Stdout]. The secrets that its profile gave it are redacted.
 func (c *Client) Logs(ctx context.Context, container string, opts ...Option) (out Output, err error) {
 	logs := call{verb: capability.Logs, container: container, given: opts, accepts: logging | historic | output}
 	err = c.guard(ctx, logs, func(ctx context.Context, t *target) (Outcome, error) {
 		kept := newCapture(maxLogOutput)
-		err := t.engine.Logs(ctx, t.container, engine.LogQuery{Tail: t.tail, Since: t.since, Follow: t.follow},
-			whileLive{t.permit, tee(&kept.stdout, t.stdout)}, whileLive{t.permit, tee(&kept.stderr, t.stderr)})
+		secrets := t.containerSecrets()
+		stdout := redact.NewWriter(whileLive{t.permit, tee(&kept.stdout, t.stdout)}, secrets)
+		stderr := redact.NewWriter(whileLive{t.permit, tee(&kept.stderr, t.stderr)}, secrets)
+		err := t.engine.Logs(ctx, t.container, engine.LogQuery{Tail: t.tail, Since: t.since, Follow: t.follow}, stdout, stderr)
+		err = cmp.Or(err, stdout.Close(), stderr.Close())
 		out = kept.output()
 		return Done, err
 	})

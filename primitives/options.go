@@ -181,7 +181,7 @@ func Follow() Option {
 }
 
 // Stdin streams data to a command that declares stdin_data. If an approval or an operation ID must
-// cover the data, it is first read to its end, through a temporary file if it is large.
+// cover the data, or there is no shim, it is first read to its end, through a temporary file if it is large.
 //
 // If such a call does not succeed, a reader that is an [io.Seeker] is put back where it was. Otherwise
 // a call that has read any input is not safe to retry with that reader, and says so. A call
@@ -190,8 +190,8 @@ func Stdin(r io.Reader) Option {
 	return Option{name: "stdin", kind: input, set: func(o *options) { o.stdin = r }}
 }
 
-// Stdout gives Exec or Logs a writer for the standard output as it comes, uncapped and with a
-// command's secrets redacted. A command with raw output needs one. The call cannot return while a
+// Stdout gives Exec or Logs a writer for the standard output as it comes, uncapped and with
+// secrets redacted. A command with raw output needs one. The call cannot return while a
 // write to w blocks.
 func Stdout(w io.Writer) Option {
 	return Option{name: "stdout", kind: output, set: func(o *options) { o.stdout = w }}

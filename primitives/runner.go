@@ -8,11 +8,11 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/egress"
-	"github.com/capdock/capdock/internal/engine"
 	"github.com/capdock/capdock/internal/shim"
 )
 
@@ -40,24 +40,6 @@ func (t *target) runner(c *bound.Command, res *ExecResult) (runner, error) {
 	return t.runPlain, nil
 }
 
-func (t *target) runPlain(ctx context.Context, c *bound.Command, p bound.Process, wired streams, res *ExecResult) (Outcome, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, timeoutError(c.Timeout))
-	defer cancel()
-	process := engine.Process{Argv: p.Argv, Env: p.Private().Env, User: p.User, Dir: p.Dir}
-	code, err := t.engine.Exec(ctx, t.container, process, wired.stdin, wired.stdout, wired.stderr)
-	switch {
-	case err == nil:
-		t.started, res.ExitCode = true, code
-		return Done, nil
-	case inDoubt(err):
-		t.started = true
-		return Unknown, err
-	case errors.Is(err, ErrNotStarted):
-		return Failed, fmt.Errorf("%w; Docker says why in its stdout", err)
-	}
-	return Failed, err
-}
-
 func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Process, wired streams, res *ExecResult) (Outcome, error) {
 	command := shim.Command{
 		Argv: p.Argv, Env: p.Private().Env, Dir: p.Dir, Stdin: wired.stdin, Stdout: wired.stdout, Stderr: wired.stderr,
@@ -74,8 +56,8 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 		if err != nil {
 			return Failed, err
 		}
-		proxy := &egress.Proxy{Policy: policy, Audit: t.auditEgress, Resolve: t.fleet.egress.Resolve, Dial: t.fleet.egress.Dial}
-		command.Egress = proxy.Serve
+		proxy := &egress.Proxy{Policy: policy, Audit: t.auditEgress, Resolve: t.fleet.egress.Resolve, Dial: t.fleet.egress.Dial, Secrets: t.secretsOf(p)}
+		command.Egress, command.Env = proxy.Serve, slices.Concat(command.Env, t.noProxy(command.Env, policy))
 	}
 
 	exit, err := withShim(ctx, t, p.User, func(s *shim.Session) (shim.Exit, error) { return s.Run(ctx, command) })
@@ -103,6 +85,28 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 		return Cancelled, cause
 	}
 	return Done, nil
+}
+
+// noProxy returns the variables that keep a command's calls to its own container away from the proxy.
+// They keep the hosts that the command, or else the container, lists in them.
+func (t *target) noProxy(env []string, policy egress.Policy) []string {
+	var hosts []string
+	for _, name := range []string{"no_proxy", "NO_PROXY"} {
+		listed := t.container.Variable(name)
+		for _, variable := range env {
+			if value, ok := strings.CutPrefix(variable, name+"="); ok {
+				listed = value
+			}
+		}
+		if listed != "" && !slices.Contains(hosts, listed) {
+			hosts = append(hosts, listed)
+		}
+	}
+	list := strings.Join(append(hosts, policy.Direct()...), ",")
+	if slices.Contains(hosts, "*") { // clients take it for everything only if it stands alone
+		list = "*"
+	}
+	return []string{"no_proxy=" + list, "NO_PROXY=" + list}
 }
 
 func timeoutError(timeout time.Duration) error {

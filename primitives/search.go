@@ -96,6 +96,9 @@ func search[S shim.Entry | shim.Match, T FileInfo | Match](
 		if refusal, ok := errors.AsType[*shim.Refusal](err); ok && fs.ValidPath(refusal.Path) && !t.permit.AllowsPath(where) {
 			err = nil
 		}
+		if matches, ok := any(results.Items).([]shim.Match); ok {
+			t.redactMatches(matches)
+		}
 		found = Found[T]{Items: make([]T, len(results.Items)), Truncated: results.Truncated, Skipped: results.Skipped}
 		for i, item := range results.Items {
 			found.Items[i] = convert(item)

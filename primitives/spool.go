@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"hash"
 	"io"
 	"os"
 	"sync/atomic"
@@ -19,12 +20,16 @@ const (
 )
 
 // A spool is a command's input. If its digest is needed, it is first copied to where the caller
-// cannot change it, so that the bytes that were approved are the bytes that are sent.
+// cannot change it, so that the bytes that were approved are the bytes that are sent. So it is for
+// a plain exec, which cannot be told that its input broke off.
 type spool struct {
 	io.Reader
 	source  tally
 	drained bool // nothing reads the source any more
+	head    []byte
+	hash    hash.Hash
 	file    *os.File
+	holds   atomic.Int32 // beside the call's own
 }
 
 // A tally counts what is read from the caller's reader.
@@ -43,8 +48,18 @@ func (t *tally) Read(p []byte) (int, error) {
 
 func (s *spool) open(source io.Reader) { s.source.reader, s.Reader = source, &s.source }
 
-// digest does not wait for a read that is in progress when ctx ends.
 func (s *spool) digest(ctx context.Context) (string, error) {
+	s.hash = sha256.New()
+	err := s.take(ctx)
+	return fmt.Sprintf("sha256:%x", s.hash.Sum(nil)), err
+}
+
+// take reads the input to its end, unless that is done. It does not wait for a read that is in
+// progress when ctx ends.
+func (s *spool) take(ctx context.Context) (err error) {
+	if s.drained {
+		return nil
+	}
 	piped, pipe := io.Pipe()
 	defer piped.Close()
 	defer context.AfterFunc(ctx, func() { pipe.CloseWithError(context.Cause(ctx)) })()
@@ -53,14 +68,16 @@ func (s *spool) digest(ctx context.Context) (string, error) {
 		pipe.CloseWithError(err)
 	}()
 
-	hash := sha256.New()
-	source := io.TeeReader(piped, hash)
-	head, err := io.ReadAll(io.LimitReader(source, spoolInMemory))
-	if s.Reader = bytes.NewReader(head); err == nil && len(head) == spoolInMemory {
+	var source io.Reader = piped
+	if s.hash != nil {
+		source = io.TeeReader(piped, s.hash)
+	}
+	s.head, err = io.ReadAll(io.LimitReader(source, spoolInMemory))
+	if s.Reader = bytes.NewReader(s.head); err == nil && len(s.head) == spoolInMemory {
 		err = s.overflow(source)
 	}
 	s.drained = err == nil
-	return fmt.Sprintf("sha256:%x", hash.Sum(nil)), err
+	return err
 }
 
 func (s *spool) overflow(rest io.Reader) (err error) {
@@ -71,7 +88,7 @@ func (s *spool) overflow(rest io.Reader) (err error) {
 	_ = os.Remove(s.file.Name())
 	size, err := io.Copy(s.file, io.LimitReader(rest, maxSpooled))
 	if err == nil && size == maxSpooled {
-		err = fmt.Errorf("an approval or an operation ID can cover at most %d GiB", maxSpooled>>30)
+		err = fmt.Errorf("input may have at most %d GiB under an approval or an operation ID, or without the shim", maxSpooled>>30)
 	}
 	s.Reader = io.MultiReader(s.Reader, io.NewSectionReader(s.file, 0, size))
 	return err
@@ -86,8 +103,14 @@ func (s *spool) rewind() bool {
 	return !s.source.used.Load()
 }
 
+// hold keeps the input readable past the end of the call, until release is called.
+func (s *spool) hold() (release func()) {
+	s.holds.Add(1)
+	return s.close
+}
+
 func (s *spool) close() {
-	if s.file != nil {
+	if s.holds.Add(-1) < 0 && s.file != nil {
 		s.file.Close()
 		os.Remove(s.file.Name())
 	}

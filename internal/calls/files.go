@@ -42,6 +42,9 @@ type File struct {
 	// Truncated says that the file goes on, from NextOffset.
 	Truncated  bool  `json:"truncated,omitzero"`
 	NextOffset int64 `json:"next_offset,omitzero"`
+
+	// Redacted says that a secret is masked in Content.
+	Redacted bool `json:"redacted,omitzero"`
 }
 
 func files() []Call {
@@ -101,7 +104,7 @@ func readFile(ctx context.Context, in *invocation) (any, error) {
 		length = min(cmp.Or(length, in.MaxOutput), in.MaxOutput)
 	}
 	file, err := in.ReadFile(ctx, in.container(), in.root(), in.path(), append(in.options, primitives.Range(offset, int64(length)))...)
-	result := File{FileInfo: describe(file.FileInfo), Truncated: file.Truncated}
+	result := File{FileInfo: describe(file.FileInfo), Truncated: file.Truncated, Redacted: file.Redacted}
 	if file.Truncated {
 		// Ending on a whole character keeps this part and the next as text.
 		if whole := wholeRunes(file.Data); len(whole) > 0 && isText(whole) {

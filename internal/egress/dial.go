@@ -12,11 +12,14 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/capdock/capdock/internal/redact"
 )
 
 const (
@@ -45,15 +48,19 @@ type Proxy struct {
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	// Dial is a plain TCP dial if nil.
 	Dial func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
+	// Secrets are kept out of the host that an Attempt or a rejection names.
+	Secrets [][]byte
 
 	refusals atomic.Int64
 	pace     sync.Once
 	dials    *rate.Limiter
+	learn    sync.Once
+	hidden   redact.Set
 }
 
 // An Attempt is a request to reach a destination. It holds no URL or header, which may be secret.
 type Attempt struct {
-	Host    string // a checked name or address; empty if Verdict is Malformed
+	Host    string // a checked name or address, less any secret; empty if Verdict is Malformed
 	Port    uint16
 	Tunnel  bool       // CONNECT rather than plain HTTP
 	Addr    netip.Addr // what is dialled or was refused; zero if the name was not resolved
@@ -108,8 +115,8 @@ func (p *Proxy) awaitTurn(ctx context.Context) error {
 // connect is the only way to a connection: check the name, resolve once, check the address, audit,
 // and dial that address.
 func (p *Proxy) connect(ctx context.Context, t target, tunnel bool) (net.Conn, *rejection) {
-	attempt := Attempt{Host: t.host(), Port: t.port, Tunnel: tunnel}
-	name := net.JoinHostPort(t.host(), fmt.Sprint(t.port))
+	attempt := Attempt{Host: p.show(t), Port: t.port, Tunnel: tunnel}
+	name := net.JoinHostPort(attempt.Host, fmt.Sprint(t.port))
 	if !p.Policy.allows(t) {
 		return nil, p.deny(ctx, attempt, Undeclared, http.StatusForbidden, name+" is not in this command's egress list")
 	}
@@ -140,6 +147,16 @@ func (p *Proxy) connect(ctx context.Context, t target, tunnel bool) (net.Conn, *
 			name+" has no public address; to allow it, add its address and port to the egress list")
 	}
 	return nil, &rejection{http.StatusBadGateway, name + " could not be reached"}
+}
+
+// show returns t's host without secrets. One that the policy spells out is no secret, though a secret
+// such as a URL may contain it.
+func (p *Proxy) show(t target) string {
+	if len(p.Secrets) == 0 || slices.Contains(p.Policy.entries, t) {
+		return t.host()
+	}
+	p.learn.Do(func() { p.hidden = redact.HostSet(p.Secrets) })
+	return p.hidden.Line(t.host(), true)
 }
 
 func (p *Proxy) resolve(ctx context.Context, t target) ([]netip.Addr, error) {

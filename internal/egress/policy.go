@@ -84,6 +84,17 @@ func (p Policy) allows(t target) bool {
 	})
 }
 
+// Direct returns, as no_proxy spells them, the hosts by which a command reaches its own container.
+// It leaves out those that the policy names, which stand for the library's machine.
+func (p Policy) Direct() []string {
+	return slices.DeleteFunc([]string{"localhost", "127.0.0.1", "127.0.0.0/8", "0.0.0.0", "::1"}, func(host string) bool {
+		block, _ := netip.ParsePrefix(host) // anything else gives one that contains nothing
+		return slices.ContainsFunc(p.entries, func(e target) bool {
+			return e.host() == host || strings.HasSuffix(e.name, "."+host) || block.Contains(e.addr)
+		})
+	})
+}
+
 // mayDial accepts a public address, or one that the policy names with this port.
 func (p Policy) mayDial(addr netip.Addr, port uint16) bool {
 	return public(addr) || p.allows(target{addr: addr, port: port})

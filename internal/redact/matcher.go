@@ -11,8 +11,12 @@ import (
 // ordinary output, and tell little.
 const telling = 4
 
+// distinctive is the length from which a secret in lower case is unlikely to be an ordinary word.
+const distinctive = 12
+
 // pieces returns the strings to hide for one secret: each of its lines, so that it does not matter
-// how a program ends or indents them, and each as Go and JSON would quote it.
+// how a program ends or indents them, each as Go and JSON would quote it, and a long one in lower
+// case, as a program prints what it took for a host name.
 func pieces(secret []byte) (list [][]byte) {
 	for line := range bytes.Lines(secret) {
 		line = bytes.TrimSpace(line)
@@ -24,6 +28,9 @@ func pieces(secret []byte) (list [][]byte) {
 		encoded, _ := json.Marshal(string(line)) // a string always encodes
 		encoded = encoded[1 : len(encoded)-1]
 		list = append(list, line, quoted[1:len(quoted)-1], encoded, bytes.ReplaceAll(encoded, []byte("/"), []byte(`\/`)))
+		if len(line) >= distinctive {
+			list = append(list, bytes.ToLower(line))
+		}
 	}
 	if len(list) == 0 && len(secret) > 0 {
 		if trimmed := bytes.TrimSpace(secret); len(trimmed) > 0 {
@@ -39,6 +46,8 @@ func pieces(secret []byte) (list [][]byte) {
 type matcher struct {
 	states []state
 	first  [256]int32
+	// The lengths of the longest piece, and of the shortest if that is shorter than Marker.
+	longest, shortest int
 	// pairs has a bit for each two bytes at which a piece can begin. It lets most input be skipped.
 	pairs [1 << 16 / 64]uint64
 }
@@ -53,10 +62,11 @@ type state struct {
 }
 
 func newMatcher(secrets [][]byte) *matcher {
-	m := &matcher{states: make([]state, 1)}
+	m := &matcher{states: make([]state, 1), shortest: len(Marker)}
 	for _, secret := range secrets {
 		for _, piece := range pieces(bytes.Clone(secret)) {
 			m.insert(piece)
+			m.longest, m.shortest = max(m.longest, len(piece)), min(m.shortest, len(piece))
 		}
 	}
 	for queue := []int32{0}; len(queue) > 0; queue = queue[1:] {
@@ -119,6 +129,20 @@ func (m *matcher) step(at int32, c byte) int32 {
 		}
 		at = m.states[at].fail
 	}
+}
+
+// search reads p, which begins at offset in its stream, and returns the state after it.
+func (m *matcher) search(at int32, p []byte, offset int64, found func(span)) int32 {
+	for i := 0; i < len(p); i++ {
+		if at == 0 {
+			i = m.skip(p, i)
+		}
+		at = m.step(at, p[i])
+		if length, end := m.states[at].match, offset+int64(i)+1; length > 0 {
+			found(span{end - int64(length), end})
+		}
+	}
+	return at
 }
 
 // skip returns the first index from i on at which a piece could begin, or else the last index.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
 )
 
 // Marker stands where a secret was. Secrets that overlap share one.
@@ -24,21 +23,14 @@ var errClosed = errors.New("write to a closed redacting writer")
 // Close writes what is held back, or the marker if that is four bytes of a secret or most of one.
 // It does not close dst. Redact before capping, so that a cut cannot split a secret. The writer is
 // not safe for concurrent use.
-func NewWriter(dst io.Writer, secrets [][]byte) io.WriteCloser {
-	m := newMatcher(secrets)
-	return &writer{dst: dst, matcher: func() *matcher { return m }}
-}
+func NewWriter(dst io.Writer, secrets [][]byte) io.WriteCloser { return NewSet(secrets).writer(dst) }
 
 // String returns s as [NewWriter] would pass it on.
 func String(s string, secrets [][]byte) string {
 	if len(secrets) == 0 {
 		return s
 	}
-	var b strings.Builder
-	w := NewWriter(&b, secrets)
-	_, _ = io.WriteString(w, s) // a Builder does not fail
-	_ = w.Close()
-	return b.String()
+	return NewSet(secrets).Line(s, true)
 }
 
 // A span is a range of offsets in the stream.
@@ -51,6 +43,7 @@ type writer struct {
 	read    int64           // the length of the input so far
 	done    int64           // the input before this offset has been written or hidden
 	found   []span          // matches still to be hidden, in order and not overlapping
+	whole   bool            // the input is known not to be cut short
 	err     error
 }
 
@@ -65,18 +58,9 @@ func (w *writer) Write(p []byte) (n int, err error) {
 }
 
 func (w *writer) scan(p []byte) {
-	m, at := w.matcher(), w.state
-	held := m.states[at].prefix
-	for i := 0; i < len(p); i++ {
-		if at == 0 {
-			i = m.skip(p, i)
-		}
-		at = m.step(at, p[i])
-		if length, end := m.states[at].match, w.read+int64(i)+1; length > 0 {
-			w.add(span{end - int64(length), end})
-		}
-	}
-	w.state = m.states[at].open
+	m := w.matcher()
+	held := m.states[w.state].prefix
+	w.state = m.states[m.search(w.state, p, w.read, w.add)].open
 	end := w.read + int64(len(p))
 	w.release(held, p, end-int64(len(m.states[w.state].prefix)))
 	w.read = end
@@ -126,7 +110,7 @@ func (w *writer) Close() error {
 		return nil
 	}
 	last := w.matcher().states[w.state]
-	if last.telling {
+	if last.telling && !w.whole {
 		w.add(span{w.read - int64(len(last.prefix)), w.read})
 	}
 	w.release(last.prefix, nil, w.read)
