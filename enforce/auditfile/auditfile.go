@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/capdock/capdock/enforce"
@@ -32,6 +33,8 @@ type File struct {
 	path string
 	turn chan struct{} // held by the caller who is writing for all who wait
 
+	failing atomic.Bool // the last write failed
+
 	mu      sync.Mutex
 	waiting []*entry
 }
@@ -50,13 +53,14 @@ func Open(path string) (*File, error) {
 	}
 	f := &File{path: absolute, turn: make(chan struct{}, 1)}
 	if _, err := f.store(nil); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", absolute, anonymous(err))
 	}
 	return f, nil
 }
 
 // Append is an [enforce.Audit]. It returns nil once the record is on disk. Callers who arrive
 // together share one flush. It writes even for a call that has been given up, so it ignores the context.
+// Its errors do not name the path, since they reach the caller who is denied.
 func (f *File) Append(_ context.Context, record enforce.Record) error {
 	encoded, err := encode(record)
 	if err != nil {
@@ -85,11 +89,12 @@ func (f *File) storeWaiting() {
 	f.mu.Unlock()
 	// A disk that fills may take only some, and each caller is told the truth about their own.
 	stored, err := f.store(batch)
+	f.failing.Store(err != nil)
 	for _, e := range batch[:stored] {
 		e.stored <- nil
 	}
 	for _, e := range batch[stored:] {
-		e.stored <- err
+		e.stored <- anonymous(err)
 	}
 }
 
@@ -97,7 +102,7 @@ func (f *File) storeWaiting() {
 func (f *File) store(batch []*entry) (stored int, err error) {
 	file, err := os.OpenFile(f.path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
-		return 0, fmt.Errorf("audit file: %w", err)
+		return 0, err
 	}
 	defer file.Close()
 	stored, err = write(file, batch)
@@ -107,10 +112,7 @@ func (f *File) store(batch []*entry) (stored int, err error) {
 			stored, err = 0, failure
 		}
 	}
-	if err != nil {
-		return stored, fmt.Errorf("audit file %q: %w", f.path, err)
-	}
-	return stored, nil
+	return stored, err
 }
 
 // write returns how many of the entries it wrote whole.
@@ -136,11 +138,14 @@ func write(file *os.File, batch []*entry) (written int, err error) {
 		return 0, err
 	}
 	if len(torn) > 0 {
-		mark := tornMark(head)
+		var mark []byte
+		if first := int64(len(torn)) == info.Size(); len(content(torn, first)) > 0 {
+			mark = tornMark(head)
+			head = hashOf(content(append(torn, mark...), first))
+		}
 		if _, err := file.Write(append(mark, '\n')); err != nil {
 			return 0, err
 		}
-		head = hashOf(append(torn, mark...))
 	}
 	for i, e := range batch {
 		line := chain(head, e.record)

@@ -180,7 +180,7 @@ func TestZerosAfterAPowerCutAreATornLine(t *testing.T) {
 }
 
 func TestAnotherKindOfFileIsLeftAlone(t *testing.T) {
-	for _, content := range []string{"commands: {}\n", `{"keys":[]}`, "\n", strings.Repeat("x", 35<<20)} {
+	for _, content := range []string{"commands: {}\n", `{"keys":[]}`, "\nname: x\n\n", "\nname: x", strings.Repeat("x", 35<<20)} {
 		path := fileOf(t, []byte(content))
 		_, err := auditfile.Open(path)
 		require.ErrorContains(t, err, "no audit record")

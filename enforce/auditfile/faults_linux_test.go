@@ -69,14 +69,34 @@ func TestOnAFullDiskExactlyTheAcknowledgedRecordsAreKept(t *testing.T) {
 		})
 	}
 	wg.Wait()
+	require.ErrorIs(t, f.Check(t.Context()), syscall.EFBIG)
 	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &roomy))
 
 	kept := int(acknowledged.Load())
 	require.Positive(t, kept)
-	require.NoError(t, f.Append(t.Context(), record("with room again")))
+	for range 2 {
+		require.NoError(t, f.Check(t.Context()))
+	}
+	assert.Contains(t, string(contents(t, childPath())), `"event":"resumed"`)
 	summary := verified(t, contents(t, childPath()))
 	assert.Equal(t, kept+1, summary.Records)
 	assert.Equal(t, []int{kept + 1}, summary.Torn)
+}
+
+func TestAFullDiskFailsTheCheckBeforeAnyRecordIsLost(t *testing.T) {
+	dir := t.TempDir()
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=16k"); err != nil {
+		t.Skip("a small disk needs the right to mount: ", err)
+	}
+	defer func() { assert.NoError(t, syscall.Unmount(dir, 0)) }()
+	f, err := auditfile.Open(filepath.Join(dir, "audit.jsonl"))
+	require.NoError(t, err)
+	require.NoError(t, f.Check(t.Context()))
+	filler := filepath.Join(dir, "filler")
+	require.NoError(t, os.WriteFile(filler, make([]byte, 16<<10), 0o600))
+	require.ErrorIs(t, f.Check(t.Context()), syscall.ENOSPC)
+	require.NoError(t, os.Remove(filler))
+	assert.NoError(t, f.Check(t.Context()))
 }
 
 func TestALockThatIsNeverReleasedGivesAnError(t *testing.T) {

@@ -27,8 +27,17 @@ const (
 	opening = `{"prev":"`
 )
 
-// A Hash is the SHA-256 of a line without its newline, in hex.
+// A Hash is the SHA-256 of a line's content, in hex.
 type Hash string
+
+// content is a line without what an editor may add: white space at its end, a CR included, and a byte
+// order mark before the first. A line with no content is not part of the chain.
+func content(line []byte, first bool) []byte {
+	if first {
+		line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+	}
+	return bytes.TrimRight(line, " \t\r\n")
+}
 
 func hashOf(line []byte) Hash {
 	sum := sha256.Sum256(line)
@@ -60,7 +69,7 @@ const tornEnding = `"torn":true}`
 
 var errForeign = errors.New("its last line is no audit record; check the path, or move the file away to start a new one")
 
-// readTail returns the hash of the last whole line, and whatever a failed write left after it.
+// readTail returns the hash of the last whole line that has content, and whatever a failed write left after it.
 func readTail(file io.ReaderAt, size int64) (head Hash, torn []byte, err error) {
 	for n := int64(firstRead); ; n = min(4*n, 2*maxLine) {
 		tail := make([]byte, min(n, size))
@@ -68,7 +77,8 @@ func readTail(file io.ReaderAt, size int64) (head Hash, torn []byte, err error) 
 			return "", nil, err
 		}
 		end := bytes.LastIndexByte(tail, '\n')
-		start := bytes.LastIndexByte(tail[:max(end, 0)], '\n') + 1
+		whole := content(tail[:end+1], n >= size)
+		start := bytes.LastIndexByte(whole, '\n') + 1
 		if start == 0 && n < size {
 			if n == 2*maxLine {
 				return "", nil, errForeign
@@ -78,10 +88,10 @@ func readTail(file io.ReaderAt, size int64) (head Hash, torn []byte, err error) 
 		torn = slices.Clip(tail[end+1:])
 		switch {
 		case len(torn) > maxLine-len(tornMark(origin()))-1:
-		case end < 0 && couldBeTorn(torn):
+		case len(whole) == 0 && couldBeTorn(content(torn, end < 0)):
 			return origin(), torn, nil
-		case end >= 0 && couldBeWhole(tail[start:end]):
-			return hashOf(tail[start:end]), torn, nil
+		case couldBeWhole(whole[start:]):
+			return hashOf(whole[start:]), torn, nil
 		}
 		return "", nil, errForeign
 	}

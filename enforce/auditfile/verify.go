@@ -43,7 +43,7 @@ func Verify(r io.Reader, kept ...Hash) (Summary, error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
 	lines.Split(splitKeepingNewline)
-	for number := 1; ; number++ {
+	for number, before := 1, 0; ; number++ {
 		missing = slices.DeleteFunc(missing, func(h Hash) bool { return h == summary.Head })
 		more := lines.Scan()
 		switch err := lines.Err(); {
@@ -56,18 +56,24 @@ func Verify(r io.Reader, kept ...Hash) (Summary, error) {
 		case !more:
 			return summary, nil
 		}
-		if reason := summary.add(number, lines.Bytes()); reason != "" {
+		head := summary.Head
+		if reason := summary.add(number, before, lines.Bytes()); reason != "" {
 			return summary, &LineError{number, reason}
+		}
+		if summary.Head != head {
+			before = number
 		}
 	}
 }
 
-// add takes in the next line, or says what is wrong with it.
-func (s *Summary) add(number int, text []byte) (reason string) {
-	line, whole := bytes.CutSuffix(text, []byte("\n"))
+// add takes in the next line, or says what is wrong with it. before is the number of the head's line.
+func (s *Summary) add(number, before int, text []byte) (reason string) {
+	line, whole := content(text, number == 1), bytes.HasSuffix(text, []byte("\n"))
 	switch {
-	case !whole && number == 1 && !couldBeTorn(line):
-		return diagnose(number, line)
+	case len(line) == 0:
+		return ""
+	case !whole && s.Head == origin() && !couldBeTorn(line):
+		return diagnose(before, line)
 	case !whole:
 		s.Torn = append(s.Torn, number)
 		return "" // its hash will change when the next writer marks it
@@ -76,30 +82,23 @@ func (s *Summary) add(number int, text []byte) (reason string) {
 	case bytes.HasPrefix(line, link(s.Head)) && bytes.HasSuffix(line, []byte("}")) && json.Valid(line):
 		s.Records++
 	default:
-		return diagnose(number, line)
+		return diagnose(before, line)
 	}
 	s.Head = hashOf(line)
 	return ""
 }
 
-func diagnose(number int, line []byte) string {
-	const original = "; hashes cover the exact bytes, so verify the file as it was written"
+func diagnose(before int, line []byte) string {
 	switch {
-	case bytes.HasPrefix(line, []byte("\uFEFF")):
-		return "begins with a byte order mark" + original
-	case bytes.HasSuffix(line, []byte("\r")):
-		return "ends in CRLF" + original
-	case len(bytes.TrimSpace(line)) == 0:
-		return "is blank" + original
 	case !couldBeWhole(line) || !json.Valid(line) && !bytes.HasSuffix(line, []byte(tornEnding)):
 		return "is not an audit record"
-	case number == 1:
+	case before == 0:
 		return "does not start a chain: it was changed, or lines before it were removed"
 	}
-	return fmt.Sprintf("does not follow line %d: one of the two was changed, or a line was added, removed or moved", number-1)
+	return fmt.Sprintf("does not follow line %d: one of the two was changed, or a line was added, removed or moved", before)
 }
 
-// splitKeepingNewline differs from [bufio.ScanLines], which would hide a CR and a torn last line.
+// splitKeepingNewline differs from [bufio.ScanLines], which would hide a torn last line.
 func splitKeepingNewline(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	advance = bytes.IndexByte(data, '\n') + 1
 	if advance == 0 && atEOF {

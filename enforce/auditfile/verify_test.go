@@ -43,9 +43,6 @@ func TestVerifyNamesTheFirstBadLineAndItsCause(t *testing.T) {
 		"cut in two":     {[]string{l[0], l[1][:90] + "\n", l[2]}, 2, "not an audit record"},
 		"posing as torn": {[]string{l[0], l[1][:75] + `"torn":true}` + "\n", l[2]}, 3, "does not follow"},
 		"another file":   {[]string{"hello"}, 1, "not an audit record"},
-		"CRLF":           {[]string{strings.Replace(l[0], "\n", "\r\n", 1)}, 1, "CRLF"},
-		"BOM":            {[]string{"\uFEFF", l[0]}, 1, "byte order mark"},
-		"blank line":     {[]string{l[0], "\n"}, 2, "blank"},
 		"endless line":   {[]string{l[0], strings.Repeat("x", 18<<20)}, 2, "longer than any record"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -99,13 +96,14 @@ func FuzzVerify(f *testing.F) {
 	f.Add(content[:200])
 	f.Add(appendTo(f, fileOf(f, content[:200]), "three"))
 	f.Add([]byte("\x00\x00\r\n"))
+	f.Add([]byte("\uFEFF\r\n" + string(content) + " \n\t"))
 	path := fileOf(f, nil)
 	f.Fuzz(func(t *testing.T, content []byte) {
 		before, err := auditfile.Verify(bytes.NewReader(content))
 		if err != nil {
 			var bad *auditfile.LineError
 			require.ErrorAs(t, err, &bad)
-			require.Equal(t, before.Records+len(before.Torn)+1, bad.Line)
+			require.Less(t, before.Records+len(before.Torn), bad.Line)
 			return
 		}
 		require.NoError(t, os.WriteFile(path, content, 0o600))
