@@ -59,7 +59,7 @@ func (f *fixture) run(name, input string, extras calls.Extras) calls.Reply {
 	return call.Run(f.t.Context(), f.client, decoded, extras)
 }
 
-func TestEachCallNeedsTheVerbThatItNamesAndNoOther(t *testing.T) {
+func TestEachCallNeedsTheVerbThatItNames(t *testing.T) {
 	f := newFixture(t, nil)
 	samples := map[string]any{
 		"container": "web", "diff": "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n",
@@ -79,6 +79,10 @@ func TestEachCallNeedsTheVerbThatItNamesAndNoOther(t *testing.T) {
 		}
 		for _, verb := range capability.Verbs() {
 			f.allow(verb)
+			if (call.Name == "file-edit" || call.Name == "file-patch") && verb == call.Verb {
+				assert.Equal(t, calls.Denied, call.Run(t.Context(), f.client, input, calls.Extras{DryRun: true}).Status, "a match tells the content")
+				f.allow(verb, capability.FileRead)
+			}
 			want := map[bool]calls.Status{true: calls.Allowed, false: calls.Denied}[verb == call.Verb]
 			reply := call.Run(t.Context(), f.client, input, calls.Extras{DryRun: true})
 			assert.Equal(t, want, reply.Status, "%s with %s: %v", call.Name, verb, reply.Error)
@@ -94,7 +98,7 @@ func TestInputThatDoesNotFitAsksNothing(t *testing.T) {
 		{"stop", `{"container": 7}`, "container must be a string"},
 		{"stop", `{"container": "web", "garce": "1s"}`, `did you mean "grace"`},
 		{"stop", `{"container": "web", "grace": 10}`, "grace must be a duration"},
-		{"rm", `{"container": "web", "force": "false"}`, "force must be true or false"},
+		{"rm", `{"container": "web", "force": "no"}`, "force must be true or false"},
 		{"logs", `{"container": "web", "tail": 1.5}`, "tail must be a whole number"},
 		{"logs", `{"container": "web", "tail": 1e30}`, "tail must be a whole number"},
 		{"logs", `{"container": "web", "since": "01/02/2026"}`, "since must be a time"},

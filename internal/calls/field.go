@@ -18,7 +18,8 @@ import (
 	"github.com/capdock/capdock/primitives"
 )
 
-// Input holds a caller's values by field, as encoding/json decodes them. A nil value is left out.
+// Input holds a caller's values by field, as encoding/json decodes them. A nil value is left out, and
+// so is "" for an optional field that is no guard.
 type Input map[string]any
 
 // A Type says what values a field takes.
@@ -28,7 +29,7 @@ type Type string
 const (
 	Text      Type = "text"      // a string
 	Entry     Type = "entry"     // a string that names a command, profile or root
-	Bool      Type = "bool"      // a bool
+	Bool      Type = "bool"      // a bool, also as a string
 	Int       Type = "int"       // a whole number from 0, also as a string
 	Duration  Type = "duration"  // a string such as "90s"
 	Time      Type = "time"      // a string: RFC 3339, or a duration that counts back from now
@@ -92,7 +93,7 @@ func (v values) text(name string) string { return get[string](v, name) }
 func readInput(fields []Field, input Input) (values, error) {
 	known := convert(fields, func(f Field) string { return f.Name })
 	for _, name := range slices.Sorted(maps.Keys(input)) {
-		if !slices.Contains(known, name) {
+		if !slices.Contains(known, name) && input[name] != nil {
 			return nil, &InputError{Reason: "unknown field " + strictyaml.Quote(name) + "; " + strictyaml.Hint(name, known)}
 		}
 	}
@@ -106,16 +107,26 @@ func readInput(fields []Field, input Input) (values, error) {
 }
 
 func (v values) set(f Field, given any) (err error) {
-	if given != nil {
-		v[f.Name], err = f.read(given)
-	} else if f.Required {
+	switch {
+	case given == "" && f.isGuard():
+		err = errors.New("is empty")
+	case f.Required && given == nil:
 		err = errors.New("is missing")
+	case f.Required || !Blank(given):
+		v[f.Name], err = f.read(given)
 	}
 	if err != nil {
 		return &InputError{Field: f.Name, Reason: err.Error()}
 	}
 	return nil
 }
+
+// Blank reports whether a value is one of those that models send for a field which they mean to leave out.
+func Blank(given any) bool { return given == nil || given == "" }
+
+// isGuard reports whether the field makes a call safer. An empty one comes from a variable that was
+// never set, and to pass over it would let the call repeat itself or overwrite a file.
+func (f Field) isGuard() bool { return f.Name == operation.Name || f.Name == version.Name }
 
 // Take removes a field that is a door's own from input. It returns the zero value if that has none.
 func Take[T string | bool | int](input Input, f Field) (T, error) {
@@ -130,6 +141,9 @@ func (f Field) read(given any) (any, error) {
 	text, isText := given.(string)
 	switch f.Type {
 	case Bool:
+		if word := strings.ToLower(text); word == "true" || word == "false" {
+			return word == "true", nil
+		}
 		return as[bool](given, "must be true or false")
 	case Int:
 		return readInt(given)
@@ -187,7 +201,7 @@ func readInt(given any) (int, error) {
 	case string, json.Number, int, int64:
 		text = fmt.Sprint(n)
 	}
-	n, err := strconv.ParseUint(text, 10, 64)
+	n, err := strconv.ParseUint(strings.TrimSuffix(text, ".0"), 10, 64)
 	if err != nil || n > math.MaxInt {
 		return 0, errors.New("must be a whole number, 0 or more")
 	}

@@ -72,8 +72,8 @@ func convert[From, To any](items []From, one func(From) To) []To {
 
 // A Problem is a classified error.
 type Problem struct {
-	// Code is a denial's code, or a name such as not-found for a cause that callers can act on.
-	Code    string `json:"code,omitzero"`
+	// Code is a denial's code, a name such as not-found for another cause, or else the status.
+	Code    string `json:"code"`
 	Message string `json:"message"`
 
 	// Retryable says of a denial that the same call may pass later or with an approval, and of any
@@ -118,7 +118,7 @@ func (e *InputError) Error() string {
 
 // Classify returns the reply for an error that came before any change, such as one from Fleet.Client.
 func Classify(err error) Reply {
-	p := &Problem{Code: code(err), Message: err.Error(), Retryable: true, cause: err}
+	p := &Problem{Message: err.Error(), Retryable: true, cause: err}
 	r := Reply{Status: Failed, Error: p}
 	denial, denied := errors.AsType[*enforce.Denial](err)
 	_, invalid := errors.AsType[*InputError](err)
@@ -137,28 +137,10 @@ func Classify(err error) Reply {
 	case errors.Is(err, context.DeadlineExceeded):
 		r.Status = TimedOut
 	}
+	if p.Code == "" {
+		p.Code = codeOf(err, r.Status, nil)
+	}
 	return r
-}
-
-func code(err error) string {
-	if named, ok := errors.AsType[*Problem](err); ok {
-		return named.Code
-	}
-	for _, known := range []struct {
-		cause error
-		code  string
-	}{
-		{primitives.ErrNotFound, "not-found"}, {primitives.ErrUnreachable, "unreachable"}, {primitives.ErrNameTaken, "name-taken"},
-		{primitives.ErrNotStarted, "not-started"}, {primitives.ErrNotRunning, "not-running"}, {primitives.ErrNeedsShim, "needs-shim"},
-		{primitives.ErrNoFile, "no-file"}, {primitives.ErrIsLink, "is-link"}, {primitives.ErrStale, "stale"},
-		{primitives.ErrNoMatch, "no-match"}, {primitives.ErrAmbiguous, "ambiguous"}, {primitives.ErrClosed, "closed"},
-		{enforce.ErrNoOperation, "no-operation"},
-	} {
-		if errors.Is(err, known.cause) {
-			return known.code
-		}
-	}
-	return ""
 }
 
 // outcomeOf returns the library's account of a call that could change something.
@@ -191,6 +173,7 @@ func (in *invocation) reply(result any, err error) Reply {
 		r.Status, r.Result, r.Error.Retryable, r.Error.Denial, r.Error.Code = Unknown, result, account.RetrySafe, nil, "unrecorded"
 	default:
 		r.Status, r.Result, r.Error.Retryable, r.Error.Denial = outcome, result, account.RetrySafe, nil
+		r.Error.Code = codeOf(err, outcome, result)
 	}
 	return r
 }

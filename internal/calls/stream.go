@@ -18,6 +18,9 @@ type Stream struct {
 	// Dropped bytes are missing between Text and Tail.
 	Dropped int64  `json:"dropped,omitzero"`
 	Tail    string `json:"tail,omitzero"`
+
+	// Replaced says that U+FFFD stands for each byte that was not UTF-8.
+	Replaced bool `json:"replaced,omitzero"`
 }
 
 // Streams are a command's or a container's output.
@@ -68,6 +71,28 @@ func (s Stream) Bytes() (head, tail []byte) {
 	head, _ = base64.StdEncoding.DecodeString(s.Text) // newStream encoded both
 	tail, _ = base64.StdEncoding.DecodeString(s.Tail)
 	return head, tail
+}
+
+// Readable returns the streams as text where they are text but for some bytes, such as Latin-1.
+func (s Streams) Readable() Streams { return Streams{s.Stdout.readable(), s.Stderr.readable()} }
+
+func (s Stream) readable() Stream {
+	if s.Encoding == "" {
+		return s
+	}
+	head, tail := s.Bytes()
+	odd := 0
+	for _, r := range string(head) + string(tail) {
+		if r == utf8.RuneError || r == 0 {
+			odd++
+		}
+	}
+	// About half of compressed data is odd, and of Latin-1 text far less than a third.
+	if odd > 1 && 3*odd > len(head)+len(tail) {
+		return s
+	}
+	replace := func(data []byte) string { return string(bytes.Runes(data)) }
+	return Stream{Text: replace(head), Dropped: s.Dropped, Tail: replace(tail), Replaced: !utf8.Valid(head) || !utf8.Valid(tail)}
 }
 
 func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }

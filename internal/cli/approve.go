@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/config"
+	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/queue"
 )
 
@@ -98,19 +100,52 @@ func (ap *approver) list(waiting []queue.Entry) {
 				state = "rejected"
 			}
 			t.row(queue.Short(e.Digest), strings.TrimSpace(string(r.Verb)+" "+cmp.Or(r.Command, r.Profile, r.Root)), r.Node, r.ContainerName,
-				strings.Join(r.Subjects, ", "), state, time.Until(e.Expires).Round(time.Second))
+				askedBy(r.Subjects), state, time.Until(e.Expires).Round(time.Second))
 		}
 		t.end()
 	})
 }
 
+// askedBy shows a link with no subject as a gap, and quotes a subject that could pose as several.
+func askedBy(subjects []string) string {
+	shown := make([]string, len(subjects))
+	for i, subject := range subjects {
+		switch shown[i] = subject; {
+		case subject == "":
+			shown[i] = "(none)"
+		case !names.Valid(subject):
+			shown[i] = strconv.Quote(subject)
+		}
+	}
+	return strings.Join(shown, " > ")
+}
+
+// refuse rejects the call first and records that second, since a full disk must not keep it waiting.
+func (ap *approver) refuse(ctx context.Context, system *config.System, e queue.Entry) error {
+	if err := system.Queue.Reject(ctx, e.Digest, ap.reason); err != nil {
+		return failed(err)
+	}
+	var unrecorded error
+	if r := e.Request; system.Audit != nil {
+		unrecorded = system.Audit(ctx, enforce.Record{
+			Time: time.Now().UTC(), Event: enforce.EventRejected, Call: e.Digest, Links: []enforce.RecordLink{{ID: r.Token}},
+			Node: r.Node, Verb: r.Verb, ContainerID: r.ContainerID, ContainerName: r.ContainerName, Command: r.Command, Profile: r.Profile, Root: r.Root,
+			Args: r.Args, Paths: r.Paths, Deletes: r.Deletes, Force: r.Force, Options: r.Options, Reason: ap.reason,
+		})
+	}
+	if unrecorded != nil {
+		ap.notef("it is rejected, but that is not on record: %v", unrecorded)
+	}
+	ap.reportf(struct {
+		Rejected   string `json:"rejected"`
+		Unrecorded bool   `json:"unrecorded,omitzero"`
+	}{e.Digest, unrecorded != nil}, "rejected %s\n", e.Digest)
+	return nil
+}
+
 func (ap *approver) answer(ctx context.Context, system *config.System, e queue.Entry) error {
 	if ap.reject {
-		if err := system.Queue.Reject(ctx, e.Digest, ap.reason); err != nil {
-			return failed(err)
-		}
-		ap.reportf(map[string]string{"rejected": e.Digest}, "rejected %s\n", e.Digest)
-		return nil
+		return ap.refuse(ctx, system, e)
 	}
 	if ap.showsOnly(e) {
 		return nil
@@ -221,7 +256,7 @@ func (ap *approver) confirm(ctx context.Context, shown string) error {
 		return failed(err)
 	}
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return failed(errors.New("the answer was not yes, so nothing was signed"))
+		return failedAs("declined", errors.New("the answer was not yes, so nothing was signed"))
 	}
 	return nil
 }

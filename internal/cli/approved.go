@@ -51,7 +51,7 @@ func (c *caller) approved(ctx context.Context, given []enforce.Approval) (calls.
 	attempt := func(approvals []enforce.Approval) calls.Reply { return c.attempt(ctx, approvals) }
 	reply, err := q.Redeem(ctx, answered, attempt)
 	if err == nil && reply.Approval() != nil {
-		petition := queue.Petition{Owner: c.bearer.Links[0].ID}
+		petition := queue.Petition{Token: c.bearer.Contents}
 		if !c.streamsStdin {
 			petition.Again = attempt
 		}
@@ -96,7 +96,7 @@ func (c *caller) answeredStreams(ctx context.Context) ([]queue.Entry, error) {
 		return nil, err
 	}
 	input := maps.Clone(c.input)
-	input["stdin"] = ""
+	input["stdin"] = []byte{}
 	request := c.call.Run(ctx, c.client, input, calls.Extras{DryRun: true}).Approval()
 	if request == nil {
 		return nil, nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -101,8 +102,15 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 	if verb := c.call.Verb; c.dryRun || verb != capability.Exec && verb != capability.Create && !verb.OnFiles() {
 		loaded.Shim = "" // a bad one must not stand in the way of a call that does not use it
 	}
-	return c.withSystem(ctx, loaded, func(system *config.System) (err error) {
+	return c.withSystem(ctx, loaded.Open, func(system *config.System) (err error) {
 		c.system = system
+		var lost atomic.Pointer[error]
+		system.AuditFailed = func(_ string, err error) { lost.Store(&err) }
+		defer func() {
+			if err := lost.Load(); err != nil {
+				c.notef("a record is missing from %s: %v", loaded.Audit, *err)
+			}
+		}()
 		if c.client, err = system.Fleet.Client(ctx, c.bearer.token, c.node); err != nil {
 			return failed(err)
 		}
@@ -128,6 +136,10 @@ func isEntry(f calls.Field) bool { return f.Type == calls.Entry }
 func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) calls.Reply {
 	stopProgress := c.progress(c.call.Name + " is in progress")
 	defer stopProgress()
+	// The call cannot end, nor its outcome be recorded, while a reader keeps a write waiting.
+	c.stdout.giveUp = func() error { return c.ended(ctx) }
+	c.stderr.giveUp = c.stdout.giveUp
+	defer func() { c.stdout.giveUp, c.stderr.giveUp = nil, nil }()
 	extras := calls.Extras{Approvals: approvals, DryRun: c.dryRun}
 	if !c.json {
 		extras.Stdout, extras.Stderr = liveWriter{c.stdout, stopProgress}, liveWriter{c.stderr, stopProgress}
@@ -142,6 +154,15 @@ func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) call
 		c.nameFlag(reply.Error)
 	}
 	return reply
+}
+
+// ended says why a call in progress is no longer wanted, if it is not.
+func (c *caller) ended(ctx context.Context) error {
+	_, err := c.system.Enforcer.Identify(ctx, c.bearer.token)
+	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeRevoked {
+		return err
+	}
+	return ctx.Err()
 }
 
 // nameFlag rewords a problem with a field as one with its flag.
@@ -161,7 +182,7 @@ func (c *caller) goOn(ctx context.Context, result any) (more bool, err error) {
 	case calls.File:
 		c.firstPart = cmp.Or(c.firstPart, &r.FileInfo)
 		if first := c.firstPart; first.Version != r.Version || first.Size != r.Size || !first.Modified.Equal(r.Modified) {
-			return false, errors.New("the file changed while it was read in parts; read it again")
+			return false, &calls.Problem{Code: "stale", Message: "the file changed while it was read in parts; read it again"}
 		}
 		if !r.Truncated || c.json || c.input["length"] != nil {
 			return false, nil

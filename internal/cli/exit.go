@@ -43,10 +43,22 @@ func failed(err error) error {
 	return &exitError{Reply: calls.Classify(err)}
 }
 
+// failedAs is failed, with a code for an error that has none of its own.
+func failedAs(code string, err error) error {
+	reply := calls.Classify(err)
+	if reply.Error.Code == string(calls.Failed) {
+		reply.Error.Code = code
+	}
+	return &exitError{Reply: reply}
+}
+
 // unconfirmed is failed for what may have happened all the same.
 func unconfirmed(err error) error {
 	reply := calls.Classify(err)
 	reply.Status, reply.Error.Denial = calls.Unknown, nil
+	if reply.Error.Code == string(calls.Failed) {
+		reply.Error.Code = string(calls.Unknown)
+	}
 	return &exitError{Reply: reply}
 }
 

@@ -24,7 +24,13 @@ type output struct {
 
 	held []byte // an unfinished character, or a CR that may begin a CRLF
 	err  error  // the first, so that printing needs no check at each line
+
+	// giveUp, if it is set, is asked now and then while a write is blocked. Its error ends the output.
+	giveUp func() error
 }
+
+// stallPause is how long a write is blocked before giveUp is asked, so a reader that keeps up loses nothing.
+const stallPause = time.Second
 
 func newOutput(file *os.File) *output {
 	return &output{file: file, terminal: term.IsTerminal(int(file.Fd()))}
@@ -36,12 +42,34 @@ func (o *output) Write(p []byte) (int, error) {
 		data, o.held = escape(append(o.held, p...), true)
 	}
 	if o.err == nil {
-		_, o.err = o.file.Write(data)
+		o.err = o.write(data)
 	}
 	if o.err != nil {
 		return 0, o.err
 	}
 	return len(p), nil
+}
+
+func (o *output) write(data []byte) error {
+	if o.giveUp == nil {
+		_, err := o.file.Write(data)
+		return err
+	}
+	written, kept := make(chan error, 1), bytes.Clone(data) // the write may outlast this call
+	go func() {
+		_, err := o.file.Write(kept)
+		written <- err
+	}()
+	for {
+		select {
+		case err := <-written:
+			return err
+		case <-time.After(stallPause):
+			if err := o.giveUp(); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func (o *output) printf(format string, args ...any) { _, _ = fmt.Fprintf(o, format, args...) }

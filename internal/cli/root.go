@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -40,13 +38,8 @@ type app struct {
 
 // Main runs the command that os.Args names, and returns its exit code.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignalled()
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait
-
-	// A reader that goes away must not kill us before the command is ended and its outcome recorded.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
 	a := &app{args: os.Args[1:], stdin: os.Stdin, stdout: newOutput(os.Stdout), stderr: newOutput(os.Stderr)}
 	return a.exit(a.run(ctx))
 }
@@ -82,7 +75,12 @@ func (a *app) root() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 
-		PersistentPreRunE: refuseEmpty,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Name() != "serve" { // which reloads instead
+				cmd.SetContext(untilHangUp(cmd.Context()))
+			}
+			return refuseEmpty(cmd)
+		},
 	}
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout.file)
@@ -109,7 +107,7 @@ func (a *app) root() *cobra.Command {
 
 // refuseEmpty refuses a flag that was given nothing, as by an unset shell variable. To pass over it
 // would select the default, such as the token in the environment, or a grant with one limit fewer.
-func refuseEmpty(cmd *cobra.Command, _ []string) (err error) {
+func refuseEmpty(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		values := []string{f.Value.String()}
 		if list, ok := f.Value.(pflag.SliceValue); ok {
@@ -171,10 +169,10 @@ func misuse(cmd *cobra.Command, problem string) error {
 func (a *app) loadConfig() (*config.Config, error) { return config.Load(config.Locate(a.configPath)) }
 
 // withSystem runs use on all that a config describes.
-func (a *app) withSystem(ctx context.Context, c *config.Config, use func(*config.System) error) error {
-	system, err := c.Open(ctx)
+func (a *app) withSystem(ctx context.Context, open func(context.Context) (*config.System, error), use func(*config.System) error) error {
+	system, err := open(ctx)
 	if err != nil {
-		return failed(err)
+		return failedAs("setup", err)
 	}
 	defer func() {
 		// What a call did is settled by now, so this changes no exit code.
@@ -194,6 +192,5 @@ func (a *app) withStore(ctx context.Context, use func(*config.System) error) err
 	if c.Store == (config.Store{}) {
 		return fmt.Errorf("%s: this needs a store; add store: {sqlite: capdock.db}", c.Path)
 	}
-	c.Shim = "" // a bad one must not stand in the way of a revocation
-	return a.withSystem(ctx, c, use)
+	return a.withSystem(ctx, c.OpenStore, use)
 }

@@ -60,7 +60,7 @@ func (s *service) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.withSystem(ctx, c, func(system *config.System) error {
+	return s.withSystem(ctx, c.Open, func(system *config.System) error {
 		door := server.New(system, s.options)
 		defer door.Close()
 		go func() {

@@ -37,8 +37,7 @@ func (c *caller) show(reply calls.Reply) error {
 	// Whoever waits for an operation, or ends it, wants to know what became of it.
 	op, _ := reply.Result.(calls.Operation)
 	if c.call.Name == calls.OpWait && op.Status != calls.Done && op.Status != calls.Unchanged || c.call.Name == calls.OpCancel && op.Status == calls.Unknown {
-		problem := &calls.Problem{Message: cmp.Or(op.Error, "the operation's outcome is "+string(op.Status))}
-		return &exitError{Reply: calls.Reply{Status: op.Status, Error: problem}, printed: true}
+		return &exitError{Reply: calls.Reply{Status: op.Status, Error: op.Problem()}, printed: true}
 	}
 	return nil
 }

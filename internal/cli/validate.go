@@ -118,7 +118,7 @@ func (a *app) auditCommand() *cobra.Command {
 			}
 			found, err := interruptibly(cmd.Context(), func() (auditfile.Summary, error) { return verifyAudit(args[0], kept) })
 			if err != nil {
-				return failed(err)
+				return failedAs("unverified", err)
 			}
 			a.report(found, func() {
 				a.stdout.printf("%d records, chain intact, head %s\n", found.Records, found.Head)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/enforce/auditfile"
 	"github.com/capdock/capdock/enforce/sqlstore"
 	"github.com/capdock/capdock/internal/queue"
 	"github.com/capdock/capdock/primitives"
@@ -18,6 +17,10 @@ type Guard struct {
 	Config   *Config
 	Enforcer *enforce.Enforcer
 	Fleet    *primitives.Fleet
+
+	// Audit is nil if the config has no audit file. CheckAudit says whether that takes records.
+	Audit      enforce.Audit
+	CheckAudit func(context.Context) error
 }
 
 // A System is all that a config describes, ready for use.
@@ -28,12 +31,28 @@ type System struct {
 	DB    *sql.DB
 	Queue *queue.Queue
 
-	store enforce.Store
+	// AuditFailed, if it is set before any call, hears of each record that could not be written. Nobody
+	// else hears of a denial's.
+	AuditFailed func(path string, err error)
+
+	store     enforce.Store
+	emergency bool
 }
 
 // Open opens the store and the audit file. It connects to no node.
 func (c *Config) Open(ctx context.Context) (*System, error) {
-	s := &System{Guard: Guard{Config: c}}
+	return c.open(ctx, &System{Guard: Guard{Config: c}})
+}
+
+// OpenStore is [Config.Open] for revoking and rejecting, which a bad shim or audit file must not stand
+// in the way of. If the audit file cannot be opened, each record fails instead.
+func (c *Config) OpenStore(ctx context.Context) (*System, error) {
+	bare := *c
+	bare.Shim = ""
+	return bare.open(ctx, &System{Guard: Guard{Config: &bare}, emergency: true})
+}
+
+func (c *Config) open(ctx context.Context, s *System) (*System, error) {
 	if err := s.openStore(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("the store, %v: %w", c.Store, err), s.Close())
 	}
@@ -63,15 +82,11 @@ func (s *System) NewGuard(c *Config) (g Guard, err error) {
 	if c.Store != s.Config.Store {
 		return Guard{}, errors.New("the store has changed, which takes a restart")
 	}
-	settings := enforce.Config{Keys: c.Keys, Approvers: c.Approvers, Store: s.store, MaxLifetime: c.MaxLifetime}
-	if c.Audit != "" {
-		file, err := auditfile.Open(c.Audit)
-		if err != nil {
-			return Guard{}, err
-		}
-		settings.Audit = file.Append
-	}
 	g.Config = c
+	if err := s.openAudit(&g); err != nil && !s.emergency {
+		return Guard{}, err
+	}
+	settings := enforce.Config{Keys: c.Keys, Approvers: c.Approvers, Store: s.store, Audit: g.Audit, MaxLifetime: c.MaxLifetime}
 	if g.Enforcer, err = enforce.New(settings); err != nil {
 		return Guard{}, err
 	}

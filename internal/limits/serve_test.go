@@ -21,6 +21,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/calls"
 	"github.com/capdock/capdock/internal/cli"
 	"github.com/capdock/capdock/internal/config"
 	"github.com/capdock/capdock/internal/forge"
@@ -113,7 +114,8 @@ func queued(owners int) attempt {
 		queue, accepted := newSite(t).system.Queue, 0
 		for i, name := range each(n, "box-%d") {
 			owner := capability.ID(fmt.Sprintf("%064d", i%owners))
-			if _, err = queue.Add(t.Context(), owner, &enforce.ApprovalRequest{Token: owner, Quorum: 1, Node: "node-a", Verb: capability.Stop, Effect: capability.Write, ContainerName: name}); err == nil {
+			token := capability.Contents{Links: []capability.Link{{ID: owner, Expires: time.Now().Add(time.Hour)}}}
+			if _, err = queue.Add(t.Context(), token, &enforce.ApprovalRequest{Token: owner, Quorum: 1, Node: "node-a", Verb: capability.Stop, Effect: capability.Write, ContainerName: name}); err == nil {
 				accepted++
 			}
 		}
@@ -158,9 +160,11 @@ func TestServer(t *testing.T) {
 					s.node.Rename([]string{"box", "other"}[i%2], []string{"other", "box"}[i%2])
 				}
 			}()
-			a := must(s.call("events", `"limit":2000,"skip":990`))
-			require.Len(t, a.Result.Items, n-990)
-			return cutIf(a.Result.Truncated) // said on reaching the 1,000th, since more may follow
+			events, _ := calls.Named("events") // an answer of the server holds only the first page
+			client := must(s.system.Fleet.Client(t.Context(), s.token, "node-a"))
+			list := events.Run(t.Context(), client, calls.Input{"limit": 2000}, calls.Extras{}).Result.(calls.List[primitives.Event])
+			require.Len(t, list.Items, n)
+			return cutIf(list.Truncated) // said on reaching the 1,000th, since more may follow
 		})},
 		{name: "calls of one token", at: 128, refusal: "busy", mib: 256, cpu: 5 * time.Second, try: func(t *testing.T, n int) (err error) {
 			s := newSite(t)

@@ -18,14 +18,16 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/calls"
 )
 
 const (
-	// lifetime is how long a request waits: enough for a person to come back to it.
+	// lifetime is how long a request waits: enough for a person to come back to it. It ends
+	// sooner if its token does.
 	lifetime = time.Hour
-	// maxPerOwner keeps one token from burying the requests of the others.
+	// maxPerOwner keeps one token and its descendants from burying the requests of the others.
 	maxPerOwner = 32
-	// maxEntries is more than approvers can read.
+	// maxEntries is more than approvers can read. As many rejections are kept besides.
 	maxEntries = 1024
 	// maxRequestSize leaves room for a long script, in its argument and its preview.
 	maxRequestSize = 1 << 20
@@ -35,14 +37,18 @@ const (
 	// shortDigest is enough to pick a request from the queue. It is not enough to sign one unseen.
 	shortDigest = 12
 
+	// maxReaders keeps calls that poll a slow database from opening all the connections that it allows.
+	maxReaders = 3
+
 	pollInterval = 100 * time.Millisecond
 )
 
 // Errors to test for with [errors.Is].
 var (
-	ErrFull     = errors.New("too many calls are waiting for approval")
-	ErrTooLarge = errors.New("the call is too large to be shown to an approver")
-	ErrNotFound = errors.New("no such request is waiting; it may have expired or been used")
+	ErrFull     = &calls.Problem{Code: "queue-full", Message: "too many calls are waiting for approval"}
+	ErrTooLarge = &calls.Problem{Code: "too-large", Message: "the call is too large to be shown to an approver"}
+	ErrNotFound = &calls.Problem{Code: "no-request", Message: "no such request is waiting; it may have expired or been used"}
+	ErrExpired  = &calls.Problem{Code: string(enforce.CodeExpired), Message: "the token has expired"}
 )
 
 // An Entry is a waiting call, and the answers to it so far.
@@ -74,15 +80,19 @@ func (e Entry) Answered() bool { return e.Rejected || len(e.Approvals) >= max(e.
 type Queue struct {
 	db     *sql.DB
 	ready  atomic.Bool
+	remote atomic.Bool   // it is PostgreSQL
 	writer chan struct{} // writers take turns in the database, so they need only one connection
+	reader chan struct{}
 }
 
 // New returns a queue on db, which the caller still owns. Its tables are made on first use.
-func New(db *sql.DB) *Queue { return &Queue{db: db, writer: make(chan struct{}, 1)} }
+func New(db *sql.DB) *Queue {
+	return &Queue{db: db, writer: make(chan struct{}, 1), reader: make(chan struct{}, maxReaders)}
+}
 
-// Add puts a request in the queue, or returns its entry if it is there already. It counts against
-// owner, which should be the first link of the token, since anyone can make more of the later ones.
-func (q *Queue) Add(ctx context.Context, owner capability.ID, request *enforce.ApprovalRequest) (Entry, error) {
+// Add puts a token's request in the queue, or returns its entry if it is there already. If the queue
+// is full, the request takes the place of one whose token has more than its share.
+func (q *Queue) Add(ctx context.Context, token capability.Contents, request *enforce.ApprovalRequest) (Entry, error) {
 	digest, err := request.Digest()
 	if err != nil {
 		return Entry{}, err
@@ -94,9 +104,13 @@ func (q *Queue) Add(ctx context.Context, owner capability.ID, request *enforce.A
 	if len(encoded) > maxRequestSize {
 		return Entry{}, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(encoded), maxRequestSize)
 	}
+	// A call that is repeated takes no lock, which in SQLite would be the whole store's.
 	var e Entry
+	if err := q.read(ctx, func(ctx context.Context) (err error) { e, err = get(ctx, q.db, digest); return err }); !errors.Is(err, ErrNotFound) {
+		return e, err
+	}
 	err = q.write(ctx, func(tx *sql.Tx) (err error) {
-		if err = insert(ctx, tx, owner, digest, string(encoded)); err == nil {
+		if err = insert(ctx, tx, token, digest, string(encoded)); err == nil {
 			e, err = get(ctx, tx, digest) // before a twin of the call can use it up
 		}
 		return err
@@ -104,28 +118,31 @@ func (q *Queue) Add(ctx context.Context, owner capability.ID, request *enforce.A
 	return e, err
 }
 
-func insert(ctx context.Context, tx *sql.Tx, owner capability.ID, digest, request string) error {
-	var all, owned, same int
-	err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE owner = $1),
-		count(*) FILTER (WHERE digest = $2 AND request = $3) FROM capdock_queue`, string(owner), digest, request).Scan(&all, &owned, &same)
-	switch {
-	case err != nil || same > 0:
+func insert(ctx context.Context, tx *sql.Tx, token capability.Contents, digest, request string) error {
+	// A twin may have added it just now, or the row may be damaged.
+	mended, err := tx.ExecContext(ctx, `UPDATE capdock_queue SET request = $1 WHERE digest = $2`, request, digest)
+	if err != nil {
 		return err
-	case owned >= maxPerOwner:
-		return fmt.Errorf("%w: %d of this token's; wait for them to be answered or to expire", ErrFull, owned)
-	case all >= maxEntries:
-		return fmt.Errorf("%w: %d in all; try again later", ErrFull, all)
 	}
+	if n, err := mended.RowsAffected(); n > 0 || err != nil {
+		return err
+	}
+	asker, expires := lineageOf(token)
 	now := time.Now()
-	_, err = tx.ExecContext(ctx, `INSERT INTO capdock_queue (digest, owner, request, added, expires, answers) VALUES ($1, $2, $3, $4, $5, '{}')
-		ON CONFLICT (digest) DO UPDATE SET request = excluded.request`,
-		digest, string(owner), request, now.UnixMilli(), now.Add(lifetime).UnixMilli())
+	if !expires.After(now) {
+		return ErrExpired
+	}
+	if err := makeRoom(ctx, tx, asker); err != nil {
+		return err
+	}
+	_, err = tx.ExecContext(ctx, `INSERT INTO capdock_queue (digest, owner, request, added, expires, answers) VALUES ($1, $2, $3, $4, $5, '{}')`,
+		digest, asker.String(), request, now.UnixMilli(), min(now.Add(lifetime).UnixMilli(), expires.UnixMilli()))
 	return err
 }
 
 // List returns the entries, the oldest first.
 func (q *Queue) List(ctx context.Context) (all []Entry, err error) {
-	err = q.retry(ctx, func(ctx context.Context) (err error) {
+	err = q.read(ctx, func(ctx context.Context) (err error) {
 		all, err = entries(ctx, q.db, "")
 		return err
 	})
@@ -141,8 +158,8 @@ func (q *Queue) Wait(ctx context.Context, e Entry) (Entry, error) {
 			return e, nil
 		case <-time.After(pollInterval):
 		}
-		err := q.retry(ctx, func(ctx context.Context) error {
-			latest, err := get(ctx, q.db, e.Digest)
+		err := q.read(ctx, func(ctx context.Context) error {
+			latest, err := refresh(ctx, q.db, e)
 			if err == nil {
 				e = latest
 			}
@@ -171,12 +188,17 @@ func (q *Queue) Approve(ctx context.Context, digest, approver string, approval e
 	})
 }
 
-// Reject marks a request as refused until it expires, and drops its approvals.
+// Reject marks a request as refused until it expires, and drops its approvals. It gives up its place.
 func (q *Queue) Reject(ctx context.Context, digest, reason string) error {
 	if len(reason) > maxReason || !utf8.ValidString(reason) {
 		return fmt.Errorf("a reason is text of at most %d bytes", maxReason)
 	}
 	return q.change(ctx, digest, func(tx *sql.Tx, _ Entry) error {
+		_, err := tx.ExecContext(ctx, `DELETE FROM capdock_queue WHERE `+isRejected+` AND digest NOT IN (
+			SELECT digest FROM capdock_queue WHERE `+isRejected+` ORDER BY added DESC LIMIT $1)`, maxEntries-1)
+		if err != nil {
+			return err
+		}
 		return save(ctx, tx, digest, answers{Rejected: true, Reason: reason})
 	})
 }

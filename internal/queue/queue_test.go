@@ -27,6 +27,14 @@ import (
 
 var owner = capability.ID(strings.Repeat("a", 64))
 
+// chain is a token with these links, which outlasts every request.
+func chain(ids ...capability.ID) (token capability.Contents) {
+	for _, id := range ids {
+		token.Links = append(token.Links, capability.Link{ID: id, Expires: time.Now().Add(24 * time.Hour)})
+	}
+	return token
+}
+
 func request(name string) *enforce.ApprovalRequest {
 	return &enforce.ApprovalRequest{Token: owner, Quorum: 2, Node: "a", Verb: capability.Remove, ContainerName: name, Paths: []string{"\x00é"}}
 }
@@ -40,7 +48,7 @@ func open(t *testing.T, db testdb.DB) (*queue.Queue, *sql.DB) {
 }
 
 func add(t *testing.T, q *queue.Queue, name string) queue.Entry {
-	entry, err := q.Add(t.Context(), owner, request(name))
+	entry, err := q.Add(t.Context(), chain(owner), request(name))
 	require.NoError(t, err)
 	return entry
 }
@@ -139,7 +147,7 @@ func TestACallWhoseTwinUsesTheApprovalIsQueuedAgain(t *testing.T) {
 		waits := 0
 		denied := calls.Classify(&enforce.Denial{Code: enforce.CodeApproval, Approval: request("web")})
 		reply, err := q.Pursue(t.Context(), denied, queue.Petition{
-			Owner: owner,
+			Token: chain(owner),
 			Wait: func(e queue.Entry) (queue.Entry, error) {
 				require.NoError(t, q.Approve(t.Context(), e.Digest, "bob", "second"))
 				signed := approved(t, q, "web", enforce.Approval(fmt.Sprint("wait ", waits)))
@@ -165,7 +173,7 @@ func TestAddingSucceedsWhileTwinsUseTheEntryUp(t *testing.T) {
 			q, _ := open(t, db)
 			twins.Go(func() {
 				for j := range 50 {
-					e, err := q.Add(t.Context(), owner, request("web"))
+					e, err := q.Add(t.Context(), chain(owner), request("web"))
 					e.Approvals = map[string]enforce.Approval{"ann": enforce.Approval(fmt.Sprint(i, "-", j))}
 					if assert.NoError(t, err) && q.Approve(t.Context(), e.Digest, "ann", e.Approvals["ann"]) == nil {
 						redeem(t, q, e, calls.Reply{Status: calls.Done})
@@ -231,7 +239,7 @@ func TestTheBoundsHoldAmongProcessesThatStartTogether(t *testing.T) {
 			q, _ := open(t, db)
 			racers.Go(func() {
 				for j := range queue.MaxPerOwner / 2 {
-					if _, err := q.Add(t.Context(), owner, request(fmt.Sprint(i, "-", j))); err == nil {
+					if _, err := q.Add(t.Context(), chain(owner), request(fmt.Sprint(i, "-", j))); err == nil {
 						added.Add(1)
 					} else {
 						assert.ErrorIs(t, err, queue.ErrFull)
@@ -245,11 +253,16 @@ func TestTheBoundsHoldAmongProcessesThatStartTogether(t *testing.T) {
 		q, pool := open(t, db)
 		change(t, pool, fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 			INSERT INTO capdock_queue SELECT 'd' || i, 'o' || i, 0, 99999999999999, '{}', '' FROM n`, queue.MaxEntries-queue.MaxPerOwner-1))
-		_, err := q.Add(t.Context(), "another", request("last"))
+		_, err := q.Add(t.Context(), chain("another"), request("last"))
 		require.NoError(t, err)
-		_, err = q.Add(t.Context(), "another", request("too many"))
+		for i := 0; err == nil; i++ { // each takes a place from the owner, until the two are level
+			_, err = q.Add(t.Context(), chain("another"), request(fmt.Sprint("more-", i)))
+		}
 		assert.ErrorContains(t, err, "in all")
-		_, err = q.Add(t.Context(), "another", request(strings.Repeat("x", queue.MaxRequestSize)))
+		var all, owned int
+		require.NoError(t, pool.QueryRowContext(t.Context(), `SELECT count(*), count(*) FILTER (WHERE owner = 'another') FROM capdock_queue`).Scan(&all, &owned))
+		assert.Equal(t, []int{queue.MaxEntries, queue.MaxPerOwner / 2}, []int{all, owned})
+		_, err = q.Add(t.Context(), chain("another"), request(strings.Repeat("x", queue.MaxRequestSize)))
 		assert.ErrorContains(t, err, "too large")
 	})
 }
@@ -265,15 +278,22 @@ func TestALaterSchemaIsRefused(t *testing.T) {
 }
 
 func TestAVersion1QueueOpensWhole(t *testing.T) {
-	dump, err := os.ReadFile("testdata/v1.sqlite.sql")
-	require.NoError(t, err)
-	q, pool := open(t, testdb.SQLite(t))
-	change(t, pool, string(dump))
-	entries, err := q.List(t.Context())
-	require.NoError(t, err)
-	require.Len(t, entries, 2)
-	assert.Equal(t, []*enforce.ApprovalRequest{request("web"), request("db")}, []*enforce.ApprovalRequest{entries[0].Request, entries[1].Request})
-	assert.Equal(t, map[string]enforce.Approval{"ann": "first"}, entries[0].Approvals)
-	assert.True(t, entries[1].Rejected)
-	assert.Equal(t, "not today", entries[1].Reason)
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		dump, err := os.ReadFile(map[string]string{"sqlite": "testdata/v1.sqlite.sql", "pgx": "testdata/v1.postgres.sql"}[db.Driver])
+		require.NoError(t, err)
+		q, pool := open(t, db)
+		change(t, pool, string(dump))
+		entries, err := q.List(t.Context())
+		require.NoError(t, err)
+		require.Len(t, entries, 2)
+		assert.Equal(t, []*enforce.ApprovalRequest{request("web"), request("db")}, []*enforce.ApprovalRequest{entries[0].Request, entries[1].Request})
+		assert.Equal(t, map[string]enforce.Approval{"ann": "first"}, entries[0].Approvals)
+		assert.True(t, entries[1].Rejected)
+		assert.Equal(t, "not today", entries[1].Reason)
+
+		// The one that waits counts against its token, and can be answered.
+		assert.Equal(t, queue.MaxPerOwner-1, fill(t, q, "more", owner))
+		require.NoError(t, q.Approve(t.Context(), entries[0].Digest, "bob", "second"))
+		assert.True(t, add(t, q, "web").Answered())
+	})
 }

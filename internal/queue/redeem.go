@@ -16,7 +16,7 @@ import (
 
 // A Petition is a call that was denied for want of an approval.
 type Petition struct {
-	Owner capability.ID // as for [Queue.Add]
+	Token capability.Contents // which the enforcer has verified
 
 	// Again makes the call once more. It is nil if that cannot be done.
 	Again func([]enforce.Approval) calls.Reply
@@ -29,11 +29,14 @@ type Petition struct {
 // carries them: the enforcer verifies each. The error is about the queue, and the reply stands either way.
 func (q *Queue) Pursue(ctx context.Context, reply calls.Reply, p Petition) (calls.Reply, error) {
 	for reply.Approval() != nil {
-		e, err := q.Add(ctx, p.Owner, reply.Approval())
+		e, err := q.Add(ctx, p.Token, reply.Approval())
 		if err == nil && !e.Answered() && p.Wait != nil {
 			if e, err = p.Wait(e); errors.Is(err, ErrNotFound) {
 				continue // it has expired, or a twin of this call has used it up
 			}
+		}
+		if refusal, ok := errors.AsType[*calls.Problem](err); ok {
+			reply.Error.Code = refusal.Code
 		}
 		if err != nil {
 			return reply, err

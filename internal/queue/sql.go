@@ -39,6 +39,10 @@ func (q *Queue) prepare(ctx context.Context) error {
 	if q.ready.Load() {
 		return nil
 	}
+	var product string // SQLite has no such function
+	if q.db.QueryRowContext(ctx, `SELECT version()`).Scan(&product) == nil {
+		q.remote.Store(true)
+	}
 	var version int
 	readVersion := func() error {
 		return q.db.QueryRowContext(ctx, `SELECT max(version) FROM capdock_queue_schema`).Scan(&version)
@@ -64,8 +68,6 @@ func (q *Queue) prepare(ctx context.Context) error {
 
 // retry runs do on prepared tables, for as long as SQLite says that it is busy.
 func (q *Queue) retry(ctx context.Context, do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, maxWait)
-	defer cancel()
 	for ; ; time.Sleep(rand.N(maxBusyPause)) {
 		err := q.prepare(ctx)
 		if err == nil {
@@ -82,24 +84,40 @@ func (q *Queue) transact(ctx context.Context, do func(*sql.Tx) error) error {
 	if err != nil {
 		return err
 	}
-	if err := do(tx); err != nil {
+	if q.remote.Load() {
+		// This frees the lock of a replica that freezes or is cut off, which would hold up all others.
+		_, err = tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '10s'`)
+	}
+	if err == nil {
+		err = do(tx)
+	}
+	if err != nil {
 		_ = tx.Rollback() // err says more
 		return err
 	}
 	return tx.Commit()
 }
 
-// write runs do alone among all processes, once what has expired is gone.
-func (q *Queue) write(ctx context.Context, do func(*sql.Tx) error) error {
+// inTurn is retry, once there is a place free among turns.
+func (q *Queue) inTurn(ctx context.Context, turns chan struct{}, do func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	select {
-	case q.writer <- struct{}{}:
-		defer func() { <-q.writer }()
+	case turns <- struct{}{}:
+		defer func() { <-turns }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	return q.retry(ctx, func(ctx context.Context) error {
+	return q.retry(ctx, do)
+}
+
+func (q *Queue) read(ctx context.Context, do func(context.Context) error) error {
+	return q.inTurn(ctx, q.reader, do)
+}
+
+// write runs do alone among all processes, once what has expired is gone.
+func (q *Queue) write(ctx context.Context, do func(*sql.Tx) error) error {
+	return q.inTurn(ctx, q.writer, func(ctx context.Context) error {
 		return q.transact(ctx, func(tx *sql.Tx) error {
 			// This takes SQLite's write lock, or PostgreSQL's lock on the one row.
 			if _, err := tx.ExecContext(ctx, `UPDATE capdock_queue_schema SET version = version`); err != nil {
@@ -140,9 +158,22 @@ type querier interface {
 func get(ctx context.Context, db querier, digest string) (Entry, error) {
 	found, err := entries(ctx, db, "AND digest = $2", digest)
 	if len(found) == 0 || err != nil {
-		return Entry{}, cmp.Or(err, ErrNotFound)
+		return Entry{}, cmp.Or[error](err, ErrNotFound)
 	}
 	return found[0], nil
+}
+
+// refresh reads all of an entry that can change. Its request may be large, and many calls poll at once.
+func refresh(ctx context.Context, db *sql.DB, e Entry) (Entry, error) {
+	var encoded []byte
+	var added, expires int64
+	err := db.QueryRowContext(ctx, `SELECT answers, added, expires FROM capdock_queue WHERE expires > $1 AND digest = $2`,
+		time.Now().UnixMilli(), e.Digest).Scan(&encoded, &added, &expires)
+	e.Added, e.Expires, e.answers = time.UnixMilli(added), time.UnixMilli(expires), answers{}
+	if errors.Is(err, sql.ErrNoRows) || err == nil && json.Unmarshal(encoded, &e.answers) != nil {
+		return e, ErrNotFound
+	}
+	return e, err
 }
 
 // entries leaves out a row that is damaged, or whose request is not the one that its digest names.

@@ -36,7 +36,6 @@ func (s *Server) callTool(ctx context.Context, name string, request *mcp.CallToo
 	if a.Status == calls.Denied {
 		s.metrics.denials.WithLabelValues(a.Error.Code).Inc()
 	}
-	s.concealIn(&a.Reply)
 	return a.result()
 }
 
@@ -45,25 +44,25 @@ func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolR
 	const unlisted = "unlisted"
 	ctx, c, leave, err := enter(ctx)
 	if err != nil {
-		return unlisted, failure(err)
+		return unlisted, s.failure(err)
 	}
 	defer leave()
 	m, err := s.menu(ctx, c)
 	if err != nil {
-		return unlisted, failure(err)
+		return unlisted, s.failure(err)
 	}
 	t := m.tools[name]
 	if t == nil {
-		return unlisted, failure(s.refuse(ctx, c, name, request.Params.Arguments))
+		return unlisted, s.failure(s.refuse(ctx, c, name, request.Params.Arguments))
 	}
 	in := &invocation{Server: s, caller: c, tool: t, release: func() {}}
 	if in.arguments, err = t.read(request.Params.Arguments); err != nil {
-		return t.call.Name, failure(err)
+		return t.call.Name, s.failure(err)
 	}
 	// The calls on operations take no place, or a token that is at its limit could not get below it.
 	if t.call.Verb != "" {
 		if in.release, err = s.limits.call(c.root(), s.settings()); err != nil {
-			return t.call.Name, failure(err)
+			return t.call.Name, s.failure(err)
 		}
 	}
 	defer func() { in.release() }()
@@ -74,10 +73,10 @@ func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolR
 	if reply.Approval() != nil && !in.dryRun {
 		reply = in.awaitApproval(ctx, reply)
 	}
-	return t.call.Name, in.shape(reply)
+	return t.call.Name, in.shape(s.concealIn(reply))
 }
 
-func failure(err error) answer { return answer{Reply: calls.Classify(err)} }
+func (s *Server) failure(err error) answer { return answer{Reply: s.concealIn(calls.Classify(err))} }
 
 // attempt makes the call once, under the config that is in force by now.
 func (in *invocation) attempt(ctx context.Context, approvals []enforce.Approval) calls.Reply {
@@ -125,7 +124,7 @@ func (s *Server) refuse(ctx context.Context, c *caller, name string, encoded []b
 	}
 	request := enforce.Request{Node: named(nodeField.Name), Container: enforce.Container{Name: named("container")}}
 	for i := 0; request.Node == "" && i < len(g.nodes); i++ {
-		if code, _ := g.ask(ctx, c.token, g.nodes[i]); code != enforce.CodeNode {
+		if g.covers(ctx, c.token, g.nodes[i]) {
 			request.Node = g.nodes[i]
 		}
 	}
@@ -148,7 +147,7 @@ func (in *invocation) awaitApproval(ctx context.Context, denied calls.Reply) cal
 	defer context.AfterFunc(in.draining, stop)()
 
 	reply, err := in.system.Queue.Pursue(ctx, denied, queue.Petition{
-		Owner: in.caller.root(),
+		Token: in.caller.Contents,
 		Wait: func(e queue.Entry) (queue.Entry, error) {
 			in.progress.say("waiting for the approval of request " + queue.Short(e.Digest))
 			return in.system.Queue.Wait(waiting, e)
@@ -158,14 +157,17 @@ func (in *invocation) awaitApproval(ctx context.Context, denied calls.Reply) cal
 			return in.attempt(ctx, approvals)
 		},
 	})
+	_, refused := errors.AsType[*calls.Problem](err)
 	switch {
+	case reply.Approval() != nil && errors.Is(context.Cause(ctx), enforce.ErrDenied):
+		return calls.Classify(context.Cause(ctx)) // it was revoked while it waited
 	case reply.Pending != nil:
 		reply.Error.Message += fmt.Sprintf("; it is pending as request %s: ask a person to run `capdock approve`, and then repeat this very call",
 			queue.Short(reply.Pending.Digest))
 	case err == nil:
 	case reply.Approval() == nil:
 		in.options.Log.Warn("removing an answered request from the queue", "error", err)
-	case errors.Is(err, queue.ErrFull), errors.Is(err, queue.ErrTooLarge):
+	case refused:
 		reply.Error.Message += "; it cannot be queued: " + err.Error()
 	default:
 		reply.Error.Message += "; it cannot be queued: " + storeDown + in.withhold(err.Error())

@@ -28,38 +28,33 @@ func (c *caller) menuKey() string {
 	return string(last.ID)
 }
 
-// ask puts a question to the enforcer that it answers without writing a record, and returns its
-// denial, if any. So a stranger can neither fill the audit log nor make the server wait for a disk.
-func (g *generation) ask(ctx context.Context, token capability.Token, node string) (enforce.Code, error) {
+// covers reports whether the token may be good on a node. It writes no record.
+func (g *generation) covers(ctx context.Context, token capability.Token, node string) bool {
 	_, err := g.Enforcer.Offers(ctx, token, enforce.Request{Node: node, Verb: capability.List})
-	if denial, ok := errors.AsType[*enforce.Denial](err); ok {
-		denial.Verb, denial.Node = "", "token" // the question was ours, and a stranger is told of no node
-		return denial.Code, err
-	}
-	return "", err
+	denial, denied := errors.AsType[*enforce.Denial](err)
+	return !denied || denial.Code != enforce.CodeNode
 }
 
-// verify returns nil unless the token is bad whatever it is used for.
-func (g *generation) verify(ctx context.Context, token capability.Token) error {
-	code, err := g.ask(ctx, token, g.nodes[0])
-	switch code {
-	case enforce.CodeNode, enforce.CodeVerb, enforce.CodeCaveat, enforce.CodeApproval:
-		return nil
+// identify refuses a token that is bad whatever it is used for. Only a genuine one can cause a record,
+// so a stranger can neither fill the audit log nor make the server wait for a disk.
+func (s *Server) identify(ctx context.Context, g *generation, token capability.Token) (*caller, error) {
+	contents, err := g.Enforcer.Identify(ctx, token)
+	if err == nil {
+		return &caller{token, contents}, nil
 	}
-	return err
+	if denial, ok := errors.AsType[*enforce.Denial](err); ok && s.lapses.due(contents, denial) {
+		// This finds the same fault and records it, even if the client has hung up.
+		_ = g.Enforcer.Admit(context.WithoutCancel(ctx), token, "")
+	}
+	return nil, err
 }
 
-// admit checks a token and counts one request against its limits, until release is called.
-func (s *Server) admit(ctx context.Context, token capability.Token) (c *caller, release func(), err error) {
-	g := s.current.Load()
-	if err := g.verify(ctx, token); err != nil {
+// admit checks a token and counts one request against its limits, until release is called. It
+// compiles no caveat, so a request over the limit costs little.
+func (s *Server) admit(ctx context.Context, g *generation, token capability.Token) (c *caller, release func(), err error) {
+	if c, err = s.identify(ctx, g, token); err != nil {
 		return nil, nil, err
 	}
-	contents, err := token.Contents()
-	if err != nil {
-		return nil, nil, err
-	}
-	c = &caller{token, contents}
 	release, err = s.limits.request(c.root(), &g.Config.Serve)
 	return c, release, err
 }
@@ -67,15 +62,15 @@ func (s *Server) admit(ctx context.Context, token capability.Token) (c *caller, 
 // A visit is one HTTP request whose token has passed.
 type visit struct {
 	caller *caller
-	wanted context.Context // until the client hangs up or cancels
-	cancel context.CancelFunc
+	wanted context.Context // until the client hangs up or cancels, or its token is revoked
+	cancel context.CancelCauseFunc
 }
 
 // enter ties the call to the request, from which the SDK detaches it.
 func (v *visit) enter(ctx context.Context) (context.Context, *caller, func(), error) {
-	ctx, cancel := context.WithCancel(ctx)
-	untie := context.AfterFunc(v.wanted, cancel)
-	return ctx, v.caller, func() { untie(); cancel() }, nil
+	ctx, cancel := context.WithCancelCause(ctx)
+	untie := context.AfterFunc(v.wanted, func() { cancel(context.Cause(v.wanted)) })
+	return ctx, v.caller, func() { untie(); cancel(nil) }, nil
 }
 
 // A visitKey lets a client cancel with a notification, which arrives as a request of its own. Clients
@@ -92,18 +87,15 @@ func newVisitKey(c *caller, r *http.Request, requestID []byte) visitKey {
 // visits holds the requests in progress that a notification can cancel.
 type visits struct{ byKey sync.Map }
 
-func (vs *visits) begin(ctx context.Context, c *caller, key visitKey) (v *visit, leave func()) {
-	v = &visit{caller: c}
-	v.wanted, v.cancel = context.WithCancel(ctx)
-	if key.session == "" || key.request == "" {
-		return v, v.cancel
+func (vs *visits) add(key visitKey, v *visit) (remove func()) {
+	if key.session != "" && key.request != "" {
+		vs.byKey.Store(key, v)
 	}
-	vs.byKey.Store(key, v)
-	return v, func() { vs.byKey.CompareAndDelete(key, v); v.cancel() }
+	return func() { vs.byKey.CompareAndDelete(key, v) }
 }
 
 func (vs *visits) cancel(key visitKey) {
 	if v, ok := vs.byKey.Load(key); ok {
-		v.(*visit).cancel()
+		v.(*visit).cancel(nil)
 	}
 }

@@ -287,17 +287,22 @@ type answer struct {
 	Pending calls.Pending
 	Result  struct {
 		calls.Streams
-		Status    calls.Status
-		Operation string
-		Items     []struct {
-			primitives.Match
-			ID, Name string
-		}
+		Status     calls.Status
+		Operation  string
+		Items      []item
+		Truncated  bool
+		Cursor     string
 		Content    calls.Stream
 		Version    string
 		Next       primitives.Cursor
 		NextOffset int `json:"next_offset"`
 	}
+}
+
+// An item is one of any list.
+type item struct {
+	primitives.Match
+	ID, Name, Action, Time string
 }
 
 func read(t *testing.T, result *mcp.CallToolResult) (a answer) {

@@ -1,10 +1,8 @@
 package server
 
 import (
-	"bytes"
+	"context"
 	"crypto/rand"
-	"errors"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -14,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
 )
 
 const sessionHeader = "Mcp-Session-Id"
@@ -24,7 +23,6 @@ type gateway struct {
 	routes          http.ServeMux
 	plain, streamed http.Handler
 	visits          visits
-	health          health
 
 	// loopbackOnly is for plain TCP, where a web page can reach us under a name of its own. It cannot
 	// reach a unix socket, and over TLS our certificate would not match its name.
@@ -52,10 +50,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	switch {
 	case g.loopbackOnly && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-		g.turnAway(w, &refusal{http.StatusForbidden, "origin", invalidRequest("the Host header must be localhost or a loopback address")})
+		g.turnAway(w, foreign("the Host header must be localhost or a loopback address"))
 		return
 	case len(origins) > 1 || len(origins) == 1 && !slices.Contains(g.settings().Origins, origins[0]):
-		g.turnAway(w, &refusal{http.StatusForbidden, "origin", invalidRequest("this Origin is not listed in serve.origins")})
+		g.turnAway(w, foreign("this Origin is not listed in serve.origins"))
 		return
 	case len(origins) == 1:
 		header.Set("Access-Control-Allow-Origin", origins[0])
@@ -71,14 +69,24 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // serveMCP reads no body until the token has passed.
-func (g *gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
-	c, release, err := g.admitBearer(r)
+func (g *gateway) serveMCP(raw http.ResponseWriter, r *http.Request) {
+	w, current := newClient(raw), g.current.Load()
+	defer w.end()
+	c, release, err := g.admitBearer(current, r)
 	if err != nil {
-		g.turnAway(w, refuseCaller(err))
+		g.turnAway(w, g.refuseCaller(err))
 		return
 	}
 	defer release()
-	e, refused := g.readBody(w, r)
+	v := &visit{caller: c}
+	v.wanted, v.cancel = context.WithCancelCause(r.Context())
+	defer v.cancel(nil)
+	w.watch(func() error { _, err := current.Enforcer.Identify(g.closed, c.token); return err }, v.cancel)
+
+	body := &largeBody{ReadCloser: r.Body, wait: func() (func(), error) { return g.awaitRoom(v, r.ContentLength) }}
+	defer body.release()
+	e, refused := g.readBody(raw, r, body)
+	w.doneReading()
 	if refused != nil {
 		g.turnAway(w, refused)
 		return
@@ -89,45 +97,29 @@ func (g *gateway) serveMCP(w http.ResponseWriter, r *http.Request) {
 	case methodCancelled:
 		g.visits.cancel(newVisitKey(c, r, e.Params.RequestID))
 	}
-	v, leave := g.visits.begin(r.Context(), c, newVisitKey(c, r, e.ID))
-	defer leave()
+	defer g.visits.add(newVisitKey(c, r, e.ID), v)()
 
 	// Only progress needs a stream, so a script gets plain JSON whatever it says that it accepts.
 	handler := g.plain
 	if e.Method == methodListen || e.Params.Meta.ProgressToken != nil && strings.Contains(strings.Join(r.Header.Values("Accept"), ","), "text/event-stream") {
 		handler = g.streamed
+		w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold the events back
 	}
 	r.Header.Set("Accept", "*/*")
 	r.Header.Del("Authorization")
 	handler.ServeHTTP(w, r.WithContext(through(r.Context(), v.enter)))
 }
 
-func (g *gateway) admitBearer(r *http.Request) (c *caller, release func(), err error) {
+func (g *gateway) admitBearer(current *generation, r *http.Request) (c *caller, release func(), err error) {
 	scheme, encoded, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") || len(r.Header.Values("Authorization")) != 1 {
-		return nil, nil, errors.New("send a token in one header, as Authorization: Bearer TOKEN")
+		return nil, nil, errNoToken
 	}
 	token, err := capability.Parse(strings.TrimSpace(encoded))
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, &enforce.Denial{Code: enforce.CodeMalformed, Node: "token", Reason: err.Error()}
 	}
-	return g.admit(r.Context(), token)
-}
-
-// readBody leaves the body in r, for the SDK.
-func (g *gateway) readBody(w http.ResponseWriter, r *http.Request) (e envelope, _ *refusal) {
-	limit := g.settings().MaxRequestSize
-	if r.ContentLength > limit {
-		return e, tooLarge(limit)
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return e, tooLarge(limit)
-	} else if err != nil {
-		return e, malformed(invalidRequest("reading the request: " + err.Error()))
-	}
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	return readEnvelope(body)
+	return g.admit(r.Context(), current, token)
 }
 
 func (g *gateway) turnAway(w http.ResponseWriter, r *refusal) {

@@ -37,8 +37,7 @@ func TestABadTokenGets401AndCostsNothing(t *testing.T) {
 	good := r.token()
 	forged, err := capability.Mint(r.keygen("other.pub"), capability.Spec{TTL: time.Hour, Grants: []capability.Grant{everything()}})
 	require.NoError(t, err)
-	expired := r.mint(capability.Spec{NotBefore: time.Now().Add(-2 * time.Hour)})
-	for _, header := range []string{"", "Bearer", "Bearer junk", "Basic " + good.Encode(), "Bearer " + forged.Encode(), "Bearer " + expired.Encode()} {
+	for _, header := range []string{"", "Bearer", "Bearer junk", "Basic " + good.Encode(), "Bearer " + forged.Encode()} {
 		for _, body := range []string{callOf("stop", web), handshake, "not even JSON"} {
 			got := r.post(body, bearing(good, "Authorization", header))
 			assert.Equal(t, http.StatusUnauthorized, got.status)

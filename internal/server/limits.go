@@ -1,10 +1,12 @@
 package server
 
 import (
+	"context"
 	"maps"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/capdock/capdock/capability"
@@ -22,6 +24,12 @@ const (
 
 	// requestsPerCall leaves a token whose calls are all running room to poll and cancel them.
 	requestsPerCall = 4
+
+	// A request takes many times its size in memory, so a family has room for only a few of the
+	// largest at once. A small one needs no room, and so never waits behind them.
+	smallRequest    = 64 << 10
+	largestRequests = 4
+	roomPerRequest  = 64 // the shares into which the largest is divided
 )
 
 // These refusals have nothing to do with the call, which was not made.
@@ -46,6 +54,8 @@ const (
 type family struct {
 	bucket *rate.Limiter
 	held   [pools]int
+	turn   chan struct{}       // held while its caveats are compiled
+	room   *semaphore.Weighted // for its large requests
 }
 
 // A limiter shares the server among families. Its zero value is ready.
@@ -86,6 +96,35 @@ func (l *limiter) call(root capability.ID, limits *config.Serve) (release func()
 	return l.take(f, callPool, limits.MaxOperations)
 }
 
+// turn waits until no other request of the family is compiling caveats, so that a family which keeps
+// within its rate still gets no more than one processor for that.
+func (l *limiter) turn(ctx context.Context, root capability.ID, limits *config.Serve) (done func(), err error) {
+	l.mu.Lock()
+	f, err := l.family(root, limits, time.Now())
+	l.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case f.turn <- struct{}{}:
+		return func() { <-f.turn }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// room waits until the family, which has a request open, may hold that many more bytes in memory.
+func (l *limiter) room(ctx context.Context, root capability.ID, size, largest int64) (release func(), err error) {
+	l.mu.Lock()
+	room := l.families[root].room
+	l.mu.Unlock()
+	shares := min(size/(largest/roomPerRequest+1)+1, roomPerRequest)
+	if err := room.Acquire(ctx, shares); err != nil {
+		return nil, err
+	}
+	return func() { room.Release(shares) }, nil
+}
+
 // take lets a family have one more only while it holds fewer than are free. So one family alone gets
 // half of a pool, and the last free place goes to a family that has none.
 func (l *limiter) take(f *family, p pool, size int) (release func(), err error) {
@@ -122,7 +161,7 @@ func (l *limiter) family(root capability.ID, limits *config.Serve, now time.Time
 	if l.families == nil {
 		l.families = map[capability.ID]*family{}
 	}
-	f := &family{bucket: rate.NewLimiter(rate.Limit(limits.Rate), limits.Burst)}
+	f := &family{bucket: rate.NewLimiter(rate.Limit(limits.Rate), limits.Burst), turn: make(chan struct{}, 1), room: semaphore.NewWeighted(largestRequests * roomPerRequest)}
 	l.families[root] = f
 	return f, nil
 }

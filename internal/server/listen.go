@@ -21,10 +21,11 @@ import (
 )
 
 const (
-	// A client that sends nothing must not hold a connection. No timeout bounds an answer, since a
-	// command may take hours.
+	// A client that sends nothing must not hold a connection. No timeout bounds the wait for an answer,
+	// since a command may take hours.
 	headerTimeout = 10 * time.Second
 	bodyTimeout   = time.Minute
+	roomTimeout   = bodyTimeout / 2 // a large request waits for room within its time
 	idleTimeout   = 2 * time.Minute
 
 	maxHeader = capability.MaxTokenLen + 8<<10
@@ -90,6 +91,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) (err error) {
 	server := &http.Server{
 		Handler: s.newGateway(listener), MaxHeaderBytes: maxHeader,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout,
+		HTTP2:    &http.HTTP2Config{WriteByteTimeout: stallTimeout},           // a stream's deadline cannot end a connection that is stuck
 		ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug), // any stranger can cause these
 	}
 	ended := make(chan error, 1)

@@ -37,8 +37,10 @@ type tool struct {
 	call    calls.Call
 	offers  []primitives.Offer // from all of its nodes
 	nodes   []string
-	entries []string // its one command, or its profiles or roots
-	effect  capability.Effect
+	entries []string          // its one command, or its profiles or roots
+	effect  capability.Effect // the gravest
+
+	emptyIsDefault map[parameter]bool
 }
 
 // A menu holds a token's tools. It is shared between requests, and never changed.
@@ -60,15 +62,23 @@ func (s *Server) menu(ctx context.Context, c *caller) (*menu, error) {
 	if m, ok := g.menus.Get(key); ok {
 		return m, nil
 	}
+	// This is where a new token's caveats are compiled, which can take most of a second.
+	done, err := s.limits.turn(ctx, c.root(), &g.Config.Serve)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	if m, ok := g.menus.Get(key); ok {
+		return m, nil
+	}
 	offers := map[string][]primitives.Offer{}
 	for _, node := range g.nodes {
-		var err error
 		if offers[node], err = g.offers(ctx, c.token, node); err != nil {
 			return nil, err
 		}
 	}
 	// A presentation that expired half way was offered less than the next one will be.
-	if err := g.verify(ctx, c.token); err != nil {
+	if _, err := g.Enforcer.Identify(ctx, c.token); err != nil {
 		return nil, err
 	}
 	m := newMenu(offers, s.system.DB != nil)
@@ -79,7 +89,7 @@ func (s *Server) menu(ctx context.Context, c *caller) (*menu, error) {
 
 // offers returns nothing for a node that the token does not cover.
 func (g *generation) offers(ctx context.Context, token capability.Token, node string) ([]primitives.Offer, error) {
-	if code, _ := g.ask(ctx, token, node); code == enforce.CodeNode {
+	if !g.covers(ctx, token, node) {
 		return nil, nil // Fleet.Client would put a denial on record that the caller never earned
 	}
 	client, err := g.Fleet.Client(ctx, token, node)
@@ -118,10 +128,8 @@ func newMenu(offers map[string][]primitives.Offer, durable bool) *menu {
 	for command, name := range commandNames(slices.Sorted(maps.Keys(commands))) {
 		m.tools[name] = commands[command]
 	}
-	for _, name := range []string{"file_patch", "file_batch"} {
-		if t := m.tools[name]; t != nil && m.tools["file_rm"] != nil {
-			t.effect = capability.Destructive // they can delete too
-		}
+	if m.tools["file_read"] == nil {
+		delete(m.tools, "file_edit") // which needs that verb too
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.tools)) {
 		listed, size := m.tools[name].describe(name, durable)
@@ -134,15 +142,16 @@ func newMenu(offers map[string][]primitives.Offer, durable bool) *menu {
 func add(tools map[string]*tool, key string, call calls.Call, node string, offer primitives.Offer) {
 	t := tools[key]
 	if t == nil {
-		t = &tool{call: call, effect: offer.Effect}
+		t = &tool{call: call, effect: offer.Effect, emptyIsDefault: map[parameter]bool{}}
 		tools[key] = t
 	}
-	if t.effect == capability.Read {
+	if t.effect == capability.Read || offer.Effect == capability.Destructive {
 		t.effect = offer.Effect
 	}
 	t.nodes = appendNew(t.nodes, node)
 	if offer.Name != "" {
 		t.entries, t.offers = appendNew(t.entries, offer.Name), append(t.offers, offer)
+		t.noteDefaults(node, offer)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,40 +50,52 @@ func newMetrics(limits *limiter) *metrics {
 	}
 }
 
-// healthPause is how long a ping of the store may take, and how long its answer is kept, so that
-// strangers cannot load the store.
+// healthPause is how long a ping of the store may take, and how long an answer is kept, so that
+// strangers cannot load the store or the disk.
 const healthPause = time.Second
 
 type health struct {
+	doubted atomic.Bool // a record was lost since the last check
+
 	mu      sync.Mutex
 	checked time.Time
-	err     error
+	fault   string
 }
 
 // serveHealth says whether this replica should get requests. A node that is down does not count,
 // since another replica would do no better.
-func (g *gateway) serveHealth(w http.ResponseWriter, _ *http.Request) {
-	switch {
-	case g.draining.Err() != nil:
+func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
+	if s.draining.Err() != nil {
 		http.Error(w, "draining", http.StatusServiceUnavailable)
-	case g.pingStore() != nil:
-		http.Error(w, storeDown, http.StatusServiceUnavailable)
-	default:
+	} else if fault := s.fault(); fault != "" {
+		http.Error(w, fault, http.StatusServiceUnavailable)
+	} else {
 		_, _ = io.WriteString(w, "ok\n") // a client that has gone needs no answer
 	}
 }
 
-func (g *gateway) pingStore() error {
-	h := &g.health
+// fault says what keeps every call from being made, in words that anyone may see.
+func (s *Server) fault() string {
+	h := &s.health
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if g.system.DB != nil && time.Since(h.checked) >= healthPause {
-		ctx, cancel := context.WithTimeout(context.Background(), healthPause)
-		defer cancel()
-		if h.err = g.system.DB.PingContext(ctx); h.err != nil {
-			g.options.Log.Error(storeDown, "error", h.err)
-		}
-		h.checked = time.Now()
+	if !h.doubted.Swap(false) && time.Since(h.checked) < healthPause {
+		return h.fault
 	}
-	return h.err
+	h.fault = ""
+	ctx, cancel := context.WithTimeout(context.Background(), healthPause)
+	defer cancel()
+	if db := s.system.DB; db != nil {
+		if err := db.PingContext(ctx); err != nil {
+			h.fault = storeDown
+			s.options.Log.Error(storeDown, "error", err)
+		}
+	}
+	g := s.current.Load()
+	if err := g.CheckAudit(ctx); err != nil {
+		h.fault = auditDown
+		s.logFault(auditDown, "path", g.Config.Audit, "error", err)
+	}
+	h.checked = time.Now()
+	return h.fault
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/capdock/capdock/internal/calls"
 )
 
 const (
@@ -67,7 +69,7 @@ func (s *Server) route(next mcp.MethodHandler) mcp.MethodHandler {
 		defer func() {
 			if fault := recover(); fault != nil {
 				s.options.Log.Error("a request panicked", "panic", fault, "stack", string(debug.Stack()))
-				result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "internal error; the call may have taken effect"}
+				result, err = nil, rpcError(jsonrpc.CodeInternalError, calls.Problem{Code: "internal", Message: "internal error; the call may have taken effect"})
 			}
 		}()
 		switch method {
@@ -79,7 +81,7 @@ func (s *Server) route(next mcp.MethodHandler) mcp.MethodHandler {
 		case "initialize", "notifications/initialized", "server/discover", "ping", methodListen, methodCancelled:
 		default:
 			s.metrics.refused.WithLabelValues("method").Inc()
-			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "this server has only tools, and does not serve " + method}
+			return nil, rpcError(jsonrpc.CodeMethodNotFound, calls.Problem{Code: "no-method", Message: "this server has only tools, and does not serve " + method})
 		}
 		return next(ctx, method, request)
 	}
@@ -88,12 +90,12 @@ func (s *Server) route(next mcp.MethodHandler) mcp.MethodHandler {
 func (s *Server) listTools(ctx context.Context) (mcp.Result, error) {
 	ctx, c, leave, err := enter(ctx)
 	if err != nil {
-		return nil, invalidRequest(s.conceal(err.Error()))
+		return nil, rpcError(jsonrpc.CodeInvalidRequest, *s.failure(err).Error)
 	}
 	defer leave()
 	m, err := s.menu(ctx, c)
 	if err != nil {
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: s.conceal(err.Error())}
+		return nil, rpcError(jsonrpc.CodeInternalError, *s.failure(err).Error)
 	}
 	return &mcp.ListToolsResult{Tools: m.listed, Cacheable: mcp.Cacheable{CacheScope: "private"}}, nil
 }

@@ -33,7 +33,7 @@ func readEnvelope(message []byte) (e envelope, _ *refusal) {
 		return e, malformed(invalidRequest("batches are refused; send one message at a time"))
 	}
 	if err := json.Unmarshal(message, &e); err != nil {
-		return e, malformed(&jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: fmt.Sprintf("this is not one JSON-RPC message: %.300s", err)})
+		return e, malformed(rpcError(jsonrpc.CodeParseError, calls.Problem{Code: string(calls.Invalid), Message: fmt.Sprintf("this is not one JSON-RPC message: %.300s", err)}))
 	}
 	return e, nil
 }
@@ -51,27 +51,44 @@ func malformed(cause *jsonrpc.Error) *refusal {
 
 func tooLarge(limit int64) *refusal {
 	message := fmt.Sprintf("the request is larger than serve.max_request_size, which is %d bytes", limit)
-	return &refusal{http.StatusRequestEntityTooLarge, "size", invalidRequest(message)}
+	return turnedAway(http.StatusRequestEntityTooLarge, "size", calls.Problem{Code: "too-large", Message: message})
 }
+
+func foreign(message string) *refusal {
+	return turnedAway(http.StatusForbidden, "origin", calls.Problem{Code: "origin", Message: message})
+}
+
+func turnedAway(status int, reason string, p calls.Problem) *refusal {
+	return &refusal{status, reason, rpcError(jsonrpc.CodeInvalidRequest, p)}
+}
+
+var errNoToken = &enforce.Denial{Code: "no-token", Node: "token", Reason: "send a token in one header, as Authorization: Bearer TOKEN"}
 
 // refuseCaller is for a token that is missing, or that [Server.admit] did not let in.
-func refuseCaller(err error) *refusal {
-	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeStore {
-		// The token may be good. The cause is withheld, since it can name the database's address.
-		return &refusal{http.StatusServiceUnavailable, "token", invalidRequest(storeDown + ", so revocation cannot be checked; try again")}
+func (s *Server) refuseCaller(err error) *refusal {
+	p := *calls.Classify(err).Error
+	if p.Code == string(enforce.CodeStore) {
+		p.Message = storeDown + ", so revocation cannot be checked; try again" + s.withhold(p.Message)
+		return turnedAway(http.StatusServiceUnavailable, "token", p)
 	}
 	if _, overloaded := errors.AsType[*calls.Problem](err); overloaded {
-		return &refusal{http.StatusTooManyRequests, "load", invalidRequest(err.Error())}
+		return turnedAway(http.StatusTooManyRequests, "load", p)
 	}
-	return &refusal{http.StatusUnauthorized, "token", invalidRequest(err.Error())}
+	return turnedAway(http.StatusUnauthorized, "token", p)
 }
 
-// encode returns the answer to a message whose ID was never read.
+// encode returns the answer to a message whose ID was never read. MCP leaves such an ID out, where
+// plain JSON-RPC would say null.
 func (r *refusal) encode() []byte {
 	message, _ := jsontext.AppendQuote(nil, r.cause.Message) // which replaces what is not UTF-8
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%s}}`, r.cause.Code, message)
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","error":{"code":%d,"message":%s,"data":%s}}`, r.cause.Code, message, r.cause.Data)
 }
 
 func invalidRequest(message string) *jsonrpc.Error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: brief(message)}
+	return rpcError(jsonrpc.CodeInvalidRequest, calls.Problem{Code: string(calls.Invalid), Message: message})
+}
+
+// rpcError puts our own code in the error's data, since JSON-RPC's few numbers tell little.
+func rpcError(number int64, p calls.Problem) *jsonrpc.Error {
+	return &jsonrpc.Error{Code: number, Message: brief(p.Message), Data: fmt.Appendf(nil, `{"code":%q,"retryable":%t}`, p.Code, p.Retryable)}
 }

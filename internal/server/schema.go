@@ -48,9 +48,11 @@ func (s *schema) add(f calls.Field) { s.set(f.Name, fieldSchema(f).encode(), f.R
 // describe returns the tool as it is listed, and about how many bytes that holds.
 func (t *tool) describe(name string, durable bool) (*mcp.Tool, int) {
 	readOnly := t.effect == capability.Read
+	// MCP takes whatever may do more than add something for destructive, which is wider than our effect.
+	onlyAdds := t.effect == capability.Write && (t.call.Verb == capability.Create || t.call.Verb == capability.Start)
 	listed := &mcp.Tool{
 		Name: name, Description: t.call.Summary + ".",
-		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly, DestructiveHint: new(t.effect == capability.Destructive)},
+		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly, DestructiveHint: new(!readOnly && !onlyAdds)},
 	}
 	switch t.call.Verb {
 	case capability.Exec:
@@ -72,7 +74,7 @@ func (t *tool) input(durable bool) *schema {
 	s, exec := object(), t.call.Verb == capability.Exec
 	for _, f := range t.call.Fields {
 		switch {
-		case f.Name == followField, f.Name == "operation" && !durable:
+		case f.Name == followField.Name, f.Name == "operation" && !durable:
 		case exec && (f.Type == calls.Entry || f.Type == calls.Stdin && !t.offers[0].StdinData):
 		case f.Type == calls.Entry:
 			f.Help, f.Choices, f.Required = t.entryHelp(f), t.entries, len(t.entries) > 1
@@ -97,7 +99,10 @@ func (t *tool) input(durable bool) *schema {
 		s.add(dryRunField)
 	}
 	if paged(t.call) {
-		s.add(skipField)
+		s.add(cursorField)
+	}
+	if hasOutput(t.call) {
+		s.add(exactField)
 	}
 	return s
 }

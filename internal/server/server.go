@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/time/rate"
 
 	"github.com/capdock/capdock/internal/cache"
 	"github.com/capdock/capdock/internal/config"
@@ -49,8 +50,11 @@ type Server struct {
 	options Options
 	system  *config.System
 	limits  limiter
+	lapses  *lapses
+	faults  *rate.Limiter // of lines in the log
 	metrics *metrics
 	stdio   *mcp.Server
+	health  health
 
 	draining, closed context.Context
 	drain, close     context.CancelFunc
@@ -70,7 +74,11 @@ type generation struct {
 
 // New returns a server on system, which the caller closes after the server.
 func New(system *config.System, options Options) *Server {
-	s := &Server{options: options, system: system}
+	s := &Server{options: options, system: system, lapses: newLapses(), faults: rate.NewLimiter(faultRate, faultBurst)}
+	system.AuditFailed = func(path string, err error) {
+		s.health.doubted.Store(true)
+		s.logFault(auditDown, "path", path, "error", err)
+	}
 	s.metrics = newMetrics(&s.limits)
 	s.stdio = s.newProtocol(true)
 	s.draining, s.drain = context.WithCancel(context.Background())

@@ -18,7 +18,7 @@ import (
 // ServeStdio serves one token to one client, and shuts the server down when in or ctx ends. It writes
 // nothing but MCP to out.
 func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.Reader, out io.Writer) error {
-	if err := s.current.Load().verify(ctx, token); err != nil {
+	if _, err := s.identify(ctx, s.current.Load(), token); err != nil {
 		return err
 	}
 	p := &pipe{Server: s, token: token, out: out, incoming: make(chan jsonrpc.Message), done: make(chan struct{}), unanswered: map[jsonrpc.ID]bool{}}
@@ -62,7 +62,7 @@ type pipe struct {
 
 // enter checks the token anew for each request, as over HTTP.
 func (p *pipe) enter(ctx context.Context) (context.Context, *caller, func(), error) {
-	c, release, err := p.admit(ctx, p.token)
+	c, release, err := p.admit(ctx, p.current.Load(), p.token)
 	return ctx, c, release, err
 }
 

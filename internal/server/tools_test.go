@@ -29,10 +29,15 @@ func TestTheToolListIsMadeFromTheToken(t *testing.T) {
 	assert.Contains(t, schemaOf(tools["exec_site_show"]), `"enum":["crm"]`)
 	assert.NotContains(t, schemaOf(tools["stop"]), `"node"`)
 
+	narrow.Verbs, narrow.Roots, narrow.Commands, narrow.Values = []capability.Verb{capability.FileWrite}, []string{"work"}, nil, nil
+	tools = r.tools(r.token(narrow))
+	assert.Contains(t, tools, "file_write")
+	assert.NotContains(t, tools, "file_edit")
+
 	tools = r.tools(r.token())
 	for name, want := range map[string][2]bool{
-		"ps": {true, false}, "exec_say_hello": {true, false}, "stop": {false, false}, "exec_hold": {false, false},
-		"op_cancel": {false, false}, "rm": {false, true}, "exec_db_drop": {false, true}, "file_patch": {false, true},
+		"ps": {true, false}, "exec_say_hello": {true, false}, "start": {false, false}, "exec_hold": {false, true},
+		"op_cancel": {false, true}, "rm": {false, true}, "exec_db_drop": {false, true}, "file_patch": {false, true},
 	} {
 		hints := tools[name].Annotations
 		assert.Equal(t, want, [2]bool{hints.ReadOnlyHint, *hints.DestructiveHint}, name)
@@ -124,7 +129,7 @@ func TestArgumentsThatDoNotFitRunNothing(t *testing.T) {
 		{"stop", []string{"web-1"}, "arguments must be an object"},
 		{"stop", nil, "container is missing"},
 		{"logs", args{"container": "web-1", "follow": true}, "follow is not offered"},
-		{"ps", args{"skip": -1}, "skip must be a whole number"},
+		{"ps", args{"cursor": 1}, "cursor must be a string"},
 	} {
 		assert.Contains(t, r.call(token, c.tool, c.arguments).Error.Message, c.message)
 	}
@@ -189,19 +194,7 @@ func TestLongListsAndFilesSayHowToGoOn(t *testing.T) {
 	for i := range 300 {
 		r.engines["a"].Add(primitivestest.Container{Name: fmt.Sprint("web-x", i)})
 	}
-	seen := map[string]bool{}
-	for pages := 1; ; pages++ {
-		a := r.call(token, "ps", args{"skip": len(seen)})
-		for _, c := range a.Result.Items {
-			seen[c.Name] = true
-		}
-		if a.Cut == "" {
-			assert.Greater(t, pages, 1)
-			break
-		}
-		require.Contains(t, a.Cut, fmt.Sprintf("skip %d.", len(seen)))
-	}
-	assert.Len(t, seen, 301)
+	assert.Len(t, r.pages(token, "ps", args{}, nil), 301)
 
 	require.Equal(t, calls.Done, r.call(token, "file_write", args{"container": "web-1", "path": "f", "content": text}).Status)
 	first := r.call(token, "file_read", args{"container": "web-1", "path": "f"})
