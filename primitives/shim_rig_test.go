@@ -45,6 +45,7 @@ commands:
     effect: read
     user: "{user}"
     params: {user: {type: int, min: 2000, max: 3999}, for: {type: choice, choices: [0s, 1h]}}
+  servers: {argv: [/probe, background, stubborn], effect: write, detach: true, env: {GOMAXPROCS: "1"}}
   leave: {argv: [/probe, background, stubborn, --then, background, stubborn, --then, echo, started], effect: read}
   leave.checked: {argv: [/probe, "true"], effect: write, verify: leave}
   crowd: {argv: [/probe, crowd], effect: write, env: {GOMAXPROCS: "1", GODEBUG: asyncpreemptoff=1}}

@@ -24,6 +24,11 @@ const (
 	// startWait bounds all that comes before the shim is told to act: the wait for a place, and as
 	// long again to take the largest request.
 	startWait = 2 * placeWait
+
+	// The shim holds each batch whole, and if it runs out of memory every token's commands die with it.
+	// So only maxBulkyCalls batches above bulkyRequest are in progress at once: some 130 MiB at most.
+	bulkyRequest  = 256 << 10
+	maxBulkyCalls = 4
 )
 
 // A call is one stream, from its request to its last frame.
@@ -71,6 +76,15 @@ func (s *Session) start(ctx context.Context, slots *places, patience time.Durati
 	release, err := s.reserve(ctx, slots, patience)
 	if err != nil {
 		return nil, notDone(err)
+	}
+	if tag == wire.Apply && len(frame) > bulkyRequest {
+		releaseSlot := release
+		releaseBulk, err := s.reserve(ctx, s.bulk, patience)
+		if err != nil {
+			releaseSlot()
+			return nil, notDone(err)
+		}
+		release = func() { releaseBulk(); releaseSlot() }
 	}
 	stream, err := s.mux.OpenStream()
 	if err != nil {

@@ -27,8 +27,8 @@ type Session struct {
 func (s *Session) For(holder Holder) *Session { return &Session{s.connection, holder} }
 
 type connection struct {
-	mux            *wire.Mux
-	calls, tunnels *places
+	mux                  *wire.Mux
+	calls, tunnels, bulk *places
 
 	mu      sync.Mutex
 	closing bool
@@ -43,7 +43,9 @@ func Open(ctx context.Context, conn io.ReadWriteCloser) (*Session, error) {
 		_ = conn.Close()
 		return nil, notDone(err)
 	}
-	return &Session{connection: &connection{mux: mux, calls: newPlaces(wire.MaxCalls), tunnels: newPlaces(wire.MaxTunnels)}}, nil
+	return &Session{connection: &connection{
+		mux: mux, calls: newPlaces(wire.MaxCalls), tunnels: newPlaces(wire.MaxTunnels), bulk: newPlaces(maxBulkyCalls),
+	}}, nil
 }
 
 func greet(ctx context.Context, conn io.ReadWriteCloser) (*wire.Mux, error) {

@@ -84,6 +84,16 @@ func (r *room) begin(p *server.Process) {
 	r.began[p] = time.Now()
 }
 
+// stay counts what a detached command has left running against its holder, until leave is called.
+func (r *room) stay(p *server.Process) (leave func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	tree := &server.Process{Command: wire.Command{Holder: p.Holder}}
+	r.running[p.Holder]++
+	r.began[tree] = time.Now()
+	return func() { r.leave(tree) }
+}
+
 func (r *room) leave(p *server.Process) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

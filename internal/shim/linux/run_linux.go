@@ -56,7 +56,8 @@ func (ps *processes) Run(ctx context.Context, p *server.Process) (wire.Exit, err
 	case p.Detach:
 		drain()
 		_ = r.Send(wire.Go, nil)
-		go ps.outlive(r)
+		leave := ps.room.stay(p)
+		go func() { defer leave(); ps.outlive(r) }()
 	case reusable:
 		ps.giveBack(r)
 		drain()
