@@ -80,7 +80,7 @@ func TestStalledClientsAreClosedOnceTheirTokenIsRevoked(t *testing.T) {
 	listener := &countingListener{Listener: inner}
 	ctx, stop := context.WithCancel(t.Context())
 	ended := async(func() error { return r.Serve(ctx, listener) })
-	defer func() { stop(); <-ended }()
+	defer func() { stop(); assert.NoError(t, <-ended) }()
 
 	body := callOf("inspect", args{"container": "web-big"})
 	ask := func(token capability.Token, sent string) net.Conn {
