@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -37,15 +38,17 @@ func TestOnARealEngine(t *testing.T) {
 		return u
 	}
 
-	t.Run("Ctrl-C kills the command and all of its children", func(t *testing.T) {
-		u := newUserWith(t, supervised)
-		cmd, _, stderr := u.start("exec", web, "tree")
-		require.Contains(t, u.run("exec", web, "ps"), "tree")
-		require.NoError(t, cmd.Process.Signal(os.Interrupt))
-		assert.Equal(t, 130, exitCodeOf(cmd.Wait()), stderr)
-		assert.NotContains(t, u.run("exec", web, "ps"), "tree")
-		assert.Contains(t, readFile(t, filepath.Join(u.dir, "audit.jsonl")), `"outcome":"cancelled"`)
-	})
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGHUP, syscall.SIGQUIT} {
+		t.Run(signal.String()+" kills the command and all of its children", func(t *testing.T) {
+			u := newUserWith(t, supervised)
+			cmd, _, stderr := u.start("exec", web, "tree")
+			require.Contains(t, u.run("exec", web, "ps"), "tree")
+			require.NoError(t, cmd.Process.Signal(signal))
+			assert.Equal(t, 130, exitCodeOf(cmd.Wait()), stderr)
+			assert.NotContains(t, u.run("exec", web, "ps"), "tree")
+			assert.Contains(t, readFile(t, filepath.Join(u.dir, "audit.jsonl")), `"outcome":"cancelled"`)
+		})
+	}
 	t.Run("a reader that leaves ends the command, on record", func(t *testing.T) {
 		u := newUserWith(t, supervised)
 		cmd, stdout, stderr := u.start("exec", web, "endless")

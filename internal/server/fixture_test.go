@@ -303,6 +303,7 @@ type answer struct {
 type item struct {
 	primitives.Match
 	ID, Name, Action, Time string
+	Container              struct{ Name string }
 }
 
 func read(t *testing.T, result *mcp.CallToolResult) (a answer) {

@@ -49,6 +49,27 @@ func TestAPythonScriptStopsAndRemovesAContainer(t *testing.T) {
 	}
 }
 
+func TestListsAndCodesOnARealEngine(t *testing.T) {
+	docker := realtest.Local(t)
+	r := serve(t, keysAndAudit+onSQLite+"nodes: {a: "+docker.Host()+"}\nprofiles: {lost: {image: \"capdock-absent:1\"}}")
+	prefix, grant := realengine.UniqueName("page"), everything()
+	grant.Containers = []string{prefix + "-*"}
+	token := r.token(grant)
+	var want []string
+	for range 5 {
+		want = append(want, docker.Create(t, prefix, fmt.Sprintf(`{"Labels": {"note": %q}, "HostConfig": {"LogConfig": {"Type": "none"}}}`, strings.Repeat("x", 12<<10))).Name)
+	}
+	created := r.pages(token, "events", args{"since": "10m", "wait": "1s"}, nil)
+	assert.Equal(t, want, each(created, func(it item) string { return it.Container.Name }))
+
+	assert.Equal(t, "logs-unreadable", r.call(token, "logs", args{"container": want[0]}).Error.Code)
+	assert.Equal(t, "no-image", r.call(token, "create", args{"container": prefix + "-new"}).Error.Code)
+	listed := r.pages(token, "ps", args{}, func(first answer) {
+		require.Equal(t, calls.Done, r.call(token, "rm", args{"container": first.Result.Items[0].Name}).Status)
+	})
+	assert.ElementsMatch(t, want, each(listed, func(it item) string { return it.Name }))
+}
+
 func TestAnMCPClientDoesTheAgentsJobAndThenDeletesByApproval(t *testing.T) {
 	t.Parallel()
 	realtest.Local(t)
