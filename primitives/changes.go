@@ -18,12 +18,14 @@ type Change struct {
 	err   error
 }
 
-// Write gives a file this content and the root's mode, making its folders if need be.
+// Write gives a file this content, making its folders if need be. A file that exists keeps its owner
+// and extended attributes, and its mode unless the root declares one.
 func Write(name string, data []byte) Change {
 	return Change{steps: []shim.Change{{Op: shim.Write, Path: name, Data: slices.Clone(data)}}}
 }
 
-// Edit replaces the text before, which must occur exactly once, with the text after.
+// Edit replaces the text before, which must occur exactly once, with the text after. Both take the
+// line endings of the file, unless they differ in nothing else.
 func Edit(name, before, after string) Change {
 	return Change{steps: []shim.Change{{Op: shim.Edit, Path: name, Old: before, New: after}}}
 }
@@ -35,7 +37,8 @@ func EditAll(name, before, after string) Change {
 	return change
 }
 
-// Patch applies a unified diff, which may change, add and delete several files. Hunks must match exactly.
+// Patch applies a unified diff, which may change, add and delete several files. Hunks must match
+// exactly, but for line endings. A diff that tells of a change which it cannot make is refused whole.
 func Patch(diff string) Change {
 	steps, err := shim.SplitDiff(diff)
 	return Change{steps, err}
@@ -59,6 +62,7 @@ func (c Change) IfVersion(v Version) Change {
 }
 
 // A FileResult says what became of a change to files. [Unchanged] means that they were so already.
+// A write is always [Done] for a token that may not read the file.
 type FileResult struct {
 	Result
 
@@ -114,6 +118,7 @@ func (c *Client) apply(ctx context.Context, change call, batch Change) (res File
 		if err := t.keepSecrets(ctx, s, root, batch.steps); err != nil {
 			return Failed, err
 		}
+		t.blindWrites(batch.steps)
 		applied, err := s.Apply(ctx, root, batch.steps)
 		if err != nil {
 			return "", err
@@ -160,6 +165,22 @@ func (t *target) bindChanges(batch Change) (err error) {
 		return fmt.Sprintf("sha256:%x", hash.Sum(nil)), nil
 	}
 	return nil
+}
+
+// blindWrites keeps a token that may not read the files that it writes from having a guess at their
+// content confirmed by [Unchanged].
+func (t *target) blindWrites(steps []shim.Change) {
+	var written []string
+	for _, step := range steps {
+		if step.Op == shim.Write {
+			written = append(written, step.Path)
+		}
+	}
+	if len(written) > 0 && !t.permit.AllowsReading(written) {
+		for i := range steps {
+			steps[i].Blind = steps[i].Op == shim.Write
+		}
+	}
 }
 
 // pathsTold lists the files of whose earlier content a batch's outcome tells something. A version

@@ -25,6 +25,7 @@ func previewChanges(steps []shim.Change) []string {
 		p.lines = append(p.lines, strings.ToValidUTF8(what, "?")+": "+step.Path)
 		p.show("  old: ", step.Old)
 		p.show("  new: ", step.New)
+		p.show("  new: ", string(step.Data))
 		p.show("  diff: ", step.Diff)
 	}
 	return p.lines
@@ -51,19 +52,21 @@ type changePreview struct {
 	room  int // bytes of text that may still be shown
 }
 
-// show adds the whole lines of text that fit, and says how much does not.
+// show adds as much of the text as fits, and says how much does not.
 func (p *changePreview) show(label, text string) {
-	left := len(text)
-	for line := range strings.Lines(text) {
-		if len(line) > p.room {
-			p.lines = append(p.lines, fmt.Sprintf("  %d more bytes, not shown", left))
-			return
-		}
-		p.room, left = p.room-len(line), left-len(line)
+	end := min(len(text), p.room)
+	for end < len(text) && end > max(p.room-utf8.UTFMax, 0) && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	p.room -= end
+	for line := range strings.Lines(text[:end]) {
 		if utf8.ValidString(line) {
 			p.lines = append(p.lines, label+line)
 		} else { // an approval can cover only UTF-8
 			p.lines = append(p.lines, fmt.Sprintf("  escaped %s%q", strings.TrimLeft(label, " "), line))
 		}
+	}
+	if end < len(text) {
+		p.lines = append(p.lines, fmt.Sprintf("  %d more bytes, not shown", len(text)-end))
 	}
 }

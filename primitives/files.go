@@ -139,5 +139,5 @@ func cleanPath(name string) (string, error) {
 }
 
 func shimRoot(root *bound.Root) shim.Root {
-	return shim.Root{Path: root.Path, Mode: root.Mode}
+	return shim.Root{Path: root.Path, Mode: root.Mode, Impose: root.ModeDeclared}
 }

@@ -73,8 +73,8 @@ func TestFilesChangesAreShownToTheApproverAlone(t *testing.T) {
 	assert.Equal(t, []string{
 		"under /work", "edit, from 4 bytes to 8: .env", "  old: word", "  new: s3cret\n", `  escaped new: "\xff"`,
 		fmt.Sprintf("write 6 bytes with SHA-256 %x, if its version is absent: new", sha256.Sum256([]byte("s3cret"))),
-		"delete: src/b.go",
-	}, shown[:7])
+		"  new: s3cret", "delete: src/b.go",
+	}, shown[:8])
 	assert.Contains(t, shown, "  diff: +s3cret\n")
 
 	require.NoError(t, change(batch, kit.Approve(denied), primitives.OperationID("once")))

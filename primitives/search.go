@@ -16,9 +16,12 @@ import (
 // Found is the result of a listing or a search, depth first and in order of name. Paths that the
 // token's caveats refuse are left out, and leave no trace.
 type Found[T FileInfo | Match] struct {
-	Items     []T      `json:"items"`
-	Truncated bool     `json:"truncated,omitzero"` // there is more than the [Limit]
-	Skipped   []string `json:"skipped,omitempty"`  // these could not be read
+	Items     []T  `json:"items"`
+	Truncated bool `json:"truncated,omitzero"` // there is more than the [Limit]
+
+	// Skipped lists what may belong among the items and is not: what cannot be read, a binary file that
+	// a grep names or that may match, and a name that is not UTF-8, with each such byte as \xNN.
+	Skipped []string `json:"skipped,omitempty"`
 }
 
 // A Search says what [Client.Grep] looks for.

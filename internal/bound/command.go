@@ -50,7 +50,9 @@ type Root struct {
 	Call
 	Path string      // clean and absolute
 	User string      // empty for the container's own
-	Mode fs.FileMode // of the files that are written
+	Mode fs.FileMode // of new files
+
+	ModeDeclared bool // a write gives Mode to a file that exists, too
 }
 
 // A Process is what to run.

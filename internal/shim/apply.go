@@ -1,7 +1,6 @@
 package shim
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -20,19 +19,20 @@ type Change struct {
 	// IfVersion, if set, is the version that the file must have before the batch. It may be Absent.
 	IfVersion Version
 
-	// Data is the content for Write, which makes missing parents and gives the file the root's mode.
-	Data []byte
+	// Data is the content for Write, which makes missing parents. With Blind the file is replaced even
+	// if it has that content, so that the outcome does not tell whether it had.
+	Data  []byte
+	Blind bool
 
 	// Edit replaces Old with New. Old must occur exactly once, or with All at least once.
 	Old, New string
 	All      bool
 
-	// Diff is a unified diff of one file, for Patch. The names in it are ignored. Each hunk must
-	// match exactly, at its line or at one other place. With Delete it is optional, and must
-	// remove every line. Edit and Patch keep an existing file's mode.
-	Diff string
-
-	creates bool // the diff adds its file
+	// Diff is one file's part of a diff, for people and digests. [SplitDiff] sets it, and the fields
+	// below, for a Patch or a Delete. Each hunk must match, at its line or at one other place.
+	Diff                string
+	hunks               []wire.Hunk
+	creates, executable bool
 }
 
 // Matches reports whether the change looks for text in its file, so that its outcome tells the content.
@@ -45,8 +45,8 @@ type Applied struct {
 }
 
 // Apply makes all of the changes or none. A batch that a crash interrupts is undone before the
-// next call on that root. Batches on one root exclude each other, also between shims; they do not
-// exclude commands, nor batches on another root that overlaps it.
+// next call on that root. Batches on roots that overlap exclude each other, also between shims; they
+// do not exclude commands.
 func (s *Session) Apply(ctx context.Context, root Root, changes []Change) (Applied, error) {
 	batch, err := newBatch(root, changes)
 	if err != nil {
@@ -95,9 +95,10 @@ func newBatch(root Root, changes []Change) (*wire.Batch, error) {
 	}
 	batch := &wire.Batch{Root: root, Changes: make([]wire.Change, len(changes))}
 	for i, change := range changes {
-		if err := cmp.Or(change.Check(), change.encode(&batch.Changes[i])); err != nil {
+		if err := change.Check(); err != nil {
 			return nil, wire.At(change.Path, err)
 		}
+		batch.Changes[i] = change.encode()
 	}
 	return batch, root.Check()
 }
@@ -117,15 +118,13 @@ func (c *Change) Check() error {
 	return wire.CheckPath(c.Path)
 }
 
-func (c *Change) encode(out *wire.Change) error {
-	*out = wire.Change{Op: c.Op, Path: c.Path, IfVersion: c.IfVersion}
-	switch {
-	case c.Op == Write:
-		out.Data = c.Data
-	case c.Op == Edit:
-		out.Old, out.Data, out.All = []byte(c.Old), []byte(c.New), c.All
-	case c.Op == Patch || c.Diff != "":
-		return encodeDiff(c.Diff, out)
+func (c *Change) encode() wire.Change {
+	out := wire.Change{
+		Op: c.Op, Path: c.Path, IfVersion: c.IfVersion, Data: c.Data, Blind: c.Blind,
+		Hunks: c.hunks, Creates: c.creates, Executable: c.executable,
 	}
-	return nil
+	if c.Op == Edit {
+		out.Old, out.Data, out.All = []byte(c.Old), []byte(c.New), c.All
+	}
+	return out
 }

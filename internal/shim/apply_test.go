@@ -19,12 +19,17 @@ func write(path, data string) shim.Change {
 	return shim.Change{Op: shim.Write, Path: path, Data: []byte(data)}
 }
 
-func patch(hunks string) shim.Change {
-	return shim.Change{Op: shim.Patch, Path: "f", Diff: "--- f\n+++ f\n" + hunks}
+// split returns the change that a diff of one file makes.
+func split(t *testing.T, diff string) shim.Change {
+	changes, err := shim.SplitDiff(diff)
+	require.NoError(t, err)
+	require.Len(t, changes, 1)
+	return changes[0]
 }
 
 func TestWriteMakesParentsAndUsesTheRootsMode(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
+		w.root.Impose = true
 		w.write("old", "x", 0o755)
 		applied, err := w.apply(write("a/b/测试", "new"), write("old", "y"))
 		require.NoError(t, err)
@@ -44,6 +49,7 @@ func TestWriteMakesParentsAndUsesTheRootsMode(t *testing.T) {
 
 func TestEditAndPatchChangeOnlyWhatTheyName(t *testing.T) {
 	const noNewline = "\n\\ No newline at end of file\n"
+	patch := func(hunks string) shim.Change { return split(t, "--- f\n+++ f\n"+hunks) }
 	edit := func(old, replacement string, all bool) shim.Change {
 		return shim.Change{Op: shim.Edit, Path: "f", Old: old, New: replacement, All: all}
 	}
@@ -55,28 +61,26 @@ func TestEditAndPatchChangeOnlyWhatTheyName(t *testing.T) {
 			reason wire.Reason
 			says   string
 		}{
-			"edit CRLF":        {before: "\uFEFFa\r\nb\r\nc", change: edit("b", "é", false), after: "\uFEFFa\r\né\r\nc"},
-			"edit all":         {before: "a a", change: edit("a", "bb", true), after: "bb bb"},
-			"edit twice there": {before: "a a", change: edit("a", "b", false), reason: shim.Ambiguous},
-			"edit overlapping": {before: "aaa", change: edit("aa", "b", false), reason: shim.Ambiguous},
-			"edit LF on CRLF":  {before: "a\r\nb", change: edit("a\nb", "", false), reason: shim.NoMatch, says: "CRLF"},
-			"edit blows up":    {before: strings.Repeat("a", 1<<16), change: edit("a", strings.Repeat("b", 1<<16), true), reason: wire.TooLarge},
-			"patch CRLF":       {before: "a\r\nb\r\nc", change: patch("@@ -1,2 +1,2 @@\n a\r\n-b\r\n+B\r\n"), after: "a\r\nB\r\nc"},
-			"patch LF on CRLF": {before: "a\r\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: shim.NoMatch, says: "CRLF"},
-			"patch unended":    {before: "a\nb", change: patch("@@ -2 +2 @@\n-b" + noNewline + "+c" + noNewline), after: "a\nc"},
-			"patch ends line":  {before: "b", change: patch("@@ -1 +1 @@\n-b" + noNewline + "+b\n"), after: "b\n"},
-			"patch part line":  {before: "ab\n", change: patch("@@ -1 +1 @@\n-b\n+c\n"), reason: shim.NoMatch},
-			"patch not at end": {before: "bc\n", change: patch("@@ -1 +1 @@\n-b" + noNewline + "+c\n"), reason: shim.NoMatch},
-			"patch inserts":    {before: "a\nb\n", change: patch("@@ -0,0 +1 @@\n+0\n@@ -1,0 +3 @@\n+1\n"), after: "0\na\n1\nb\n"},
-			"patch at line":    {before: "a\na\na\n", change: patch("@@ -2 +2 @@\n-a\n+b\n"), after: "a\nb\na\n"},
-			"patch has moved":  {before: "x\ny\na\nb\nb\n", change: patch("@@ -1 +1 @@\n-a\n+A\n@@ -3 +3 @@\n-b\n+B\n"), after: "x\ny\nA\nb\nB\n"},
-			"patch two places": {before: "x\na\na\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: shim.Ambiguous},
-			"patch again":      {before: "y\nmid\nx\n", change: patch("@@ -1 +1 @@\n-x\n+y\n"), reason: shim.NoMatch, says: "applied already"},
-			"patch cuts again": {before: "mid\nx\n", change: patch("@@ -1 +0,0 @@\n-x\n"), reason: shim.NoMatch, says: "applied already"},
-			"patch miscounts":  {before: "a\n", change: patch("@@ -1 +1,2 @@\n a\n+b\n+c\n"), reason: wire.Invalid, says: "line 6 of the diff is in no hunk"},
-			"patch deletes":    {before: "a\n", change: shim.Change{Op: shim.Patch, Path: "f", Diff: "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"}, reason: wire.Invalid},
-			"patch creates":    {before: "", change: shim.Change{Op: shim.Patch, Path: "f", Diff: "--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+a\n"}, reason: wire.Exists},
-			"delete of less":   {before: "a\nb\n", change: shim.Change{Op: shim.Delete, Path: "f", Diff: "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"}, reason: shim.NoMatch},
+			"edit CRLF":         {before: "\uFEFFa\r\nb\r\nc", change: edit("b", "é", false), after: "\uFEFFa\r\né\r\nc"},
+			"edit all":          {before: "a a", change: edit("a", "bb", true), after: "bb bb"},
+			"edit twice there":  {before: "a a", change: edit("a", "b", false), reason: shim.Ambiguous},
+			"edit overlapping":  {before: "aaa", change: edit("aa", "b", false), reason: shim.Ambiguous},
+			"edit LF on mixed":  {before: "a\r\nb\n", change: edit("a\nb", "", false), reason: shim.NoMatch, says: "CRLF"},
+			"edit blows up":     {before: strings.Repeat("a", 1<<16), change: edit("a", strings.Repeat("b", 1<<16), true), reason: wire.TooLarge},
+			"patch CRLF":        {before: "a\r\nb\r\nc", change: patch("@@ -1,2 +1,2 @@\n a\r\n-b\r\n+B\r\n"), after: "a\r\nB\r\nc"},
+			"patch LF on mixed": {before: "a\r\nz\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: shim.NoMatch, says: "CRLF"},
+			"patch unended":     {before: "a\nb", change: patch("@@ -2 +2 @@\n-b" + noNewline + "+c" + noNewline), after: "a\nc"},
+			"patch ends line":   {before: "b", change: patch("@@ -1 +1 @@\n-b" + noNewline + "+b\n"), after: "b\n"},
+			"patch part line":   {before: "ab\n", change: patch("@@ -1 +1 @@\n-b\n+c\n"), reason: shim.NoMatch},
+			"patch not at end":  {before: "bc\n", change: patch("@@ -1 +1 @@\n-b" + noNewline + "+c\n"), reason: shim.NoMatch},
+			"patch inserts":     {before: "a\nb\n", change: patch("@@ -0,0 +1 @@\n+0\n@@ -1,0 +3 @@\n+1\n"), after: "0\na\n1\nb\n"},
+			"patch at line":     {before: "a\na\na\n", change: patch("@@ -2 +2 @@\n-a\n+b\n"), after: "a\nb\na\n"},
+			"patch has moved":   {before: "x\ny\na\nb\nb\n", change: patch("@@ -1 +1 @@\n-a\n+A\n@@ -3 +3 @@\n-b\n+B\n"), after: "x\ny\nA\nb\nB\n"},
+			"patch two places":  {before: "x\na\na\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: shim.Ambiguous},
+			"patch again":       {before: "y\nmid\nx\n", change: patch("@@ -1 +1 @@\n-x\n+y\n"), reason: shim.NoMatch, says: "applied already"},
+			"patch cuts again":  {before: "mid\nx\n", change: patch("@@ -1 +0,0 @@\n-x\n"), reason: shim.NoMatch, says: "applied already"},
+			"patch creates":     {before: "", change: split(t, "--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+a\n"), reason: wire.Exists},
+			"delete of less":    {before: "a\nb\n", change: split(t, "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"), reason: shim.NoMatch},
 		} {
 			w.write("f", c.before, 0o755)
 			_, err := w.apply(c.change)
@@ -214,6 +218,7 @@ func TestSplitDiffNamesFilesOrSaysWhyNot(t *testing.T) {
 		assert.NoError(t, err, changes[0].Diff)
 	}
 	for diff, says := range map[string]string{
+		"--- f\n+++ f\n@@ -1 +1,2 @@\n a\n+b\n+c\n": "line 6 of the diff is in no hunk",
 		"hello":                                                  "not a unified diff",
 		"--- a/../x\n+++ b/../x\n" + hunk:                        "relative to the root",
 		"--- a/x\r\n+++ b/x\r\n" + hunk + "\r\n":                 "CRLF",

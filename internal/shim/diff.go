@@ -2,7 +2,6 @@ package shim
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/bluekeyes/go-gitdiff/gitdiff"
@@ -10,9 +9,19 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
+const (
+	byteOrderMark = "\uFEFF"
+
+	// The modes that git gives a regular file. Only its early versions wrote the last.
+	regularMode, executableMode, sharedMode = 0o100644, 0o100755, 0o100664
+
+	// maxDiffLines bounds the parser's memory, which is over a hundred bytes a line.
+	maxDiffLines = 1_000_000
+)
+
 // SplitDiff turns a unified diff into one change for each file, so that each path can be checked.
-// A file that the diff removes becomes a Delete, and any other a Patch. Renames, copies, changes of
-// mode and binary patches are refused. New files take the root's mode.
+// A file that the diff removes becomes a Delete, and any other a Patch. A diff is refused if it
+// tells of any change that these cannot make, such as a rename or a change of mode.
 func SplitDiff(diff string) ([]Change, error) {
 	if len(diff) > wire.MaxFileSize || strings.Count(diff, "\n") > maxDiffLines {
 		return nil, wire.Refuse(wire.TooLarge, "", "a diff may have %d MiB and %d lines; split it", wire.MaxFileSize>>20, maxDiffLines)
@@ -21,44 +30,19 @@ func SplitDiff(diff string) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	someBare := slices.ContainsFunc(files, func(f fileDiff) bool { return f.naming == bareNames })
-
+	paths, err := nameFiles(files)
+	if err != nil {
+		return nil, err
+	}
 	changes := make([]Change, len(files))
 	for i, file := range files {
-		// String writes git's headers, which say that a file is new or deleted only beside a mode.
-		if file.IsNew {
-			file.NewMode = regularMode
-		}
-		if file.IsDelete {
-			file.OldMode = regularMode
-		}
-		change := Change{Op: Patch, Path: file.NewName, Diff: file.String(), creates: file.IsNew}
-		prefix := "b/"
-		if file.IsDelete {
-			change.Op, change.Path, prefix = Delete, file.OldName, "a/"
-		}
-		if name, prefixed := strings.CutPrefix(change.Path, prefix); prefixed && file.naming == plainNames {
-			if someBare {
-				return nil, wire.Refuse(wire.Invalid, change.Path, "the diff uses a/ or b/ both as a folder and as a prefix; give every file the prefixes")
-			}
-			change.Path = name
-		}
-		change.Path = strings.TrimPrefix(change.Path, "./")
-		if err := wire.CheckPath(change.Path); err != nil {
+		if err := wire.CheckPath(paths[i]); err != nil {
 			return nil, err
 		}
-		changes[i] = change
+		changes[i] = changeOf(file.File, paths[i])
 	}
 	return changes, nil
 }
-
-const (
-	byteOrderMark = "\uFEFF"
-	regularMode   = 0o100644
-
-	// maxDiffLines bounds the parser's memory, which is over a hundred bytes a line.
-	maxDiffLines = 1_000_000
-)
 
 func parseDiff(diff string) ([]fileDiff, error) {
 	diff = strings.TrimPrefix(diff, byteOrderMark)
@@ -68,7 +52,7 @@ func parseDiff(diff string) ([]fileDiff, error) {
 	// With its own lines ending in CRLF, a diff no longer says which of the file's lines do.
 	_, header, _ := strings.Cut(diff, "\n+++ ")
 	if header, _, _ = strings.Cut(header, "\n"); strings.HasSuffix(header, "\r") {
-		return nil, wire.Refuse(wire.Invalid, "", "the diff was saved with CRLF line endings; save it as diff or git wrote it")
+		return nil, errSavedWithCRLF()
 	}
 	files, _, err := gitdiff.Parse(strings.NewReader(diff))
 	if err != nil {
@@ -85,9 +69,13 @@ func parseDiff(diff string) ([]fileDiff, error) {
 	return readOutline(diff, files)
 }
 
+func errSavedWithCRLF() error {
+	return wire.Refuse(wire.Invalid, "", "the diff was saved with CRLF line endings; save it as diff or git wrote it")
+}
+
 func unsupported(file *gitdiff.File) string {
 	const typeBits, regular = 0o170000, 0o100000
-	mode := cmp.Or(file.NewMode, file.OldMode, regular)
+	mode := cmp.Or(file.NewMode, file.OldMode, regularMode)
 	switch {
 	case file.IsRename || file.IsCopy:
 		return "rename or copy a file; use git diff --no-renames"
@@ -95,27 +83,29 @@ func unsupported(file *gitdiff.File) string {
 		return "change a binary file; write it instead"
 	case mode&typeBits != regular:
 		return "change a link or a submodule"
-	case file.OldMode != 0 && file.OldMode != mode:
+	case file.NewMode != 0 && !file.IsNew:
 		return "change a file's mode"
+	case file.IsNew && mode != regularMode && mode != executableMode && mode != sharedMode:
+		return "give a new file a mode other than 100644 or 100755"
 	case len(file.TextFragments) == 0 && !file.IsNew && !file.IsDelete:
 		return "name a file and have no hunk for it"
 	}
 	return ""
 }
 
-// encodeDiff sends hunks rather than text, which keeps the parser out of the shim.
-func encodeDiff(diff string, out *wire.Change) error {
-	files, err := parseDiff(diff)
-	switch {
-	case err != nil:
-		return err
-	case len(files) > 1:
-		return wire.Refuse(wire.Invalid, "", "the diff covers %d files, and a patch changes one", len(files))
-	case files[0].IsDelete != (out.Op == Delete):
-		return wire.Refuse(wire.Invalid, "", "a diff that removes its file must be a delete, and no other may be")
+// changeOf keeps the hunks, which are what is sent. That keeps the parser out of the shim.
+func changeOf(file *gitdiff.File, path string) Change {
+	change := Change{Op: Patch, Path: path, creates: file.IsNew, executable: file.IsNew && file.NewMode == executableMode}
+	// String writes git's headers, which say that a file is new or deleted only beside a mode.
+	if file.IsNew && !change.executable {
+		file.NewMode = regularMode
 	}
-	out.Creates = files[0].IsNew
-	for _, fragment := range files[0].TextFragments {
+	if file.IsDelete {
+		change.Op, file.OldMode = Delete, regularMode
+	}
+	change.Diff = file.String()
+
+	for _, fragment := range file.TextFragments {
 		hunk := wire.Hunk{Skip: int(fragment.OldPosition)}
 		if fragment.OldLines > 0 { // an empty range names the line before it
 			hunk.Skip--
@@ -128,10 +118,10 @@ func encodeDiff(diff string, out *wire.Change) error {
 				hunk.New = append(hunk.New, line.Line...)
 			}
 		}
-		out.Hunks = append(out.Hunks, hunk)
+		change.hunks = append(change.hunks, hunk)
 	}
-	if out.Op == Delete && len(out.Hunks) == 0 {
-		out.Hunks = []wire.Hunk{{}} // the diff of an empty file still demands that it be empty
+	if file.IsDelete && len(change.hunks) == 0 {
+		change.hunks = []wire.Hunk{{}} // the diff of an empty file still demands that it be empty
 	}
-	return nil
+	return change
 }

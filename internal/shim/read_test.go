@@ -129,7 +129,7 @@ func TestFindMatchesGlobsInOrder(t *testing.T) {
 			{".", "**/*.go", []string{"a/b/y.go", "a/x.go", "b.go"}},
 			{".", "a/b/*", []string{"a/b/y.go"}},
 			{".", "{a/b,c}/*.go", []string{"a/b/y.go"}},
-			{"a", "*", []string{"a/b", "a/x.go", "a/é\xff.txt"}},
+			{"a", "*", []string{"a/b", "a/x.go"}},
 			{".", "*.c", nil},
 		} {
 			got, err := w.Find(w.ctx, w.root, c.dir, c.glob, shim.Filter{})

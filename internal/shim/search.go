@@ -3,8 +3,10 @@ package shim
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -41,7 +43,7 @@ type Filter struct {
 type Results[T Entry | Match] struct {
 	Items     []T
 	Truncated bool     // there was more than the limit allows
-	Skipped   []string // what could not be read, and so was not searched
+	Skipped   []string // what could not be read, searched or named; see [spelled]
 }
 
 // A Search says what Grep looks for.
@@ -61,8 +63,8 @@ func (s *Session) Find(ctx context.Context, root Root, dir, glob string, filter 
 	return gather(ctx, s, wire.Find, q, filter, func(e *Entry) (wire.Message, *string) { return e, &e.Path })
 }
 
-// Grep returns the matching lines of one file, or of the regular files below a directory. It passes
-// over binary files: those with a NUL byte near their start.
+// Grep returns the matching lines of one file, or of the regular files below a directory. It gives
+// no lines of binary files, which have a NUL byte near their start, and lists as skipped those that may match.
 func (s *Session) Grep(ctx context.Context, root Root, name string, search Search, filter Filter) (Results[Match], error) {
 	if err := CheckGrep(search, filter.Limit); err != nil {
 		return Results[Match]{}, err
@@ -158,6 +160,7 @@ func gather[T Entry | Match](ctx context.Context, s *Session, tag wire.Tag, q *w
 		size     int
 		lastPath string // a file's matches come together, and Keep is asked once for them
 		kept     bool
+		reported bool // lastPath is among the skipped
 	)
 	for {
 		tag, payload, err := c.next()
@@ -182,12 +185,17 @@ func gather[T Entry | Match](ctx context.Context, s *Session, tag wire.Tag, q *w
 			return Results[T]{}, c.violation("a path outside the search")
 		}
 		if *name != lastPath {
-			lastPath, kept = *name, filter.Keep == nil || filter.Keep(*name)
+			lastPath, kept = *name, filter.Keep == nil || filter.Keep(strings.ToValidUTF8(*name, "\uFFFD"))
+			reported = false
 		}
-		if !kept {
+		if !utf8.ValidString(*name) { // no call could name it, and JSON could not carry it
+			tag, *name = wire.Skipped, spelled(*name)
+		}
+		if !kept || tag == wire.Skipped && reported {
 			continue
 		}
-		size += len(payload)
+		reported = tag == wire.Skipped
+		size += max(len(payload), len(*name))
 		switch limit := cmp.Or(filter.Limit, defaultLimit); {
 		case size > maxResultBytes, tag == wire.Found && len(results.Items) == limit, len(results.Skipped) == MaxLimit:
 			results.Truncated = true
@@ -198,6 +206,21 @@ func gather[T Entry | Match](ctx context.Context, s *Session, tag wire.Tag, q *w
 			results.Skipped = append(results.Skipped, *name)
 		}
 	}
+}
+
+// spelled writes each byte of a name that is not UTF-8 as \xNN.
+func spelled(name string) string {
+	var b strings.Builder
+	for len(name) > 0 {
+		r, size := utf8.DecodeRuneInString(name)
+		if r == utf8.RuneError && size == 1 {
+			fmt.Fprintf(&b, `\x%02x`, name[0])
+		} else {
+			b.WriteRune(r)
+		}
+		name = name[size:]
+	}
+	return b.String()
 }
 
 func within(dir, name string) bool {

@@ -14,15 +14,17 @@ type root struct {
 	*entry
 	path, user setting[string]
 	mode       fs.FileMode
+	declared   bool // the mode is not just the default
 }
 
 func (k *compiler) root(s Root) *root {
 	k.start(s.Description, s.Params, nil)
 	r := &root{
-		entry: k.entry,
-		path:  required(k, k.at, "path", s.Path, inSetting, absolutePath),
-		user:  k.user(s.User),
-		mode:  cmp.Or(s.Mode, defaultFileMode),
+		entry:    k.entry,
+		path:     required(k, k.at, "path", s.Path, inSetting, absolutePath),
+		user:     k.user(s.User),
+		mode:     cmp.Or(s.Mode, defaultFileMode),
+		declared: s.Mode != 0,
 	}
 	if r.mode&^fs.ModePerm != 0 {
 		k.Addf(k.at.Key("mode"), "must be permission bits alone, such as 0o644")
@@ -38,7 +40,7 @@ func (r *root) bind(args map[string]any) (*bound.Root, error) {
 		return nil, err
 	}
 	f := filler{binding: b}
-	root := &bound.Root{Path: r.path.fill(&f), User: r.user.fill(&f), Mode: r.mode}
+	root := &bound.Root{Path: r.path.fill(&f), User: r.user.fill(&f), Mode: r.mode, ModeDeclared: r.declared}
 	if f.err != nil {
 		return nil, f.err
 	}

@@ -206,5 +206,5 @@ type Root struct {
 	Params      map[string]Param `yaml:"params"`
 	Path        string           `yaml:"path"`
 	User        string           `yaml:"user"` // empty for the container's own
-	Mode        fs.FileMode      `yaml:"mode"` // of files written; 0644 by default
+	Mode        fs.FileMode      `yaml:"mode"` // of files written; by default 0644 for a new file, and another keeps its own
 }

@@ -13,21 +13,58 @@ import (
 // afterwards. An error wraps [wire.ErrDoubt] if the batch could not be undone.
 func Apply(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
 	t, err := openTree(ctx, fsys, batch.Root, true)
+	if errors.Is(err, wire.NotFound) {
+		return applyToMissingRoot(ctx, fsys, batch)
+	} else if err != nil {
+		return nil, false, err
+	}
+	return t.apply(ctx, batch)
+}
+
+// applyToMissingRoot leaves the root's folder made only if the batch puts a file in it.
+func applyToMissingRoot(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
+	versions, drafts, err := tree{root: missingRoot{}}.plan(ctx, batch)
+	if len(drafts) == 0 {
+		return versions, false, err
+	}
+	unmake, err := makeRoot(fsys, batch.Root)
 	if err != nil {
 		return nil, false, err
 	}
-	defer t.close()
+	t, err := openTree(ctx, fsys, batch.Root, true)
+	if err == nil {
+		versions, changed, err = t.apply(ctx, batch)
+	}
+	if err != nil {
+		unmake()
+	}
+	return versions, changed, err
+}
 
-	p := &plan{tree: t, mode: batch.Root.Mode, byPath: map[string]*draft{}}
+// apply closes the tree.
+func (t tree) apply(ctx context.Context, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
+	defer t.close()
+	versions, drafts, err := t.plan(ctx, batch)
+	if len(drafts) == 0 {
+		return versions, false, err
+	}
+	if err := t.commit(batch.Root, drafts); err != nil {
+		return nil, false, err
+	}
+	return versions, true, nil
+}
+
+// plan returns the version that each change's file will have, and the files that must change for that.
+func (t tree) plan(ctx context.Context, batch *wire.Batch) (versions []wire.Version, drafts []*draft, err error) {
+	p := &plan{tree: t, rules: batch.Root, byPath: map[string]*draft{}}
 	for i := range batch.Changes {
 		if ctx.Err() != nil {
-			return nil, false, wire.Abandoned
+			return nil, nil, wire.Abandoned
 		}
 		if err := p.add(&batch.Changes[i]); err != nil {
-			return nil, false, wire.At(batch.Changes[i].Path, err)
+			return nil, nil, wire.At(batch.Changes[i].Path, err)
 		}
 	}
-	var drafts []*draft
 	for _, d := range p.drafts {
 		if d.After = wire.Absent; d.exists {
 			d.After = wire.VersionOf(d.data)
@@ -36,21 +73,16 @@ func Apply(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Ver
 			drafts = append(drafts, d)
 		}
 	}
-	if len(drafts) > 0 {
-		if err := t.commit(batch.Root, drafts); err != nil {
-			return nil, false, err
-		}
-	}
 	for _, change := range batch.Changes {
 		versions = append(versions, p.byPath[change.Path].After)
 	}
-	return versions, len(drafts) > 0, nil
+	return versions, drafts, nil
 }
 
 // A plan works a batch out in memory, so that a refusal comes before anything is touched.
 type plan struct {
 	tree
-	mode         fs.FileMode
+	rules        wire.Root
 	drafts       []*draft
 	byPath       map[string]*draft
 	loaded, made int64 // bytes
@@ -67,6 +99,8 @@ type draft struct {
 	data   []byte
 	mode   fs.FileMode
 	dirty  bool // data, not original, is the content so far
+	parted bool // the batch deletes it, so a file that follows under its name keeps nothing of it
+	blind  bool // the caller may not learn whether it held this content already
 }
 
 func (p *plan) draft(path string) (*draft, error) {
@@ -105,7 +139,7 @@ func (p *plan) same(d *draft) bool {
 	if !d.exists || !d.Existed {
 		return d.exists == d.Existed
 	}
-	if d.mode != d.before.Mode || !d.before.Mine || int64(len(d.data)) != d.before.Size {
+	if d.mode != d.before.Mode || d.parted || d.blind || int64(len(d.data)) != d.before.Size {
 		return false
 	}
 	original, err := p.original(d)
@@ -143,9 +177,13 @@ func (p *plan) add(change *wire.Change) error {
 	if p.made += int64(len(data) - len(d.data)); p.made > wire.MaxFileSize {
 		return errTooLarge()
 	}
-	if change.Op == wire.Write || !d.exists {
-		d.mode = p.mode
+	if !d.exists || change.Op == wire.Write && p.rules.Impose {
+		d.mode = p.rules.Mode
 	}
+	if change.Executable {
+		d.mode = executable(d.mode)
+	}
+	d.parted, d.blind = d.parted || change.Op == wire.Delete, d.blind || change.Blind
 	d.data, d.dirty, d.exists = data, true, change.Op != wire.Delete
 	return nil
 }
@@ -173,7 +211,7 @@ func (p *plan) result(d *draft, change *wire.Change) (data []byte, err error) {
 	if change.Op == wire.Edit {
 		return edit(data, change)
 	}
-	if data, err = p.effort.patch(data, change.Hunks); change.Op == wire.Delete && len(data) > 0 {
+	if data, err = p.effort.patch(data, change.Hunks); change.Op == wire.Delete && len(bytes.TrimPrefix(data, byteOrderMark)) > 0 {
 		return nil, wire.Refuse(wire.NoMatch, "", "the file has lines that the diff does not remove")
 	}
 	return data, err

@@ -24,8 +24,8 @@ func (t tree) commit(root wire.Root, drafts []*draft) error {
 
 // commitOne needs only a rename, so its journal is never written.
 func (t tree) commitOne(root wire.Root, j *wire.Journal, drafts []*draft) error {
-	// A staged file that a crash leaves must be found by the next write, so its name is fixed. Roots
-	// that overlap have separate locks, and so separate names.
+	// A staged file that a crash leaves must be found by the next write, so its name is fixed. Each
+	// root has its own, since two mounts can give one folder to roots whose locks never meet.
 	j.ID = string(wire.VersionOf([]byte(root.Path)))[:idLength]
 	if err := t.place(j, drafts, root.Mode); err != nil {
 		_ = t.undo(j) // the file is as it was, so what stays is only litter
@@ -101,12 +101,21 @@ func (t tree) missingDirs(drafts []*draft) (missing []string) {
 	return missing
 }
 
+// executable lets whoever may read a file run it, or enter it if it is a folder.
+func executable(mode fs.FileMode) fs.FileMode {
+	const readBits = 0o444
+	return mode | mode&readBits>>2
+}
+
+func folderMode(fileMode fs.FileMode) fs.FileMode {
+	const owner = 0o700
+	return owner | executable(fileMode)
+}
+
 // stage does all that needs space, before any file changes.
 func (t tree) stage(j *wire.Journal, drafts []*draft, mode fs.FileMode) error {
-	const owner, readBits = 0o700, 0o444
-	dirMode := owner | mode | mode&readBits>>2 // whoever may read the files may enter
 	for _, p := range j.Dirs {
-		err := t.at(p, func(dir Dir, name string) error { return dir.Mkdir(name, dirMode) })
+		err := t.at(p, func(dir Dir, name string) error { return dir.Mkdir(name, folderMode(mode)) })
 		if err != nil && !errors.Is(err, wire.Exists) {
 			return err
 		}
@@ -115,9 +124,12 @@ func (t tree) stage(j *wire.Journal, drafts []*draft, mode fs.FileMode) error {
 		if !d.exists {
 			continue
 		}
-		err := t.at(d.Path, func(dir Dir, _ string) error {
+		err := t.at(d.Path, func(dir Dir, current string) error {
 			name := stagedNames(j, i).next
 			_ = dir.Remove(name) // if one is left and stays, Create says so
+			if d.Existed && !d.parted {
+				return dir.CreateSuccessor(name, d.data, d.mode, current)
+			}
 			return dir.Create(name, d.data, d.mode)
 		})
 		if err != nil {

@@ -62,6 +62,10 @@ func (d faultyDir) Create(name string, data []byte, mode fs.FileMode) error {
 	return d.try(func() error { return d.Dir.Create(name, data, mode) })
 }
 
+func (d faultyDir) CreateSuccessor(name string, data []byte, mode fs.FileMode, of string) error {
+	return d.try(func() error { return d.Dir.CreateSuccessor(name, data, mode, of) })
+}
+
 func (d faultyDir) Mkdir(name string, mode fs.FileMode) error {
 	return d.try(func() error { return d.Dir.Mkdir(name, mode) })
 }

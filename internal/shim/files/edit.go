@@ -7,7 +7,8 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// Edits and patches work on bytes, so whatever they do not name stays exactly as it was.
+// Edits and patches work on bytes, so whatever they do not name stays exactly as it was. What they
+// bring takes the line endings of the file.
 
 // maxEffort bounds the bytes that one batch searches, to a second or so. Each edit reads its whole
 // file, and so does each hunk that is not at its line.
@@ -24,32 +25,49 @@ func (e *effort) spend(bytes int) error {
 }
 
 func edit(data []byte, change *wire.Change) ([]byte, error) {
-	first := bytes.Index(data, change.Old)
+	old, replacement, style := change.Old, change.Data, unsettled
+	oldHasLines, newHasLines := bytes.Contains(old, lfBytes), bytes.Contains(replacement, lfBytes)
+	if oldHasLines || newHasLines {
+		style = endingOf(data)
+		old, replacement = style.adapt(old, replacement)
+	}
+	first := bytes.Index(data, old)
 	switch {
-	case first < 0 || len(change.Old) == 0:
-		return nil, wire.Refuse(wire.NoMatch, "", "%s", advice(data, change.Old))
-	case !change.All && bytes.Contains(data[first+1:], change.Old):
+	case first < 0 || len(old) == 0:
+		return nil, wire.Refuse(wire.NoMatch, "", "%s", advice(data, old))
+	case !change.All && bytes.Contains(data[first+1:], old):
 		return nil, wire.Refuse(wire.Ambiguous, "", "include more of the text around it, or replace all")
 	}
-	growth := int64(bytes.Count(data, change.Old)) * int64(len(change.Data)-len(change.Old))
+	growth := int64(bytes.Count(data, old)) * int64(len(replacement)-len(old))
 	if int64(len(data))+growth > wire.MaxFileSize {
 		return nil, errTooLarge()
 	}
-	return bytes.ReplaceAll(data, change.Old, change.Data), nil
+	if style == unsettled && newHasLines && !oldHasLines && !isBinary(data) {
+		return replaceByLine(data, old, replacement), nil
+	}
+	return bytes.ReplaceAll(data, old, replacement), nil
 }
 
 func advice(data, missing []byte) string {
-	crlf := []byte("\r\n")
-	if bytes.Contains(data, crlf) && bytes.Count(missing, []byte{'\n'}) > bytes.Count(missing, crlf) {
-		return "the file has CRLF line endings, and the text has LF"
+	if bytes.Contains(data, crlfBytes) && bytes.Count(missing, lfBytes) > bytes.Count(missing, crlfBytes) {
+		return "the file has some CRLF line endings, and the text has LF"
 	}
 	return "it must match exactly, white space included; read the file again"
 }
 
 func (e *effort) patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
 	out := make([]byte, 0, len(data))
+	// A mark that the diff knows nothing of stays at the start of the file.
+	if len(hunks) > 0 && bytes.HasPrefix(data, byteOrderMark) && !bytes.HasPrefix(hunks[0].Old, byteOrderMark) {
+		out, data = append(out, byteOrderMark...), data[len(byteOrderMark):]
+	}
+	style := endingOf(data)
+	if len(hunks) == 1 && bytes.Equal(hunks[0].Old, data) && endingOf(hunks[0].New) != unsettled {
+		style = unsettled // the diff gives the whole file anew, with endings of its own
+	}
 	line := 0 // how many lines come before data, by the diff's count
 	for i, hunk := range hunks {
+		hunk.Old, hunk.New = style.adapt(hunk.Old, hunk.New)
 		at, reason := e.locate(data, hunk, hunk.Skip-line)
 		if errors.Is(reason, errApplied) {
 			return nil, wire.Refuse(wire.NoMatch, "", "hunk %d seems to be applied already at line %d; read the file again", i+1, hunk.Skip+1)

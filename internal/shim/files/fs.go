@@ -32,6 +32,9 @@ type Dir interface {
 
 	// Create makes a new file with exactly this mode, and flushes it.
 	Create(name string, data []byte, mode fs.FileMode) error
+	// CreateSuccessor is Create for a file that is to take the place of another, whose owner, group and
+	// extended attributes it gets. It fails with Irreplaceable if anything of the other would be lost.
+	CreateSuccessor(name string, data []byte, mode fs.FileMode, of string) error
 	Mkdir(name string, mode fs.FileMode) error
 	// Link gives a file a second name.
 	Link(name, newName string) error
@@ -44,6 +47,8 @@ type Dir interface {
 	// TryLock takes a lock that excludes every other handle and process, or fails with Busy. The
 	// lock ends with Close or with the process.
 	TryLock() error
+	// TryShare is TryLock for a lock that excludes only TryLock.
+	TryShare() error
 	Close()
 }
 

@@ -17,18 +17,22 @@ const (
 	grepBuffer = 128 << 10
 	// binarySniff is how far into a file a NUL marks it as binary, as in git.
 	binarySniff = 8000
+	// maxBinarySearch bounds a binary file that is searched, only to learn whether to report it. A
+	// larger one is reported unread, so that archives and databases do not slow every search.
+	maxBinarySearch = 1 << 20
 	// longLine is the length past which a line is matched in the slower way that can be cancelled.
 	longLine = 16 << 10
 )
 
 // Grep sends each line that matches q.Pattern, in q.Path or in the files below it that match q.Glob.
-// With q.Listed it looks in q.Paths instead.
+// With q.Listed it looks in q.Paths instead. A binary file is reported as skipped, unless it was only
+// come across and is known to hold no match.
 func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
 	pattern, err := compile(q.Pattern)
 	if err != nil {
 		return err
 	}
-	g := &grep{ctx: ctx, pattern: pattern, sink: sink, buf: make([]byte, grepBuffer)}
+	g := &grep{ctx: ctx, pattern: pattern, named: q.Path, sink: sink, buf: make([]byte, grepBuffer)}
 	if q.Listed {
 		return g.listed(fsys, q)
 	}
@@ -55,6 +59,7 @@ func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
 type grep struct {
 	ctx     context.Context
 	pattern *matcher
+	named   string // the path of the query
 	sink    Sink
 	buf     []byte
 }
@@ -85,7 +90,7 @@ func (g *grep) listed(fsys FS, q *wire.Query) error {
 }
 
 func (g *grep) file(dir Dir, name, path string) error {
-	file, _, err := dir.Open(name)
+	file, info, err := dir.Open(name)
 	if err != nil {
 		return err
 	}
@@ -100,7 +105,10 @@ func (g *grep) file(dir Dir, name, path string) error {
 			return err
 		}
 		text := g.buf[:held+n]
-		if line == 1 && bytes.IndexByte(text[:min(len(text), binarySniff)], 0) >= 0 {
+		if line == 1 && (isBinary(text) || isUTF16(text)) {
+			if path == g.named || isUTF16(text) || info.Size > maxBinarySearch || g.mayHoldMatch(text, source) {
+				g.sink(wire.Skipped, (*wire.Text)(&path))
+			}
 			return nil
 		}
 		if last {
@@ -120,13 +128,32 @@ func (g *grep) file(dir Dir, name, path string) error {
 	}
 }
 
+func isUTF16(text []byte) bool {
+	return bytes.HasPrefix(text, []byte{0xFF, 0xFE}) || bytes.HasPrefix(text, []byte{0xFE, 0xFF})
+}
+
+// mayHoldMatch reads the rest of a binary file, and is false only if no line of it matches.
+func (g *grep) mayHoldMatch(start []byte, rest io.Reader) bool {
+	whole, err := io.ReadAll(io.MultiReader(bytes.NewReader(start), io.LimitReader(rest, maxBinarySearch)))
+	found := false
+	return err != nil || g.eachMatch(whole, func(int, []byte) { found = true }) != nil || found
+}
+
 func (g *grep) lines(text []byte, path string, number int) error {
 	if number == 1 {
-		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+		text = bytes.TrimPrefix(text, byteOrderMark)
 	}
+	return g.eachMatch(text, func(index int, line []byte) {
+		shown := shorten(line)
+		g.sink(wire.Found, &wire.Match{Path: path, Line: number + index, Text: string(shown), Cut: len(shown) < len(line)})
+	})
+}
+
+func (g *grep) eachMatch(text []byte, found func(index int, line []byte)) error {
 	if !g.pattern.mayMatch(text) {
 		return nil
 	}
+	index := 0
 	for line := range bytes.Lines(text) {
 		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte{'\n'}), []byte{'\r'})
 		matches := g.pattern.mayMatch(line) && g.match(line)
@@ -134,10 +161,9 @@ func (g *grep) lines(text []byte, path string, number int) error {
 			return wire.Abandoned
 		}
 		if matches {
-			shown := shorten(line)
-			g.sink(wire.Found, &wire.Match{Path: path, Line: number, Text: string(shown), Cut: len(shown) < len(line)})
+			found(index, line)
 		}
-		number++
+		index++
 	}
 	return nil
 }

@@ -6,69 +6,20 @@ import (
 	"io"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// lockWait is far longer than a batch takes, so only a stuck or hostile holder reaches it.
-const lockWait = 10 * time.Second
-
 // A tree is an open root.
-type tree struct{ root Dir }
-
-// openTree opens a root, and first undoes any batch that a crash left half done. With exclusive, it
-// holds the root's lock until it is closed.
-//
-// The root's own path may hold no link either, or whoever can write to its parent could move it.
-func openTree(ctx context.Context, fsys FS, root wire.Root, exclusive bool) (tree, error) {
-	if err := root.Check(); err != nil {
-		return tree{}, err
-	}
-	top, err := fsys.Top()
-	if err != nil {
-		return tree{}, wire.At("/", err)
-	}
-	defer top.Close()
-	dir, err := descend(top, path.Join(".", root.Path))
-	if err != nil {
-		return tree{}, wire.Refuse(wire.ReasonOf(err), root.Path, "a root must be the real path of an existing directory")
-	}
-	t := tree{dir}
-	if !exclusive && !t.interrupted() {
-		return t, nil
-	}
-	if err = t.lock(ctx); err == nil {
-		err = t.recover()
-	}
-	if err == nil && exclusive {
-		return t, nil
-	}
-	defer t.close()
-	if err != nil {
-		return tree{}, wire.At(root.Path, err)
-	}
-	// A reader lets go of the lock, since a long search must not hold up writers.
-	if dir, err = t.root.OpenDir("."); err != nil {
-		return tree{}, wire.At(root.Path, err)
-	}
-	return tree{dir}, nil
+type tree struct {
+	root  Dir
+	above []Dir // the folders on the way to it, from "/"
 }
 
-func (t tree) close() { t.root.Close() }
-
-// lock polls, because a blocking flock would cost a thread and could not be cancelled.
-func (t tree) lock(ctx context.Context) error {
-	const firstPause, longestPause = 100 * time.Microsecond, 5 * time.Millisecond
-	giveUp := time.Now().Add(lockWait)
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		if err := t.root.TryLock(); !errors.Is(err, wire.Busy) || time.Now().After(giveUp) {
-			return err
-		}
-		if ctx.Err() != nil {
-			return wire.Abandoned
-		}
-		time.Sleep(pause)
+func (t tree) close() {
+	t.root.Close()
+	for _, dir := range t.above {
+		dir.Close()
 	}
 }
 

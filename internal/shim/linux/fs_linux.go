@@ -173,6 +173,10 @@ func (d *dir) Children() ([]files.Child, error) {
 }
 
 func (d *dir) Create(name string, data []byte, mode fs.FileMode) error {
+	return d.create(name, data, func(fd int) error { return unix.Fchmod(fd, uint32(mode)) })
+}
+
+func (d *dir) create(name string, data []byte, permit func(fd int) error) error {
 	// It has no permissions until it is given its own, whatever the umask.
 	fd, err := d.fs.open(d.fd, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
@@ -181,7 +185,7 @@ func (d *dir) Create(name string, data []byte, mode fs.FileMode) error {
 	created := os.NewFile(uintptr(fd), name)
 	err = d.fs.do(func() error {
 		_, err := created.Write(data)
-		return errors.Join(err, created.Chmod(mode), created.Sync(), created.Close())
+		return errors.Join(err, permit(fd), created.Sync(), created.Close())
 	})
 	if err != nil {
 		_ = d.Remove(name)
@@ -211,11 +215,11 @@ func (d *dir) Link(name, newName string) error {
 }
 
 func (d *dir) Rename(name, newName string) error {
-	return d.fs.do(func() error { return unix.Renameat(d.fd, name, d.fd, newName) })
+	return d.fs.do(func() error { return mountRefusal(unix.Renameat(d.fd, name, d.fd, newName)) })
 }
 
 func (d *dir) Remove(name string) error {
-	return d.fs.do(func() error { return unix.Unlinkat(d.fd, name, 0) })
+	return d.fs.do(func() error { return mountRefusal(unix.Unlinkat(d.fd, name, 0)) })
 }
 
 func (d *dir) RemoveDir(name string) error {
@@ -236,14 +240,17 @@ func (d *dir) Sync() error {
 	})
 }
 
-func (d *dir) TryLock() (err error) {
+func (d *dir) TryLock() error  { return d.flock(unix.LOCK_EX) }
+func (d *dir) TryShare() error { return d.flock(unix.LOCK_SH) }
+
+func (d *dir) flock(how int) (err error) {
 	if d.lock == nil {
 		if d.lock, err = d.reopen(); err != nil {
 			return err
 		}
 	}
 	return d.fs.do(func() error {
-		if err := unix.Flock(int(d.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+		if err := unix.Flock(int(d.lock.Fd()), how|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
 			return err
 		}
 		return wire.Busy

@@ -13,6 +13,7 @@ type dir struct {
 	fs     *FS
 	node   *node
 	locked bool
+	shared bool
 }
 
 // with calls f, under the file system's lock, for a name that exists.
@@ -86,6 +87,11 @@ func (d *dir) Create(name string, data []byte, mode fs.FileMode) error {
 	return d.with(".", func(*node) error { return d.add(name, newNode(wire.File, mode, data)) })
 }
 
+// CreateSuccessor has nothing to pass on, since these files have no owners or attributes.
+func (d *dir) CreateSuccessor(name string, data []byte, mode fs.FileMode, _ string) error {
+	return d.Create(name, data, mode)
+}
+
 func (d *dir) Mkdir(name string, mode fs.FileMode) error {
 	return d.with(".", func(*node) error { return d.add(name, newNode(wire.Directory, mode, nil)) })
 }
@@ -132,10 +138,20 @@ func (d *dir) Sync() error { return nil }
 
 func (d *dir) TryLock() error {
 	return d.with(".", func(n *node) error {
-		if n.locked {
+		if n.locked || n.shares > 0 {
 			return wire.Busy
 		}
 		n.locked, d.locked = true, true
+		return nil
+	})
+}
+
+func (d *dir) TryShare() error {
+	return d.with(".", func(n *node) error {
+		if n.locked {
+			return wire.Busy
+		}
+		n.shares, d.shared = n.shares+1, true
 		return nil
 	})
 }
@@ -145,5 +161,8 @@ func (d *dir) Close() {
 	defer d.fs.mu.Unlock()
 	if d.locked {
 		d.node.locked, d.locked = false, false
+	}
+	if d.shared {
+		d.node.shares, d.shared = d.node.shares-1, false
 	}
 }

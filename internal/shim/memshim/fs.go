@@ -27,6 +27,7 @@ type node struct {
 	data     []byte // never changed in place; a link's target
 	children map[string]*node
 	locked   bool
+	shares   int
 }
 
 func newNode(kind wire.Kind, mode fs.FileMode, data []byte) *node {

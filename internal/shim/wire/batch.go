@@ -21,6 +21,9 @@ type Change struct {
 	All       bool   // Edit
 	Hunks     []Hunk // Patch; for Delete, they must leave the file empty
 	Creates   bool   // Patch: the file must not exist yet
+
+	Executable bool // Patch: the file that it creates may be run
+	Blind      bool // Write: replace the file even if it has this content
 }
 
 // A Hunk replaces whole lines.
@@ -50,6 +53,8 @@ func (m *Batch) fields(c *codec) {
 			text(c, &h.New)
 		})
 		flag(c, &ch.Creates)
+		flag(c, &ch.Executable)
+		flag(c, &ch.Blind)
 	})
 }
 

@@ -39,7 +39,10 @@ func CheckPath(p string) error {
 // A Root is a directory that file calls cannot leave.
 type Root struct {
 	Path string      // absolute, with no link in it
-	Mode fs.FileMode // the permissions of written files
+	Mode fs.FileMode // the permissions of new files
+
+	// Impose makes a write give Mode to a file that exists, too.
+	Impose bool
 }
 
 // Check accepts a usable root.
@@ -53,6 +56,7 @@ func (r Root) Check() error {
 func (r *Root) fields(c *codec) {
 	text(c, &r.Path)
 	number(c, &r.Mode)
+	flag(c, &r.Impose)
 }
 
 // A Version names a file's content: its SHA-256 in hex.

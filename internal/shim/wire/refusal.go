@@ -29,26 +29,28 @@ const (
 	PinMismatch
 	Abandoned
 	Failed
+	Irreplaceable
 )
 
 var reasonTexts = [...]string{
-	Invalid:      "invalid request",
-	NotFound:     "no such file or directory",
-	Exists:       "already exists",
-	Permission:   "permission denied",
-	IsLink:       "is or passes through a symbolic link, and links are never followed",
-	NotRegular:   "not a regular file",
-	NotDirectory: "not a directory",
-	TooLarge:     "too large",
-	Stale:        "not at the expected version; read it again",
-	NoMatch:      "the text to replace is not there",
-	Ambiguous:    "the text to replace is there more than once",
-	Busy:         "another process holds the root's lock; try again",
-	NoResources:  "the container is out of processes, memory, descriptors or space",
-	CannotStart:  "the command could not be started",
-	PinMismatch:  "a pinned file does not have its pinned SHA-256",
-	Abandoned:    "cancelled before it began",
-	Failed:       "the system reported an error",
+	Invalid:       "invalid request",
+	NotFound:      "no such file or directory",
+	Exists:        "already exists",
+	Permission:    "permission denied",
+	IsLink:        "is or passes through a symbolic link, and links are never followed",
+	NotRegular:    "not a regular file",
+	NotDirectory:  "not a directory",
+	TooLarge:      "too large",
+	Stale:         "not at the expected version; read it again",
+	NoMatch:       "the text to replace is not there",
+	Ambiguous:     "the text to replace is there more than once",
+	Busy:          "another process holds the root's lock; try again",
+	NoResources:   "the container is out of processes, memory, descriptors or space",
+	CannotStart:   "the command could not be started",
+	PinMismatch:   "a pinned file does not have its pinned SHA-256",
+	Abandoned:     "cancelled before it began",
+	Failed:        "the system reported an error",
+	Irreplaceable: "cannot be replaced or removed",
 }
 
 func (r Reason) Error() string {

@@ -1,0 +1,109 @@
+package shim
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+const noFile = "/dev/null"
+
+// A naming says what a file's own header shows about the first folder in its name.
+type naming int
+
+const (
+	prefixed naming = iota // it is a prefix, since the two sides have different ones
+	bare                   // it is a folder
+	guessed                // it is a/ or b/, on its usual side, and no other side confirms it as a prefix
+)
+
+// nameFiles returns the path of each file. Where a/ or b/ could be a prefix or a folder, and the
+// rest of the diff speaks against the usual reading, it refuses.
+func nameFiles(files []fileDiff) ([]string, error) {
+	paths, namings := make([]string, len(files)), make([]naming, len(files))
+	for i, file := range files {
+		if slices.ContainsFunc([]string{file.git, file.before, file.after}, func(line string) bool { return strings.HasSuffix(line, "\r") }) {
+			return nil, errSavedWithCRLF()
+		}
+		name := file.plainName
+		if file.git != "" {
+			name = file.gitName
+		}
+		var err error
+		if paths[i], namings[i], err = name(); err != nil {
+			return nil, err
+		}
+		paths[i] = strings.TrimPrefix(paths[i], "./")
+	}
+	someBare, somePrefixed := slices.Contains(namings, bare), slices.Contains(namings, prefixed)
+	for i, file := range files {
+		// To compare two folders, git names a file that only one of them has by that one, on both sides.
+		oneOfTwo := namings[i] == bare && file.git != "" && (file.IsNew || file.IsDelete)
+		if namings[i] == guessed && someBare || oneOfTwo && somePrefixed {
+			return nil, wire.Refuse(wire.Invalid, paths[i], "the diff uses a first name both as a folder and as a prefix; give every file the prefixes a/ and b/")
+		}
+	}
+	return paths, nil
+}
+
+// gitName corrects the parser, which drops a first folder whether or not it is a prefix.
+func (f fileDiff) gitName() (string, naming, error) {
+	before, after := spelling(f.before), spelling(f.after)
+	agrees := func(side string, inHeader bool) bool {
+		return inHeader || side == noFile || !strings.Contains(side, "/")
+	}
+	if !agrees(before, strings.HasPrefix(f.git, before+" ")) || !agrees(after, strings.HasSuffix(f.git, " "+after)) {
+		return "", 0, wire.Refuse(wire.Invalid, "", `the names differ between the line "diff --git %s" and its "---" and "+++" lines`, f.git)
+	}
+	how := prefixed
+	if half := f.git[:len(f.git)/2]; f.git == half+" "+half {
+		f.OldName, f.NewName, how = unquote(half), unquote(half), bare
+	}
+	return f.settle(before == noFile, after == noFile), how, nil
+}
+
+func (f fileDiff) plainName() (string, naming, error) {
+	const absentInSubversion = "\t(nonexistent)"
+	name := f.settle(strings.HasSuffix(f.before, absentInSubversion), strings.HasSuffix(f.after, absentInSubversion))
+	before, after, prefix := unquote(spelling(f.before)), unquote(spelling(f.after)), "b/"
+	if f.IsDelete {
+		prefix = "a/"
+	}
+	short, hasPrefix := strings.CutPrefix(name, prefix)
+	switch {
+	case hasPrefix && strings.HasPrefix(before, "a/") && strings.HasPrefix(after, "b/"):
+		return short, prefixed, nil
+	case (f.IsNew || f.IsDelete) && before != after && before != noFile && after != noFile:
+		// With no lines to match in the right file, a wrong guess would go unnoticed.
+		return "", 0, wire.Refuse(wire.Invalid, name, "the diff adds or deletes a file under two names; compare folders that are named a and b")
+	case hasPrefix && !strings.HasPrefix(before, "b/") && !strings.HasPrefix(after, "a/"):
+		return short, guessed, nil
+	}
+	return name, bare, nil
+}
+
+// settle adds to what the parser found of a file's being new or deleted, and returns its name.
+func (f fileDiff) settle(isNew, isDelete bool) string {
+	if f.IsDelete = f.IsDelete || isDelete; f.IsDelete {
+		f.NewName = ""
+	} else if f.IsNew = f.IsNew || isNew; f.IsNew {
+		f.OldName = ""
+	}
+	return cmp.Or(f.NewName, f.OldName)
+}
+
+// spelling drops the time that may follow a name.
+func spelling(side string) string {
+	name, _, _ := strings.Cut(side, "\t")
+	return name
+}
+
+func unquote(name string) string {
+	if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
+		return unquoted
+	}
+	return name
+}
