@@ -184,16 +184,15 @@ func (c Contents) Expires() (first time.Time) {
 	return first
 }
 
-// Subjects returns the subjects of the links that have one. The issuer's comes first, and is empty
-// if it gave none, so that a holder's cannot pass for it.
+// Subjects returns each link's subject, by position, less the empty ones at the end. The issuer vouches
+// only for the first: a holder wrote each of the others.
 func (c Contents) Subjects() (subjects []string) {
-	for i := range c.Links {
-		if subject := c.Links[i].Subject; subject != "" || i == 0 {
-			subjects = append(subjects, subject)
-		}
+	named := len(c.Links)
+	for named > 0 && c.Links[named-1].Subject == "" {
+		named--
 	}
-	if len(subjects) == 1 && subjects[0] == "" {
-		return nil
+	for i := range named {
+		subjects = append(subjects, c.Links[i].Subject)
 	}
 	return subjects
 }

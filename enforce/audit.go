@@ -32,6 +32,7 @@ const (
 	EventCancelled Event = "cancelled"
 	EventEgress    Event = "egress" // a running command asked for a connection
 	EventOutcome   Event = "outcome"
+	EventRevoked   Event = "revoked" // the last of its links
 )
 
 // A Record is one line of the audit log. It never holds a token, a secret, or data sent or received.

@@ -1,11 +1,13 @@
 package enforce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/caveat"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 // ErrNoContainer is how a [Resolver] says that there is no such container. Package primitives does
@@ -14,6 +16,8 @@ var ErrNoContainer = errors.New("no such container")
 
 // A Resolver looks up the container that a request names.
 type Resolver func(context.Context) (Container, error)
+
+type finder = func(ctx context.Context, id string) (Container, error)
 
 // Begin is [Enforcer.Authorize] for a call whose container has yet to be looked up, and whose outcome
 // is to be recorded. The request's Container holds only the name or ID that the caller gave. In
@@ -30,23 +34,26 @@ type Resolver func(context.Context) (Container, error)
 // container, resolve is nil; filter them with [Permit.Allows]. Likewise a file-read with no paths is
 // a search, to be filtered with [Permit.AllowsPath].
 //
-// With an operation ID that is recorded already, Begin checks the token against the recorded
-// facts, spends nothing, and waits for any other executor. The permit is then to finish the job
-// on the recorded container, or else [Permit.Recorded] holds the answer and nothing is to run.
+// With an operation ID that is recorded already, Begin checks the token against the recorded facts,
+// and waits for any other executor. Then [Permit.Recorded] holds the answer and nothing is to run, or
+// else the permit is to finish the job. For that, resolve must still find the recorded container,
+// and it must pass the checks as it is now.
 //
 // Begin keeps the request's maps and slices. Do not change them afterwards.
 func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver) (*Permit, error) {
-	p := &Permit{decision: e.staged(&request)}
+	return stages{e}.Begin(ctx, token, request, resolve, nil)
+}
+
+// Begin is [Enforcer.Begin] for a caller that can also find a container by its ID. An operation then
+// goes on after a rename, and gets a permit even if its container is gone.
+func (s stages) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver, findByID finder) (*Permit, error) {
+	p := &Permit{decision: s.e.staged(&request), findByID: findByID}
 	err := p.begin(ctx, token, resolve)
 	if _, denied := errors.AsType[*Denial](err); denied {
 		return nil, p.conclude(ctx, err)
 	}
 	if err != nil {
-		outcome := Failed
-		if errors.Is(err, ErrNoContainer) && request.Verb.Ends() {
-			outcome = Unchanged
-		}
-		if failure := p.finish(ctx, Report{Outcome: outcome, RetrySafe: true, Error: err.Error()}); failure != nil {
+		if failure := p.finish(ctx, p.unsent(err)); failure != nil {
 			return nil, p.explain(failure)
 		}
 		return nil, err
@@ -54,19 +61,26 @@ func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Re
 
 	if p.recorded != nil {
 		err = p.write(ctx, p.record(EventReplayed))
-	} else if err = p.allow(ctx); err != nil && p.intent != nil {
-		// Nothing ran, so a later attempt may. If even this cannot be stored, the lease runs out.
-		report := Report{Outcome: Failed, RetrySafe: true, Error: err.Error()}
-		if p.InDoubt() {
-			report.Outcome = Unknown
-		}
-		_ = p.storeReport(ctx, report)
+	} else if err = p.allow(ctx); err != nil && p.attempt != nil {
+		_ = p.e.keeper.finish(ctx, p.attempt, p.unsent(err)) // the caller needs the first error
 	}
 	if err != nil {
 		return nil, p.explain(err)
 	}
 	p.watch(ctx)
 	return p, nil
+}
+
+// unsent is the report of a call that ended in the gate. Nothing ran, so a later attempt may.
+func (p *Permit) unsent(err error) Report {
+	report := Report{Outcome: Failed, RetrySafe: true, NothingSent: true, Error: err.Error()}
+	switch {
+	case errors.Is(err, ErrNoContainer) && p.request.Verb.Ends():
+		report.Outcome = Unchanged
+	case p.InDoubt() || errors.Is(err, ledger.ErrInDoubt):
+		report.Outcome = Unknown
+	}
+	return report
 }
 
 // Rehearse is the dry run of [Enforcer.Begin], as if the operation ID were new. It spends nothing
@@ -97,7 +111,7 @@ func (p *Permit) begin(ctx context.Context, token capability.Token, resolve Reso
 	if err := p.lookUp(ctx, resolve); err != nil {
 		return err
 	}
-	return p.spend(ctx, nil)
+	return p.pay(ctx)
 }
 
 // allow writes the audit record. If the call cannot go ahead after all, the log says that too.
@@ -105,8 +119,10 @@ func (p *Permit) allow(ctx context.Context) error {
 	if err := p.conclude(ctx, nil); err != nil {
 		return err
 	}
-	if err := p.confirmLease(ctx); err != nil {
-		return p.conclude(ctx, err)
+	if p.attempt != nil {
+		if err := p.e.keeper.confirm(ctx, p.attempt); err != nil {
+			return p.conclude(ctx, err)
+		}
 	}
 	return p.lastLook(ctx)
 }
@@ -153,7 +169,8 @@ func (d *decision) lookUp(ctx context.Context, resolve Resolver) error {
 		return denial
 	}
 	if err != nil {
-		return err
+		// An absent container costs no use, but a token with none left is told nothing and records nothing.
+		return cmp.Or(d.canSpend(ctx), err)
 	}
 	return d.checkApprovals()
 }
@@ -163,5 +180,8 @@ func (d *decision) rejudge(ctx context.Context, s stage) error {
 	if err := d.checkLive(ctx); err != nil {
 		return err
 	}
-	return d.judge(d.searching(s))
+	if err := d.judge(d.searching(s)); err != nil || d.request.Container.State != stateGone {
+		return err
+	}
+	return d.checkLeftovers()
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/forge"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/memstore"
 )
 
@@ -26,7 +28,7 @@ var (
 
 // A faultyStore counts the calls of each method, and runs a test's hook before them.
 type faultyStore struct {
-	enforce.Store
+	ledger.Store
 	mu    sync.Mutex
 	hooks map[string]func() error
 	calls map[string]int
@@ -60,8 +62,13 @@ func (s *faultyStore) pass(method string, call func() error) error {
 	return call()
 }
 
-func (s *faultyStore) Revoke(ctx context.Context, id capability.ID) error {
-	return s.pass("Revoke", func() error { return s.Store.Revoke(ctx, id) })
+func (s *faultyStore) Revoke(ctx context.Context, id capability.ID, expires time.Time) error {
+	return s.pass("Revoke", func() error { return s.Store.Revoke(ctx, id, expires) })
+}
+
+func (s *faultyStore) Revoked(ctx context.Context, ids []capability.ID) ([]capability.ID, error) {
+	revoked, _ := s.Store.Revoked(context.WithoutCancel(ctx), ids)
+	return revoked, s.pass("Revoked", func() error { return nil })
 }
 
 func (s *faultyStore) Revocations(ctx context.Context, after int64) (ids []capability.ID, next int64, err error) {
@@ -70,34 +77,42 @@ func (s *faultyStore) Revocations(ctx context.Context, after int64) (ids []capab
 	return ids, next, s.pass("Revocations", func() error { return nil })
 }
 
-func (s *faultyStore) Spend(ctx context.Context, counters []enforce.Counter, op *enforce.Operation, claim enforce.Claim) error {
-	return s.pass("Spend", func() error { return s.Store.Spend(ctx, counters, op, claim) })
+func (s *faultyStore) Spend(ctx context.Context, counters []ledger.Counter, op *ledger.Operation, lease time.Duration) error {
+	return s.pass("Spend", func() error { return s.Store.Spend(ctx, counters, op, lease) })
 }
 
-func (s *faultyStore) Operation(ctx context.Context, key enforce.OperationKey) (op enforce.Operation, err error) {
-	err = s.pass("Operation", func() error { op, err = s.Store.Operation(ctx, key); return err })
+func (s *faultyStore) Operation(ctx context.Context, key ledger.Key, from *ledger.Position) (op ledger.Operation, err error) {
+	err = s.pass("Operation", func() error { op, err = s.Store.Operation(ctx, key, from); return err })
 	return op, err
 }
 
-func (s *faultyStore) Operations(ctx context.Context, scope string, f enforce.OperationFilter) (ops []enforce.Operation, err error) {
-	err = s.pass("Operations", func() error { ops, err = s.Store.Operations(ctx, scope, f); return err })
+func (s *faultyStore) Operations(ctx context.Context, f ledger.Filter) (ops []ledger.Operation, err error) {
+	err = s.pass("Operations", func() error { ops, err = s.Store.Operations(ctx, f); return err })
 	return ops, err
 }
 
-func (s *faultyStore) Resume(ctx context.Context, key enforce.OperationKey, attempts int, claim enforce.Claim, retrySafe bool) error {
-	return s.pass("Resume", func() error { return s.Store.Resume(ctx, key, attempts, claim, retrySafe) })
+func (s *faultyStore) Resume(ctx context.Context, counters []ledger.Counter, op *ledger.Operation, lease time.Duration) error {
+	return s.pass("Resume", func() error { return s.Store.Resume(ctx, counters, op, lease) })
 }
 
-func (s *faultyStore) Renew(ctx context.Context, key enforce.OperationKey, claim enforce.Claim, result []byte) (cancelled bool, err error) {
-	err = s.pass("Renew", func() error { cancelled, err = s.Store.Renew(ctx, key, claim, result); return err })
-	return cancelled, err
+// Renew finds that nobody holds anything if its hook gives ErrOperationTaken.
+func (s *faultyStore) Renew(ctx context.Context, executors []ledger.Executor, lease time.Duration) (holds ledger.Holds, err error) {
+	err = s.pass("Renew", func() error { holds, err = s.Store.Renew(ctx, executors, lease); return err })
+	if errors.Is(err, enforce.ErrOperationTaken) {
+		return nil, nil
+	}
+	return holds, err
 }
 
-func (s *faultyStore) Finish(ctx context.Context, key enforce.OperationKey, claim enforce.Claim, report enforce.Report) error {
-	return s.pass("Finish", func() error { return s.Store.Finish(ctx, key, claim, report) })
+func (s *faultyStore) Append(ctx context.Context, updates map[ledger.Executor]ledger.Update) error {
+	return s.pass("Append", func() error { return s.Store.Append(ctx, updates) })
 }
 
-func (s *faultyStore) Cancel(ctx context.Context, key enforce.OperationKey) error {
+func (s *faultyStore) Finish(ctx context.Context, executor ledger.Executor, report ledger.Report, rest ledger.Update) error {
+	return s.pass("Finish", func() error { return s.Store.Finish(ctx, executor, report, rest) })
+}
+
+func (s *faultyStore) Cancel(ctx context.Context, key ledger.Key) error {
 	return s.pass("Cancel", func() error { return s.Store.Cancel(ctx, key) })
 }
 
@@ -116,9 +131,9 @@ func durably(t *testing.T, test func(t *testing.T, k *keeper)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(epoch))
-		store := &faultyStore{Store: memstore.New(), hooks: map[string]func() error{}, calls: map[string]int{}}
+		store := &faultyStore{Store: inner.Of(memstore.New()), hooks: map[string]func() error{}, calls: map[string]int{}}
 		g := newGate(t, func(c *enforce.Config) {
-			c.Store, c.Now, c.OperationLease = store, nil, lease
+			c.Store, c.Now, c.OperationLease = inner.New[ledger.Store](store), nil, lease
 			c.Approvers = []ed25519.PublicKey{forge.Public(alice), forge.Public(bob)}
 			c.Audit = func(_ context.Context, r enforce.Record) error {
 				return store.pass(string(r.Event), func() error { return nil })

@@ -14,12 +14,16 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/caveat"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/jws"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 const (
@@ -50,7 +54,8 @@ type Config struct {
 	MaxLifetime time.Duration
 
 	// OperationLease is how long an operation stays with an executor that has gone silent. Zero
-	// means 10 seconds. An executor that cannot reach the store for that long cancels its work.
+	// means 10 seconds. An executor that cannot reach the store for that long cancels the work
+	// that another might take over.
 	OperationLease time.Duration
 
 	// Now is the clock for expiry and caveats. Nil means [time.Now].
@@ -63,13 +68,15 @@ type Enforcer struct {
 	verifier    *capability.Verifier
 	caveats     caveat.Cache
 	approvers   jws.KeySet
-	store       Store
+	issuers     []string // the thumbprints of their keys
+	store       ledger.Store
 	revoked     *revocations // nil without a store
+	keeper      *keeper      // likewise
 	audit       Audit
 	maxLifetime time.Duration
-	lease       time.Duration
 	now         func() time.Time
 	requests    sync.Pool
+	stagesPart
 }
 
 // New returns an enforcer.
@@ -89,16 +96,18 @@ func New(config Config) (*Enforcer, error) {
 	}
 	e := &Enforcer{
 		verifier: verifier, caveats: caveat.NewCache(), approvers: approvers,
-		store: config.Store, audit: config.Audit, now: config.Now,
+		audit: config.Audit, now: config.Now,
 		maxLifetime: cmp.Or(config.MaxLifetime, defaultMaxLifetime),
-		lease:       cmp.Or(config.OperationLease, defaultLease),
 	}
 	if e.now == nil {
 		e.now = time.Now
 	}
-	if e.store != nil {
-		e.revoked = newRevocations(e.store)
+	if config.Store != nil {
+		issuers, _ := jws.NewKeySet(config.Keys) // the verifier has taken them
+		e.store, e.issuers = inner.Of(config.Store), slices.Sorted(maps.Keys(issuers))
+		e.revoked, e.keeper = newRevocations(e.store), newKeeper(e.store, cmp.Or(config.OperationLease, defaultLease))
 	}
+	e.stagesPart = inner.New(stages{e})
 	return e, nil
 }
 
@@ -112,7 +121,7 @@ func (e *Enforcer) Authorize(ctx context.Context, token capability.Token, reques
 	defer e.giveBack(d.request)
 	err := d.decide(ctx, token)
 	if err == nil {
-		err = d.spend(ctx, nil)
+		err = d.pay(ctx)
 	}
 	if err = d.conclude(ctx, err); err != nil {
 		return err

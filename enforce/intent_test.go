@@ -2,6 +2,7 @@ package enforce_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 func TestOnlyBeginTakesAnOperationID(t *testing.T) {
@@ -25,7 +28,6 @@ func TestAnOperationRunsUntilItIsDoneAndOnlyForItsOwnCall(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		r := under("op", stop())
 		assert.True(t, k.attempt(r, enforce.Failed))
-		k.daemon.container.ID = otherID
 		second := k.start(r)
 		assert.Equal(t, benchID, second.Container().ID)
 		assert.True(t, second.Repeatable())
@@ -35,7 +37,27 @@ func TestAnOperationRunsUntilItIsDoneAndOnlyForItsOwnCall(t *testing.T) {
 		_ = k.refused(enforce.CodeConflict, under("op", exec()))
 		k.token = narrowed(k.token, "caveats", `["container.state == 'exited'"]`)
 		_ = k.refused(enforce.CodeCaveat, r)
-		assert.Equal(t, 1, k.daemon.asked)
+		assert.Equal(t, 2, k.daemon.asked, "once for each attempt")
+	})
+}
+
+func TestAnotherAttemptNeedsTheRecordedContainerAsItIsNow(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		k.token = narrowed(k.token, "caveats", `["container.state == 'running'"]`)
+		r := under("op", stop())
+		require.True(t, k.attempt(r, enforce.Unknown))
+
+		k.daemon.container.State = "paused"
+		_ = k.refused(enforce.CodeCaveat, r)
+		k.daemon.err = errDown
+		_, err := k.try(r)
+		require.ErrorIs(t, err, errDown)
+		assert.Equal(t, 1, k.record("op").Attempts)
+
+		k.daemon = daemon{container: with(bench7(), func(c *enforce.Container) { c.ID = otherID })}
+		_, err = k.try(r)
+		require.ErrorIs(t, err, enforce.ErrNoContainer)
+		assert.Equal(t, enforce.Unchanged, k.record("op").Outcome)
 	})
 }
 
@@ -92,19 +114,19 @@ func TestARepeatWaitsForARunningOperationWhileItsCallerAndTokenLast(t *testing.T
 	})
 }
 
-func TestAnAbsenceThatWasNotRecordedToItsEndStillSparesANewContainer(t *testing.T) {
+func TestAnAbsenceIsRecordedInOneStepAndSparesANewContainer(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		r := under("op", stop())
 		k.daemon.err = enforce.ErrNoContainer
 		k.store.fail("Finish", errDown)
-		_ = k.refused(enforce.CodeStore, r)
+		_, err := k.try(r)
+		require.ErrorIs(t, err, enforce.ErrNoContainer)
 
 		k.daemon.err = nil
-		k.store.before("Finish", nil)
 		for range 2 {
-			_, err := k.try(r)
-			require.ErrorIs(t, err, enforce.ErrNoContainer)
-			assert.Equal(t, enforce.Unchanged, k.record("op").Outcome)
+			record := k.start(r).Recorded()
+			require.NotNil(t, record)
+			assert.True(t, record.Absent && record.Outcome == enforce.Unchanged)
 		}
 		assert.Equal(t, 1, k.daemon.asked)
 	})
@@ -130,8 +152,13 @@ func TestWhatPaidForAnOperationCoversOnlySoManyAttempts(t *testing.T) {
 
 		k.token = narrowed(k.token, "uses", "3")
 		assert.Equal(t, 3, runs(under("counted", exec())))
-		assert.Equal(t, 5, runs(under("stop", stop())))
-		assert.Equal(t, 5, runs(under("start", request(capability.Start))))
+		assert.Equal(t, 3, runs(under("stop", stop())))
+
+		start := under("start", request(capability.Start))
+		for range 5 {
+			require.NoError(t, k.start(start).Finish(enforce.Report{Outcome: enforce.Failed, RetrySafe: true, NothingSent: true}))
+		}
+		assert.Equal(t, 3, runs(start), "after those that sent nothing")
 	})
 }
 
@@ -155,24 +182,61 @@ func TestWorkStartsOnlyWithMostOfALease(t *testing.T) {
 	})
 }
 
-func TestWorkEndsWhenItsOperationIsTakenOrItsLeaseRunsOut(t *testing.T) {
+func TestWorkEndsWhenItsOperationIsTakenOrCouldBe(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		taken := k.start(under("taken", exec()))
-		taken.Progress(func() []byte { return []byte("so far") })
 		time.Sleep(2 * lease)
 		require.NoError(t, taken.Context().Err())
-		assert.Equal(t, "so far", string(k.record("taken").Result))
 		k.store.fail("Renew", enforce.ErrOperationTaken)
-		time.Sleep(time.Second)
+		time.Sleep(lease / 4)
 		require.ErrorIs(t, context.Cause(taken.Context()), enforce.ErrOperationTaken)
 
 		k.store.fail("Renew", errDown)
-		cutOff := k.start(under("cut-off", exec()))
+		repeatable, unrepeatable := k.start(under("stop", stop())), k.start(under("exec", exec()))
 		time.Sleep(lease - time.Second)
-		require.NoError(t, cutOff.Context().Err())
+		require.NoError(t, repeatable.Context().Err())
 		time.Sleep(2 * time.Second)
-		assert.ErrorContains(t, context.Cause(cutOff.Context()), "could not be reached")
+		assert.ErrorContains(t, context.Cause(repeatable.Context()), "could not be reached")
+		time.Sleep(10 * lease)
+		assert.NoError(t, unrepeatable.Context().Err(), "nobody can take it over")
+		assert.True(t, k.record("exec").Running)
 	})
+}
+
+func TestLeasesAreRenewedTogetherWhateverBecomesOfTheOutput(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		k.store.before("Append", func() error { time.Sleep(lease / 2); return errDown })
+		var permits []*enforce.Permit
+		for i := range 50 {
+			permit := k.start(under(fmt.Sprint("op", i), stop()))
+			inner.Of(k.Enforcer).Share(permit, func() (ledger.Update, func()) {
+				return ledger.Update{Add: []ledger.Piece{{Data: make([]byte, 1<<20)}}}, func() {}
+			})
+			permits = append(permits, permit)
+		}
+		time.Sleep(3*lease + time.Millisecond)
+		for _, permit := range permits {
+			require.NoError(t, permit.Context().Err())
+			require.NoError(t, permit.Finish(enforce.Report{Outcome: enforce.Done}))
+		}
+		assert.Equal(t, 15, k.store.called("Renew"))
+		time.Sleep(lease) // for the last append to end
+	})
+}
+
+func TestAnOutcomeReachesAStoreThatComesBack(t *testing.T) {
+	for away, want := range map[time.Duration]error{lease: nil, 30 * time.Minute: enforce.ErrUnrecorded} {
+		durably(t, func(t *testing.T, k *keeper) {
+			permit := k.start(under("op", exec()))
+			k.store.fail("Finish", errDown)
+			k.store.fail("Renew", errDown)
+			time.AfterFunc(away, func() { k.store.before("Finish", nil) })
+			require.ErrorIs(t, permit.Finish(enforce.Report{Outcome: enforce.Done}), want)
+			op, err := k.AwaitOperation(t.Context(), k.token, "node-a", "op")
+			require.NoError(t, err)
+			assert.Equal(t, enforce.Done, op.Outcome)
+		})
+	}
 }
 
 func TestARecordThatAnswersIsNotTakenOver(t *testing.T) {

@@ -2,40 +2,25 @@ package enforce
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 )
-
-const (
-	// maxOperationsPage bounds one listing.
-	maxOperationsPage = 1000
-
-	// minOperationsFetch keeps a short listing from costing a query for each record that it leaves out.
-	minOperationsFetch = 100
-)
-
-// An OperationKey names an operation. Tokens share a scope if they have the same issuer and the
-// same subjects, so a job that is given a fresh token finds its records again.
-type OperationKey struct {
-	Scope string `json:"-"`
-	ID    string `json:"id"`
-}
 
 // An Operation is the record of a call that was made under an operation ID.
+//
+// It belongs to the subjects of the token that made it, by position, so a job that is given a fresh
+// token finds its records again.
 type Operation struct {
-	OperationKey
-
-	// Input is a digest of all that the caller asked for. Request holds the facts that were checked.
-	Input     string  `json:"-"`
-	Request   Request `json:"request"`
-	Absent    bool    `json:"absent,omitzero"`    // there was no such container
-	Approvals int     `json:"approvals,omitzero"` // how many were spent
+	ID      string  `json:"id"`
+	Request Request `json:"request"`         // the facts that were checked
+	Absent  bool    `json:"absent,omitzero"` // there was no such container
 
 	Started  time.Time `json:"started"`
 	Updated  time.Time `json:"updated"`
@@ -45,42 +30,61 @@ type Operation struct {
 	// executor fell silent is not running, and its Outcome is [Unknown].
 	Running bool `json:"running"`
 	Report
+
+	storedPart `json:"-"`
 }
 
-// An OperationFilter selects a page of operations.
-type OperationFilter struct {
-	Node    string
-	Outcome Outcome // empty means any, and running ones too
-	After   string  // the last ID of the page before
-	Limit   int     // zero means 1,000, which is the most
-}
+type storedPart = inner.Part[*ledger.Operation]
 
-func (o Outcome) defined() bool {
-	return o.OK() || o == Failed || o == TimedOut || o == Cancelled || o == Unknown
-}
+func (op *Operation) stored() *ledger.Operation { return inner.Of(op) }
 
-func (d *decision) operationKey(id string) OperationKey {
-	// Subjects hold no control characters, so the joined text has one reading.
-	sum := sha256.Sum256([]byte(strings.Join(append([]string{d.token.Issuer}, d.token.Subjects()...), "\n")))
-	return OperationKey{Scope: hex.EncodeToString(sum[:]), ID: id}
+func readOperation(stored *ledger.Operation) (Operation, error) {
+	op := Operation{
+		ID: stored.ID, Absent: stored.Absent, Started: stored.Started, Updated: stored.Updated, Attempts: stored.Attempts,
+		Running: stored.Running, storedPart: inner.New(stored),
+		Report: Report{Outcome: Outcome(stored.Outcome), RetrySafe: stored.RetrySafe, Error: stored.Error, Result: stored.Result},
+	}
+	if err := json.Unmarshal(stored.Request, &op.Request); err != nil {
+		return Operation{}, storeDenial(fmt.Errorf("the record of operation %q is damaged: %w", stored.ID, err))
+	}
+	return op, nil
 }
 
 // Operation returns the record of an operation on a node. It needs a token that would allow the
 // same call, and spends nothing.
 func (e *Enforcer) Operation(ctx context.Context, token capability.Token, node, id string) (Operation, error) {
-	return e.accessOperation(ctx, token, node, id, EventRead)
+	return stages{e}.Operation(ctx, token, node, id, ledger.Position{})
+}
+
+// Operation is [Enforcer.Operation], and loads only the output from a position on.
+func (s stages) Operation(ctx context.Context, token capability.Token, node, id string, from ledger.Position) (Operation, error) {
+	d := decision{e: s.e, request: &Request{Node: node, Operation: id}}
+	op, err := d.access(ctx, token, &from)
+	if err == nil {
+		err = d.explain(d.write(ctx, d.record(EventRead)))
+	}
+	if err != nil {
+		return Operation{}, err
+	}
+	return op, nil
 }
 
 // CancelOperation asks whichever executor holds an operation to end it, and does not wait. It needs
 // what [Enforcer.Operation] needs.
 func (e *Enforcer) CancelOperation(ctx context.Context, token capability.Token, node, id string) error {
-	op, err := e.accessOperation(ctx, token, node, id, EventCancelled)
-	// An executor that has fallen silent may come back, and must then find the request.
-	if err != nil || !op.Running && op.Outcome != Unknown {
+	d := decision{e: e, request: &Request{Node: node, Operation: id}}
+	op, err := d.access(ctx, token, nil)
+	if err != nil {
 		return err
 	}
-	d := decision{e: e, request: &op.Request, named: "operation." + id}
-	return d.explain(ask(ctx, func(ctx context.Context) error { return e.store.Cancel(ctx, op.OperationKey) }))
+	if err := d.checkOwner(&op); err != nil {
+		return d.conclude(ctx, err)
+	}
+	// An executor that has fallen silent may come back, and must then find the request.
+	if err = d.write(ctx, d.record(EventCancelled)); err == nil && (op.Running || op.Outcome == Unknown) {
+		err = ask(ctx, func(ctx context.Context) error { return e.store.Cancel(ctx, op.stored().Key) })
+	}
+	return d.explain(err)
 }
 
 // AwaitOperation is [Enforcer.Operation], once the operation is no longer running.
@@ -91,14 +95,14 @@ func (e *Enforcer) AwaitOperation(ctx context.Context, token capability.Token, n
 		if err != nil || !op.Running {
 			return op, err
 		}
-		if err := d.awaitEnd(ctx, token, op.OperationKey); err != nil {
+		if err := d.awaitEnd(ctx, token, op.stored().Key); err != nil {
 			return op, d.explain(err)
 		}
 	}
 }
 
 // awaitEnd polls without filling the audit log, for as long as the token is live.
-func (d *decision) awaitEnd(ctx context.Context, token capability.Token, key OperationKey) error {
+func (d *decision) awaitEnd(ctx context.Context, token capability.Token, key ledger.Key) error {
 	for {
 		if err := pause(ctx); err != nil {
 			return err
@@ -106,7 +110,7 @@ func (d *decision) awaitEnd(ctx context.Context, token capability.Token, key Ope
 		var op Operation
 		err := d.verify(ctx, token)
 		if err == nil {
-			op, err = d.fetch(ctx, key)
+			op, err = d.fetch(ctx, key, nil)
 		}
 		// If the caller gave up during a query, the next pause says that the operation still runs.
 		if !op.Running && ctx.Err() == nil {
@@ -115,12 +119,13 @@ func (d *decision) awaitEnd(ctx context.Context, token capability.Token, key Ope
 	}
 }
 
-func (e *Enforcer) accessOperation(ctx context.Context, token capability.Token, node, id string, event Event) (Operation, error) {
-	d := decision{e: e, request: &Request{Node: node, Operation: id}}
+// access returns the record that the request names, if the token would allow its call.
+func (d *decision) access(ctx context.Context, token capability.Token, from *ledger.Position) (Operation, error) {
 	var op Operation
+	node, id := d.request.Node, d.request.Operation
 	err := d.openOperations(ctx, token)
 	if err == nil {
-		op, err = d.fetch(ctx, d.operationKey(id))
+		op, err = d.find(ctx, id, from)
 	}
 	if errors.Is(err, ErrNoOperation) || err == nil && op.Request.Node != node {
 		return Operation{}, fmt.Errorf("%w: %s", ErrNoOperation, plain(id))
@@ -137,56 +142,7 @@ func (e *Enforcer) accessOperation(ctx context.Context, token capability.Token, 
 		}
 		return Operation{}, err
 	}
-	if err := d.write(ctx, d.record(event)); err != nil {
-		return Operation{}, d.explain(err)
-	}
 	return op, nil
-}
-
-// Operations lists the records on filter.Node whose calls the token would allow, in the order of
-// their IDs. Filter by [Unknown] to find what a crash left undecided.
-func (e *Enforcer) Operations(ctx context.Context, token capability.Token, filter OperationFilter) ([]Operation, error) {
-	d := decision{e: e, request: &Request{Node: filter.Node}}
-	if err := d.openOperations(ctx, token); err != nil {
-		return nil, d.conclude(ctx, err)
-	}
-	visible, err := d.visibleOperations(ctx, filter)
-	if err != nil {
-		return nil, d.conclude(ctx, err)
-	}
-	if err := d.write(ctx, d.record(EventRead)); err != nil {
-		return nil, d.explain(err)
-	}
-	return visible, nil
-}
-
-func (d *decision) visibleOperations(ctx context.Context, filter OperationFilter) (visible []Operation, err error) {
-	if filter.Outcome != "" && !filter.Outcome.defined() {
-		return nil, badRequest("the outcome is none of done, unchanged, failed, timed-out, cancelled and unknown")
-	}
-	want := filter.Limit
-	if want <= 0 || want > maxOperationsPage {
-		want = maxOperationsPage
-	}
-	filter.Limit = max(want, minOperationsFetch)
-	for {
-		var page []Operation
-		if err := ask(ctx, func(ctx context.Context) (err error) {
-			page, err = d.e.store.Operations(ctx, d.operationKey("").Scope, filter)
-			return err
-		}); err != nil {
-			return nil, err
-		}
-		for _, op := range page {
-			if one := *d; len(visible) < want && one.judgeRecord(&op) == nil {
-				visible = append(visible, op)
-			}
-		}
-		if len(page) < filter.Limit || len(visible) == want {
-			return visible, nil
-		}
-		filter.After = page[len(page)-1].ID
-	}
 }
 
 func (d *decision) openOperations(ctx context.Context, token capability.Token) error {
@@ -203,26 +159,42 @@ func (d *decision) openOperations(ctx context.Context, token capability.Token) e
 func (d *decision) judgeRecord(op *Operation) error {
 	request := op.Request
 	d.request = &request
-	s := fullyKnown
 	if op.Absent {
-		s = containerAbsent
+		return d.judge(d.searching(containerAbsent))
 	}
-	if err := d.judge(d.searching(s)); err != nil {
+	if err := d.judge(d.searching(fullyKnown)); err != nil {
 		return err
 	}
-	if need := d.demand(); !op.Absent && op.Approvals < need.quorum {
+	return d.checkApproved(op)
+}
+
+// checkApproved refuses a record that has fewer approvals than the token demands of its call.
+func (d *decision) checkApproved(op *Operation) error {
+	if need := d.demand(); op.stored().Approvals < need.quorum {
 		return &Denial{Code: CodeApproval, Link: need.link, Reason: need.why + ", and the operation was begun without it"}
 	}
 	return nil
 }
 
-func (d *decision) fetch(ctx context.Context, key OperationKey) (op Operation, err error) {
-	err = ask(ctx, func(ctx context.Context) (err error) {
-		op, err = d.e.store.Operation(ctx, key)
-		return err
-	})
+// find returns the token's operation with this ID.
+func (d *decision) find(ctx context.Context, id string, from *ledger.Position) (op Operation, err error) {
+	for _, scope := range d.scopes() {
+		if op, err = d.fetch(ctx, ledger.Key{Scope: scope, ID: id}, from); !errors.Is(err, ErrNoOperation) {
+			break
+		}
+	}
+	return op, err
+}
+
+func (d *decision) fetch(ctx context.Context, key ledger.Key, from *ledger.Position) (Operation, error) {
+	ours := d.e.keeper.executorOf(key)
+	stored, err := askFor(ctx, func(ctx context.Context) (ledger.Operation, error) { return d.e.store.Operation(ctx, key, from) })
 	if err != nil {
 		return Operation{}, err
 	}
-	return op, nil
+	// A store that took no writes for a while thinks that the executor fell silent. This process knows better.
+	if ours != "" && ours == stored.Executor && stored.Outcome == string(Unknown) && stored.Error == "" {
+		stored.Running, stored.Outcome = true, ""
+	}
+	return readOperation(&stored)
 }

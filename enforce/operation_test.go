@@ -11,6 +11,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/forge"
 )
 
 func TestARecordIsGivenOnlyToATokenThatWouldAllowItsCall(t *testing.T) {
@@ -18,7 +19,7 @@ func TestARecordIsGivenOnlyToATokenThatWouldAllowItsCall(t *testing.T) {
 		permit := k.start(under("op", stop()))
 		for code, token := range map[enforce.Code]capability.Token{
 			enforce.CodeMalformed: {},
-			enforce.CodeVerb:      chain(link(grant(capability.Inspect))),
+			enforce.CodeVerb:      narrowed(k.token, "grants", forge.JSON(grants{grant(capability.Inspect)})),
 			enforce.CodeApproval:  narrowed(k.token, "approve", `{"effects":["write"]}`),
 		} {
 			op, err := k.AwaitOperation(t.Context(), token, "node-a", "op")
@@ -106,11 +107,11 @@ func TestAListingReadsOnlyThePagesThatItNeeds(t *testing.T) {
 			ops, err := k.Operations(t.Context(), k.token, enforce.OperationFilter{Node: "node-a", Limit: limit})
 			require.NoError(t, err)
 			assert.Len(t, ops, want)
-			assert.Equal(t, before+1, k.store.called("Operations"))
+			assert.Equal(t, before+2, k.store.called("Operations"), "one for the owner's scope, and one for that of schema 1")
 		}
 
 		k.attempt(under("zz", exec()), enforce.Done)
-		ops, err := k.Operations(t.Context(), chain(link(grant(capability.Exec))), enforce.OperationFilter{Node: "node-a", Limit: 2})
+		ops, err := k.Operations(t.Context(), narrowed(k.token, "grants", forge.JSON(grants{grant(capability.Exec)})), enforce.OperationFilter{Node: "node-a", Limit: 2})
 		require.NoError(t, err)
 		require.Len(t, ops, 1)
 		assert.Equal(t, "zz", ops[0].ID)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 // watchInterval is how often a running call looks for its revocation. Most looks cost no query.
@@ -24,14 +26,15 @@ var ErrUnrecorded = errors.New("the outcome is not on record")
 // then call [Permit.Finish]. Its methods are safe for concurrent use.
 type Permit struct {
 	decision
-	intent   *intent    // if the call holds an operation
+	findByID finder
+	attempt  *attempt   // if the call holds an operation
 	recorded *Operation // if it is answered from a record
 
+	caller   context.Context
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	watchers sync.WaitGroup
 	ended    atomic.Bool
-	finished chan struct{}
 }
 
 // Container returns the container that was checked. Act on its ID, never on the caller's reference.
@@ -47,7 +50,7 @@ func (p *Permit) Repeatable() bool { return p.request.repeatable() }
 
 // InDoubt reports whether this is another attempt at an operation whose outcome was [Unknown]. If
 // this one does nothing, the outcome is still unknown.
-func (p *Permit) InDoubt() bool { return p.intent != nil && p.intent.inDoubt }
+func (p *Permit) InDoubt() bool { return p.attempt != nil && p.attempt.inDoubt }
 
 // Recorded returns the record that answers a repeated operation. If it is not nil, run nothing.
 func (p *Permit) Recorded() *Operation { return p.recorded }
@@ -55,10 +58,19 @@ func (p *Permit) Recorded() *Operation { return p.recorded }
 // Operation returns the operation that the call holds, if it has an operation ID and is to run. Its
 // times are the store's to set: [Enforcer.Operation] has them.
 func (p *Permit) Operation() *Operation {
-	if p.intent == nil {
+	if p.attempt == nil {
 		return nil
 	}
-	return &p.intent.Operation
+	held := &p.attempt.op
+	return &Operation{ID: held.ID, Request: *p.request, Attempts: held.Attempts, Running: true,
+		Report: Report{RetrySafe: held.RetrySafe}, storedPart: inner.New(held)}
+}
+
+// Share has the output of a permit's operation stored as it comes, for other processes to read.
+func (s stages) Share(p *Permit, output ledger.Source) {
+	if p.attempt != nil {
+		s.e.keeper.share(p.attempt, output)
+	}
 }
 
 // Allows reports whether a container that a list or an event names passes the same check.
@@ -110,14 +122,17 @@ func (p *Permit) Finish(report Report) error {
 	if !report.Outcome.defined() {
 		report.Outcome = Unknown
 	}
-	close(p.finished)
 	p.cancel(nil)
 	p.watchers.Wait()
 	if p.recorded != nil {
 		return nil
 	}
-	if denial, ok := errors.AsType[*Denial](p.finish(p.ctx, report)); ok {
-		// Not a denial any more: the call was made.
+	return unrecorded(p.finish(p.caller, report))
+}
+
+// unrecorded rewords the denial of a store or an audit log that failed after the deed was done.
+func unrecorded(err error) error {
+	if denial, ok := errors.AsType[*Denial](err); ok {
 		return fmt.Errorf("%w: %w", ErrUnrecorded, denial.Cause)
 	}
 	return nil
@@ -125,8 +140,8 @@ func (p *Permit) Finish(report Report) error {
 
 func (p *Permit) finish(ctx context.Context, report Report) error {
 	var stored error
-	if p.intent != nil {
-		stored = p.storeReport(ctx, report)
+	if p.attempt != nil {
+		stored = p.e.keeper.finish(ctx, p.attempt, report)
 	}
 	if p.e.audit == nil {
 		return stored
@@ -142,13 +157,13 @@ func (p *Permit) finish(ctx context.Context, report Report) error {
 // watch starts what keeps an eye on a running call.
 func (p *Permit) watch(ctx context.Context) {
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
-	p.finished = make(chan struct{})
+	p.caller = ctx
 	stream := p.request.Verb == capability.Events || p.request.Verb == capability.Logs
 	if p.e.store != nil || stream {
 		p.watchers.Go(func() { p.watchToken(stream) })
 	}
-	if p.intent != nil {
-		p.watchers.Go(p.keepLease)
+	if p.attempt != nil {
+		p.e.keeper.hold(p.attempt, p.cancel)
 	}
 }
 

@@ -2,63 +2,153 @@ package enforce
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
-// maxPaidAttempts is how often one use or approval lets a command be tried. A caller can make an
-// attempt fail, so without a bound "once" would mean nothing.
+// maxPaidAttempts is how often one use or approval lets a call be sent. A caller can make an attempt
+// fail, so without a bound "once" would mean nothing.
 const maxPaidAttempts = 3
 
 // replay answers a repeated call from its record, or takes the operation over to finish it. It
 // returns ErrOperationTaken while the call is to wait for another executor.
-func (p *Permit) replay(ctx context.Context, op Operation, background, waited bool) error {
+func (p *Permit) replay(ctx context.Context, op Operation, resolve Resolver, waited bool) error {
+	asked := p.request
 	if err := p.checkLive(ctx); err != nil {
 		return err
 	}
 	if err := p.judgeRecord(&op); err != nil {
 		return err
 	}
-	if op.RetrySafe && !op.Running && !op.Outcome.OK() {
-		op.RetrySafe = p.paidFor(&op)
+	if op.Absent {
+		if err := p.checkAbsence(ctx, &op, resolve); err != nil {
+			return err
+		}
 	}
-	// A call that waited for an attempt shares its outcome, or a cancellation would be undone at once.
-	silent := op.Outcome == Unknown && op.Error == ""
-	switch {
-	case op.Absent && op.Outcome.OK():
-		return ErrNoContainer
-	case op.Running && !background:
+	if op.Running && !asked.Background {
 		return ErrOperationTaken
-	case op.Running || op.Outcome.OK() || !op.RetrySafe || waited && !silent:
-		p.recorded = &op
-		return nil
 	}
+	if op.Running || op.Outcome.OK() {
+		return p.answer(ctx, &op, op.RetrySafe)
+	}
+	again := op.RetrySafe && p.paidFor(&op)
+	// A call that waited for an attempt shares its outcome, or a cancellation would be undone at once.
+	if silent := op.Outcome == Unknown && op.Error == ""; !again || waited && !silent {
+		return p.answer(ctx, &op, again)
+	}
+	p.request = asked
+	return p.resume(ctx, &op, resolve)
+}
 
-	in := p.claim(op)
-	in.inDoubt = op.Outcome == Unknown
-	if err := ask(ctx, func(ctx context.Context) error {
-		return p.e.store.Resume(ctx, op.OperationKey, op.Attempts, in.claim, in.RetrySafe)
-	}); err != nil {
+// answer makes the record, with its output, the answer to the call.
+func (p *Permit) answer(ctx context.Context, judged *Operation, retrySafe bool) error {
+	op, err := p.fetch(ctx, judged.stored().Key, new(ledger.Position))
+	if errors.Is(err, ErrNoOperation) || err == nil && (op.Attempts != judged.Attempts || op.Outcome != judged.Outcome) {
+		return ErrOperationTaken // it has moved on, so look again
+	}
+	if err != nil {
 		return err
 	}
-	if p.intent = in; op.Absent {
-		return ErrNoContainer
+	op.RetrySafe, p.recorded = retrySafe, &op
+	return nil
+}
+
+// checkAbsence keeps one token's "there is no such container" from answering another, which may since
+// have made it. Unnamed children share their parent's records, and this one has no labels to check.
+func (p *Permit) checkAbsence(ctx context.Context, op *Operation, resolve Resolver) error {
+	if made := op.stored().Authority; made == "" || made == authority(p.token.Links) {
+		return nil
+	}
+	_, err := resolve(ctx)
+	switch {
+	case errors.Is(err, ErrNoContainer):
+		return nil
+	case err != nil:
+		return err
+	}
+	return conflict(op.ID, "was used by a token with other grants or caveats, before there was such a container; choose a new one")
+}
+
+// resume takes over an operation, if its container passes the gate as it is now.
+func (p *Permit) resume(ctx context.Context, op *Operation, resolve Resolver) error {
+	// If the container is gone, its recorded facts are all that there is, and those have passed.
+	p.request.Container = op.Request.Container
+	now, found := p.lookAgain(ctx, op.Request.Container, resolve)
+	switch {
+	case found == nil:
+		p.request.Container = now
+		if err := p.rejudge(ctx, fullyKnown); err != nil {
+			return err
+		}
+		if err := p.checkApproved(op); err != nil {
+			return err
+		}
+		if p.wouldActTwice(op) {
+			return p.answer(ctx, op, false)
+		}
+	case !errors.Is(found, ErrNoContainer) && op.Outcome == Unknown:
+		return fmt.Errorf("%w: %w", ledger.ErrInDoubt, found)
+	case !errors.Is(found, ErrNoContainer):
+		return found
+	}
+	next := p.nextAttempt(*op.stored())
+	if err := p.spend(ctx, p.e.store.Resume, p.unpaid(op), &next.op); err != nil {
+		return err
+	}
+	if p.attempt = next; p.findByID == nil {
+		return found // the container may only have been renamed, and cannot be checked
 	}
 	return nil
 }
 
-// paidFor reports whether what the first attempt spent covers another. A replay spends nothing, so
-// it may finish a job, and must not become a way to keep an approval or to multiply a use.
-func (d *decision) paidFor(op *Operation) bool {
-	counted := slices.ContainsFunc(d.token.Links, func(l capability.Link) bool { return l.Uses > 0 })
-	switch verb := op.Request.Verb; {
-	case op.Approvals == 0 && !counted:
-		return true
-	case op.Approvals > 0 && d.at.Sub(op.Started) > MaxApprovalTTL:
-		return false
-	case verb.Ends() || verb == capability.Start:
-		return true // these change the recorded container once, however often they are tried
+// lookAgain returns the recorded container as it is now. A new one of the same name does not count.
+func (p *Permit) lookAgain(ctx context.Context, recorded Container, resolve Resolver) (now Container, err error) {
+	if recorded.ID != "" && p.findByID != nil {
+		return p.findByID(ctx, recorded.ID)
 	}
-	return op.Attempts < maxPaidAttempts
+	if now, err = resolve(ctx); err == nil && now.ID != recorded.ID {
+		return Container{}, ErrNoContainer
+	}
+	return now, err
+}
+
+// wouldActTwice reports whether the container has been started since an attempt that may have taken
+// effect. Another start would then run a job again, and another stop would end a second run for free.
+func (p *Permit) wouldActTwice(op *Operation) bool {
+	before, now := op.Request.Container.Started, &p.request.Container
+	if op.stored().Authority == "" {
+		before = op.Started // schema 1 did not record it
+	}
+	if op.Attempts == op.stored().FreeAttempts || !now.Started.After(before) {
+		return false
+	}
+	stopped := now.State == "exited" || now.State == "dead"
+	return p.request.Verb == capability.Start && stopped || p.request.Verb == capability.Stop && !stopped && p.prepaid(op)
+}
+
+// paidFor reports whether what the operation has spent covers another attempt. That may finish a job,
+// and must not become a way to keep an approval or to multiply a use.
+func (d *decision) paidFor(op *Operation) bool {
+	if op.stored().Approvals > 0 && d.at.Sub(op.Started) > MaxApprovalTTL {
+		return false
+	}
+	return !d.prepaid(op) || op.Attempts-op.stored().FreeAttempts < maxPaidAttempts
+}
+
+// prepaid reports whether another attempt would rest on a use or an approval that is spent already.
+func (d *decision) prepaid(op *Operation) bool {
+	return op.stored().Approvals > 0 || len(d.unpaid(op)) < len(d.useCounters())
+}
+
+// unpaid returns the token's counters of uses that have not paid for the operation. Otherwise a token
+// with none left could go on acting through the failed operations of others with its subjects.
+func (d *decision) unpaid(op *Operation) []ledger.Counter {
+	if op.stored().Authority == "" {
+		return nil // schema 1 did not record who paid
+	}
+	return slices.DeleteFunc(d.useCounters(), func(c ledger.Counter) bool { return slices.Contains(op.stored().Payers, c.ID) })
 }

@@ -86,6 +86,9 @@ type Container struct {
 	State   string            `json:"state,omitzero"`
 	Created time.Time         `json:"created,omitzero"`
 
+	// Started is when it last started. It shows a repeated start or stop that an earlier attempt took effect.
+	Started time.Time `json:"started,omitzero"`
+
 	// Hazards matters only to exec, create and the file verbs. It is the one fact whose zero value
 	// is taken at its word: the container has none.
 	Hazards []capability.Hazard `json:"hazards,omitempty"`

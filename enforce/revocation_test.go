@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 func TestRevokeEndsALinkItsDescendantsAndTheirWork(t *testing.T) {
@@ -111,9 +112,50 @@ func TestATokenThatLapsesDuringTheLookUpSpendsNothing(t *testing.T) {
 func TestAStoreThatBlamesAnUnknownCounterStillDenies(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		k.token = narrowed(k.token, "uses", "1")
-		k.store.fail("Spend", &enforce.SpentError{ID: "unheard-of"})
+		k.store.fail("Spend", &ledger.SpentError{ID: "unheard-of"})
 		expect(t, enforce.CodeApproval, k.Authorize(t.Context(), k.token, exec()))
 		unreadable := with(exec(), func(r *enforce.Request) { r.Data = func() (string, error) { return "", errDown } })
 		expect(t, enforce.CodeRequest, k.Authorize(t.Context(), k.token, unreadable))
+	})
+}
+
+func TestAnEnforcerLooksUpOnlyTheLinksThatItIsShown(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		revoked := narrowed(k.token, "sub", `"old"`)
+		require.NoError(t, k.store.Revoke(t.Context(), revoked.ID(), time.Time{}))
+		for range 3 {
+			expect(t, allowed, k.Check(t.Context(), k.token, stop()))
+			expect(t, enforce.CodeRevoked, k.Check(t.Context(), revoked, stop()))
+			time.Sleep(time.Second)
+		}
+		assert.Equal(t, 2, k.store.called("Revoked"))
+		k.store.fail("Revoked", errDown)
+		expect(t, enforce.CodeStore, k.Check(t.Context(), narrowed(k.token, "sub", `"new"`), stop()))
+	})
+}
+
+func TestARevocationDuringTheFirstLookAtALinkIsNotMissed(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		child := narrowed(k.token, "sub", `"job"`)
+		expect(t, allowed, k.Check(t.Context(), k.token, stop()))
+		k.store.before("Revoked", func() error {
+			k.store.before("Revoked", nil)
+			require.NoError(t, k.Revoke(t.Context(), child.ID()))
+			return k.Check(t.Context(), k.token, stop()) // reads past that revocation
+		})
+		expect(t, enforce.CodeRevoked, k.Check(t.Context(), child, stop()))
+	})
+}
+
+func TestARevocationIsRecordedAndWorksWithoutTheAuditLog(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		first, second := narrowed(k.token, "sub", `"1"`), narrowed(k.token, "sub", `"2"`)
+		require.NoError(t, k.Revoke(t.Context(), first.ID()))
+		assert.Equal(t, 1, k.store.called(string(enforce.EventRevoked)))
+
+		k.store.fail(string(enforce.EventRevoked), errDown)
+		require.ErrorIs(t, k.RevokeToken(t.Context(), second), enforce.ErrUnrecorded)
+		expect(t, enforce.CodeRevoked, k.Check(t.Context(), second, stop()))
+		expect(t, allowed, k.Check(t.Context(), k.token, stop()))
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/engine"
 	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/internal/inner"
 )
 
 const (
@@ -107,7 +108,8 @@ func (t *target) resumeCreate(ctx context.Context, profile *bound.Profile) (*eng
 }
 
 func operationMark(op *enforce.Operation) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(op.Scope+op.ID+op.Input)))
+	stored := inner.Of(op)
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(stored.Scope+stored.ID+stored.Input)))
 }
 
 func (t *target) shimFor(spec *bound.Container) *engine.Shim {

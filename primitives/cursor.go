@@ -3,6 +3,9 @@ package primitives
 import (
 	"context"
 	"errors"
+
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 // A Cursor is a position in a command's two streams, in bytes. Its zero value is their start.
@@ -30,28 +33,26 @@ func (c *Client) ReadOutput(ctx context.Context, id string, from Cursor) (Progre
 	if from.Stdout < 0 || from.Stderr < 0 {
 		return Progress{}, errors.New("the cursor is negative; start from the zero cursor, and go on from Next")
 	}
-	op, err := c.Operation(ctx, id)
+	ctx, leave, err := c.enter(ctx)
 	if err != nil {
 		return Progress{}, err
 	}
-	p, kept := Progress{Next: Cursor{Retry: op.Attempts - 1}, Running: op.Running}, op.Result.Output
-	if from.Retry != p.Next.Retry {
-		from = Cursor{}
+	defer leave()
+	for {
+		record, err := inner.Of(c.fleet.enforcer).Operation(ctx, c.token, c.node, id, ledger.Position{from.Stdout, from.Stderr})
+		if err != nil {
+			return Progress{}, err
+		}
+		retry := record.Attempts - 1
+		if from.Retry != retry && from.Stdout+from.Stderr != 0 {
+			from = Cursor{}
+			continue
+		}
+		var res ExecResult
+		next, err := restore(&record, &res, from)
+		if next.Retry = retry; err != nil {
+			return Progress{}, err
+		}
+		return Progress{Output: res.Output, Next: next, Running: record.Running}, nil
 	}
-	p.Stdout, p.StdoutGap, p.Next.Stdout = since(kept.Stdout, kept.StdoutGap, from.Stdout)
-	p.Stderr, p.StderrGap, p.Next.Stderr = since(kept.Stderr, kept.StderrGap, from.Stderr)
-	return p, nil
-}
-
-// since returns the kept bytes of a stream from a position on, what is missing among them, and the
-// position of their end.
-func since(kept []byte, gap Gap, from int64) ([]byte, Gap, int64) {
-	head, end := int64(gap.At), int64(len(kept))+gap.Dropped
-	switch tail := head + gap.Dropped; {
-	case from >= tail:
-		return kept[min(from, end)-gap.Dropped:], Gap{}, end
-	case from >= head:
-		return kept[head:], Gap{Dropped: tail - from}, end
-	}
-	return kept[from:], Gap{At: int(head - from), Dropped: gap.Dropped}, end
 }

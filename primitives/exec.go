@@ -12,6 +12,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/redact"
 )
 
@@ -192,17 +193,11 @@ func (t *target) verify(ctx context.Context, check *bound.Command) (Outcome, err
 // share offers the output so far to those who look the operation up. The first command to ask, and
 // not its postcondition, is the one that they see.
 func (t *target) share(res ExecResult, kept *capture) {
-	if t.operation == "" || t.started {
+	if t.operation == "" || t.recorder != nil {
 		return
 	}
 	res.Result = Result{Container: t.result.Container}
-	shared := int64(-1)
-	t.permit.Progress(func() []byte {
-		written := kept.written()
-		if written == shared {
-			return nil
-		}
-		shared, res.Output = written, kept.output()
-		return encode(&res)
-	})
+	t.recorder = &recorder{kept: kept, window: min(kept.stdout.limit, maxRecorded)}
+	t.recorder.summary = encode(&res, t.recorder.window)
+	inner.Of(t.fleet.enforcer).Share(t.permit, t.recorder.unsaved)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/shim"
 )
@@ -45,6 +47,7 @@ type target struct {
 	proposed  *enforce.Container // for a create, in place of an inspect
 	container *engine.Container
 	permit    *enforce.Permit
+	recorder  *recorder // of a command under an operation ID
 
 	// started says that the action may have had an effect, even if it has failed.
 	started bool
@@ -79,7 +82,7 @@ func (c *Client) guard(ctx context.Context, call call, act action) (err error) {
 	if t.dryRun {
 		return t.withheld(c.fleet.enforcer.Rehearse(ctx, c.token, t.request, t.resolver()))
 	}
-	if t.permit, err = c.fleet.enforcer.Begin(ctx, c.token, t.request, t.resolver()); err != nil {
+	if t.permit, err = inner.Of(c.fleet.enforcer).Begin(ctx, c.token, t.request, t.resolver(), t.inspect); err != nil {
 		return t.withheld(err)
 	}
 	if call.launched != nil {
@@ -170,6 +173,8 @@ func (t *target) withheld(err error) error {
 		return nil
 	case errors.Is(err, enforce.ErrNoContainer):
 		err = ErrNotFound
+	case errors.Is(err, ledger.ErrInDoubt):
+		t.result.Outcome = Unknown
 	case errors.Is(err, engine.ErrUncertain):
 		err = fmt.Errorf("%w: %w", ErrUnreachable, engine.Settled(err)) // only the inspect is in doubt
 	}
@@ -180,7 +185,7 @@ func (t *target) withheld(err error) error {
 func (t *target) run(act action) error {
 	ctx := t.permit.Context()
 	t.doubted = t.permit.InDoubt()
-	err := t.reacquire(ctx)
+	err := t.checkedContainer()
 	outcome := Failed
 	if err == nil {
 		if t.container != nil {
@@ -199,7 +204,7 @@ func (t *target) run(act action) error {
 	}
 	safe := !t.unrepeatable && (t.permit.Repeatable() || outcome == Failed && !t.started)
 	if outcome == Failed && !t.started && t.doubted {
-		outcome, err = Unknown, fmt.Errorf("an earlier attempt may have succeeded, and this one did not: %w", err)
+		outcome, err = Unknown, fmt.Errorf("%w: %w", ledger.ErrInDoubt, err)
 	}
 	t.result.Outcome, t.result.RetrySafe = outcome, safe
 	return err
@@ -208,6 +213,7 @@ func (t *target) run(act action) error {
 // report describes the outcome for the record, and for the caller.
 func (t *target) report(result outcomeHolder, err error) (enforce.Report, error) {
 	report := enforce.Report{Outcome: t.result.Outcome, RetrySafe: t.result.RetrySafe}
+	report.NothingSent = !t.started && (errors.Is(err, ErrUnreachable) || errors.Is(err, ErrNotRunning) || errors.Is(err, ErrNeedsShim))
 	if err != nil {
 		// A denial promises that nothing changed, which a revocation half way cannot.
 		if errors.Is(err, enforce.ErrDenied) && t.request.Verb.Effect() != capability.Read {
@@ -217,7 +223,7 @@ func (t *target) report(result outcomeHolder, err error) (enforce.Report, error)
 		report.Error = err.Error()
 	}
 	if t.operation != "" {
-		report.Result = encode(result)
+		report.Result = encode(result, t.recorder.end())
 	}
 	return report, err
 }

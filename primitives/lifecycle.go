@@ -35,26 +35,42 @@ func (c *Client) Stop(ctx context.Context, container string, opts ...Option) (re
 func (c *Client) Remove(ctx context.Context, container string, opts ...Option) (res Result, err error) {
 	remove := call{verb: capability.Remove, container: container, given: opts, accepts: changing | removing, into: &res}
 	err = c.guard(ctx, remove, func(ctx context.Context, t *target) (Outcome, error) {
-		changed, err := t.engine.Remove(ctx, t.container, t.force, t.volumes)
-		if err != nil {
-			return "", err
+		var changed bool
+		var err error
+		if State(t.container.State) != Gone {
+			if changed, err = t.engine.Remove(ctx, t.container, t.force, t.volumes); err != nil {
+				return "", err
+			}
 		}
 		res.Container = res.Container.in(Gone)
 		if !t.volumes {
 			return doneIf(changed), nil
 		}
-		for volume := range strings.SplitSeq(t.container.Labels[volumesLabel], ",") {
-			removed, err := t.engine.RemoveOwnedVolume(ctx, volume, t.container.Name)
-			if err != nil {
-				// Only an operation's record still knows which volumes were the container's.
-				t.started, t.unrepeatable = true, t.operation == ""
-				return "", fmt.Errorf("the container is removed, but not its volume %s: %w", volume, err)
-			}
-			changed = changed || removed
+		removed, err := t.removeVolumes(ctx)
+		if err != nil {
+			t.started = true
+			return "", fmt.Errorf("the container is removed, but not all of its volumes: %w", err)
 		}
-		return doneIf(changed), nil
+		return doneIf(changed || removed), nil
 	})
 	return res, err
+}
+
+// removeVolumes removes the volumes that the container owned, and reports whether there were any.
+func (t *target) removeVolumes(ctx context.Context) (changed bool, err error) {
+	owned := strings.Split(t.container.Labels[volumesLabel], ",")
+	if t.container.ID == "" { // only its name is left
+		if owned, err = t.engine.VolumesOf(ctx, t.container.Name); err != nil {
+			return false, err
+		}
+	}
+	for _, volume := range owned {
+		removed, failure := t.engine.RemoveOwnedVolume(ctx, volume, t.container.Name)
+		if changed = changed || removed; failure != nil {
+			err = errors.Join(err, fmt.Errorf("volume %s: %w", volume, failure))
+		}
+	}
+	return changed, err
 }
 
 // Start starts the container, or reports [Unchanged] if it is running. The result holds the state
@@ -62,11 +78,18 @@ func (c *Client) Remove(ctx context.Context, container string, opts ...Option) (
 func (c *Client) Start(ctx context.Context, container string, opts ...Option) (res Result, err error) {
 	start := call{verb: capability.Start, container: container, given: opts, accepts: changing | starting, into: &res}
 	err = c.guard(ctx, start, func(ctx context.Context, t *target) (Outcome, error) {
+		// An earlier attempt may be why it runs. If it ended just now, another start would run it twice.
+		if op := t.permit.Operation(); op != nil && op.Attempts > 1 && State(t.container.State) == Running {
+			return t.settle(ctx, Unchanged)
+		}
 		changed, err := t.engine.Start(ctx, t.container)
 		if err != nil {
 			return "", err
 		}
-		return t.settle(ctx, doneIf(changed))
+		t.started = changed
+		outcome, err := t.settle(ctx, doneIf(changed))
+		t.unrepeatable = changed && outcome == Failed && res.Container.State != Running
+		return outcome, err
 	})
 	return res, err
 }

@@ -25,13 +25,29 @@ func (t *target) resolver() enforce.Resolver {
 	case t.proposed != nil:
 		return func(context.Context) (enforce.Container, error) { return *t.proposed, nil }
 	}
-	return t.inspect
+	return t.resolve
 }
 
-// inspect is the one look-up of the caller's reference.
-func (t *target) inspect(ctx context.Context) (enforce.Container, error) {
-	c, err := t.engine.Inspect(ctx, t.reference())
-	if errors.Is(err, engine.ErrBystander) && len(t.request.Container.Name) >= shortIDLen && names.IsHex(t.reference()) {
+// resolve is the one look-up of the caller's reference.
+func (t *target) resolve(ctx context.Context) (enforce.Container, error) {
+	found, err := t.inspect(ctx, t.reference())
+	if name := t.request.Container.Name; errors.Is(err, enforce.ErrNoContainer) && t.volumes && name != "" {
+		// A container that was removed without its volumes leaves them to this call.
+		switch left, err := t.engine.VolumesOf(ctx, name); {
+		case err != nil:
+			return enforce.Container{}, err
+		case len(left) > 0:
+			t.container = &engine.Container{Name: name, State: string(Gone)}
+			return enforce.Container{Name: name, State: string(Gone)}, nil
+		}
+	}
+	return found, err
+}
+
+func (t *target) inspect(ctx context.Context, reference string) (enforce.Container, error) {
+	t.container = nil
+	c, err := t.engine.Inspect(ctx, reference)
+	if errors.Is(err, engine.ErrBystander) && len(reference) >= shortIDLen && names.IsHex(reference) && !names.IsID(reference) {
 		// To call it absent would tell the caller that a running container is stopped. That outweighs
 		// confirming, before the labels are checked, 48 bits that the caller must have had already.
 		return enforce.Container{}, fmt.Errorf("%w by that name; a short ID is not enough, so give the name or the full ID", ErrNotFound)
@@ -52,15 +68,17 @@ func (t *target) inspect(ctx context.Context) (enforce.Container, error) {
 	return found, nil
 }
 
-// reacquire finds the container of an operation that is being finished, by its recorded ID alone.
-func (t *target) reacquire(ctx context.Context) (err error) {
-	recorded := t.permit.Container()
-	if recorded.ID == "" || t.container != nil && t.container.ID == recorded.ID {
+// checkedContainer settles which container the call acts on. That of an operation which is being
+// finished may be gone, and another may have its name.
+func (t *target) checkedContainer() error {
+	checked := t.permit.Container()
+	switch {
+	case t.request.Verb.Lists() || t.proposed != nil || t.container != nil && t.container.ID == checked.ID:
 		return nil
+	case !t.request.Verb.Ends():
+		t.container = nil
+		return ErrNotFound
 	}
-	t.container, err = t.engine.Inspect(ctx, recorded.ID)
-	if errors.Is(err, ErrNotFound) && t.request.Verb.Ends() {
-		t.container, err = &engine.Container{ID: recorded.ID, Name: recorded.Name, Labels: recorded.Labels}, nil
-	}
-	return err
+	t.container = &engine.Container{ID: checked.ID, Name: checked.Name, Labels: checked.Labels, State: string(Gone)}
+	return nil
 }

@@ -3,9 +3,6 @@ package primitives
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -65,7 +62,7 @@ func (c *Client) Launch(ctx context.Context, container, command string, args Arg
 }
 
 // Operation returns an operation's record, or [enforce.ErrNoOperation]. This and the other methods
-// on operations need a token with the same issuer and subjects, which would allow the same call.
+// on operations need a token with the same subjects, which would allow the same call.
 // They spend nothing, and work from any process that shares the store.
 func (c *Client) Operation(ctx context.Context, id string) (Operation, error) {
 	return c.record(ctx, id, (*enforce.Enforcer).Operation)
@@ -134,57 +131,6 @@ func readOperation(record *enforce.Operation) (Operation, error) {
 		Attempts: record.Attempts, Started: record.Started, Updated: record.Updated, Error: record.Error,
 		Result: ExecResult{ExitCode: -1},
 	}
-	return op, restore(record, &op.Result)
-}
-
-// restore fills in a result from an operation's record.
-func restore(record *enforce.Operation, into outcomeHolder) error {
-	res, checked := into.result(), record.Request.Container
-	res.Container = Container{ID: checked.ID, Name: checked.Name}
-	if len(record.Result) > 0 {
-		if err := decode(record.Result, into); err != nil {
-			res.Outcome, res.RetrySafe = Unknown, false
-			return fmt.Errorf("the stored result of operation %s cannot be read: %w", record.ID, err)
-		}
-	}
-	res.Outcome, res.RetrySafe, res.Operation = record.Outcome, record.RetrySafe, record.ID
-	return nil
-}
-
-// encode gives a result the form in which an operation's record keeps it.
-func encode(result outcomeHolder) []byte {
-	if res, ok := result.(*ExecResult); ok {
-		short := *res
-		short.Stdout, short.StdoutGap = abridge(res.Stdout, res.StdoutGap)
-		short.Stderr, short.StderrGap = abridge(res.Stderr, res.StderrGap)
-		result = &short
-	}
-	encoded, _ := json.Marshal(result) // results hold nothing that can fail to encode
-	return encoded
-}
-
-// decode also refuses a gap that is not in its stream, since readers slice at it.
-func decode(stored []byte, into outcomeHolder) error {
-	if err := json.Unmarshal(stored, into); err != nil {
-		return err
-	}
-	outside := func(gap Gap, kept []byte) bool { return gap.At < 0 || gap.At > len(kept) || gap.Dropped < 0 }
-	if res, ok := into.(*ExecResult); ok && (outside(res.StdoutGap, res.Stdout) || outside(res.StderrGap, res.Stderr)) {
-		res.Output = Output{}
-		return errors.New("a gap lies outside its output")
-	}
-	return nil
-}
-
-// replay answers a repeated call from its record.
-func replay(record *enforce.Operation, into outcomeHolder) error {
-	err := restore(record, into)
-	into.result().Replayed = true
-	switch {
-	case err != nil || record.Running || record.Outcome.OK():
-		return err
-	case record.Error == "":
-		return fmt.Errorf("%s: operation %s was begun and its end was never recorded; it is not safe to repeat", Unknown, record.ID)
-	}
-	return errors.New(record.Error)
+	_, err := restore(record, &op.Result, Cursor{})
+	return op, err
 }

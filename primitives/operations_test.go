@@ -21,6 +21,8 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/testdb"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
@@ -55,22 +57,22 @@ type opsWorld struct {
 
 // opsStore can put a result of the test's choosing in each record that is read.
 type opsStore struct {
-	enforce.Store
+	ledger.Store
 	result atomic.Pointer[[]byte]
-	last   atomic.Pointer[enforce.Report]
+	last   atomic.Pointer[ledger.Report]
 }
 
-func (s *opsStore) Operation(ctx context.Context, key enforce.OperationKey) (enforce.Operation, error) {
-	op, err := s.Store.Operation(ctx, key)
+func (s *opsStore) Operation(ctx context.Context, key ledger.Key, from *ledger.Position) (ledger.Operation, error) {
+	op, err := s.Store.Operation(ctx, key, from)
 	if result := s.result.Load(); result != nil {
-		op.Result = *result
+		op.Result, op.Output = *result, nil
 	}
 	return op, err
 }
 
-func (s *opsStore) Finish(ctx context.Context, key enforce.OperationKey, claim enforce.Claim, report enforce.Report) error {
+func (s *opsStore) Finish(ctx context.Context, executor ledger.Executor, report ledger.Report, rest ledger.Update) error {
 	s.last.Store(&report)
-	return s.Store.Finish(ctx, key, claim, report)
+	return s.Store.Finish(ctx, executor, report, rest)
 }
 
 func opsGrant(containers ...string) capability.Grant {
@@ -90,11 +92,11 @@ func opsNewWorld(t *testing.T, db testdb.DB) *opsWorld {
 		require.NoError(t, err)
 		return store
 	}
-	w := &opsWorld{stored: &opsStore{Store: open()}, says: make(chan string)}
+	w := &opsWorld{stored: &opsStore{Store: inner.Of(open())}, says: make(chan string)}
 	config := primitivestest.Config{
 		CatalogYAML: opsCatalog, Secrets: map[string]string{"token": opsSecret},
 		Nodes:   primitivestest.Nodes{"node-a": {{Name: "app", Files: map[string]string{"/work/old": "old"}}, {Name: "idle", State: "exited"}}},
-		Enforce: func(c *enforce.Config) { c.Store = w.stored },
+		Enforce: func(c *enforce.Config) { c.Store = inner.New[ledger.Store](w.stored) },
 	}
 	w.Kit = primitivestest.New(t, config)
 	w.engine, w.token = w.Node("node-a"), w.Mint(capability.Spec{Subject: "worker", Grants: []capability.Grant{opsGrant("*")}})

@@ -134,8 +134,8 @@ func Force() Option {
 }
 
 // Volumes makes Remove delete the container's anonymous volumes, and those that its profile says it owns.
-// Caveats see it as volumes. If the container is gone already, nothing says which were its own, and
-// they are left; an [OperationID] remembers.
+// Caveats see it as volumes. If the container is gone already, its name still finds those that it
+// owned, for a token with no label, no caveat on the container and no demand for approval.
 func Volumes() Option {
 	return Option{name: "volumes", kind: removing, value: "true", set: func(o *options) { o.volumes = true }}
 }

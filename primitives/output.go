@@ -40,20 +40,6 @@ func (o Output) Lines() (lines []string) {
 	return lines
 }
 
-// maxRecorded is what an operation's record keeps of each stream, whatever the command's own cap.
-// The record is rewritten a few times a second while the command runs.
-const maxRecorded = 1 << 20
-
-// abridge widens the gap in a stream until at most maxRecorded bytes are left.
-func abridge(kept []byte, gap Gap) ([]byte, Gap) {
-	if len(kept) <= maxRecorded {
-		return kept, gap
-	}
-	// A gap that is there already lies in the middle, and so inside the new one.
-	const half = maxRecorded / 2
-	return slices.Concat(kept[:half], kept[len(kept)-half:]), Gap{At: half, Dropped: gap.Dropped + int64(len(kept)-maxRecorded)}
-}
-
 // A capture collects an Output. It may be read while it is written.
 type capture struct{ stdout, stderr headAndTail }
 
@@ -66,8 +52,6 @@ func (c *capture) output() (o Output) {
 	o.Stderr, o.StderrGap = c.stderr.kept()
 	return o
 }
-
-func (c *capture) written() int64 { return c.stdout.written() + c.stderr.written() }
 
 // headAndTail keeps the first and last bytes of a stream, in memory that grows no further than limit.
 type headAndTail struct {
@@ -110,10 +94,21 @@ func (h *headAndTail) kept() ([]byte, Gap) {
 	return slices.Concat(head, ring[h.oldest:], ring[:h.oldest]), Gap{At: len(head), Dropped: dropped}
 }
 
-func (h *headAndTail) written() int64 {
+func (h *headAndTail) locked(do func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.total
+	do()
+}
+
+// between copies a part of the stream that is still kept. It needs the lock.
+func (h *headAndTail) between(start, end int64) []byte {
+	if h.total == int64(len(h.bytes)) || end <= int64(h.limit/2) {
+		return slices.Clone(h.bytes[start:end])
+	}
+	ring := h.bytes[h.limit/2:]
+	at, size := (h.oldest+len(ring)-int(h.total-start))%len(ring), int(end-start)
+	first := min(size, len(ring)-at)
+	return slices.Concat(ring[at:at+first], ring[:size-first])
 }
 
 // tee also writes to the caller's writer, if there is one.

@@ -113,5 +113,5 @@ func (c Container) in(state State) Container {
 }
 
 func facts(c *engine.Container) enforce.Container {
-	return enforce.Container{ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels, State: c.State, Created: c.Created}
+	return enforce.Container{ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels, State: c.State, Created: c.Created, Started: c.Started}
 }

@@ -12,13 +12,15 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/testdb"
 )
 
 const manyRevocations = 100_000
 
-func plainEnforcer(b *testing.B, store enforce.Store) *enforce.Enforcer {
-	e, err := enforce.New(enforce.Config{Keys: public("issuer"), Store: store})
+func plainEnforcer(b *testing.B, store ledger.Store) *enforce.Enforcer {
+	e, err := enforce.New(enforce.Config{Keys: public("issuer"), Store: inner.New(store)})
 	require.NoError(b, err)
 	return e
 }
@@ -96,7 +98,7 @@ func BenchmarkRecordedOperations(b *testing.B) {
 				pool.SetMaxIdleConns(16)
 				store, err := sqlstore.New(b.Context(), pool)
 				require.NoError(b, err)
-				r, token := &replica{Enforcer: plainEnforcer(b, store)}, mint(b, capability.Spec{})
+				r, token := &replica{Enforcer: plainEnforcer(b, inner.Of(store))}, mint(b, capability.Spec{})
 				b.ResetTimer()
 				together(callers, func(caller int) {
 					for i := caller; i < b.N; i += callers {

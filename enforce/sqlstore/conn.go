@@ -30,16 +30,16 @@ type conn struct {
 }
 
 // read runs do outside any transaction. It may run it again, if the database was busy.
-func (s *Store) read(ctx context.Context, do func(conn) error) error {
+func (s *tables) read(ctx context.Context, do func(conn) error) error {
 	return s.connected(ctx, s.readers, do)
 }
 
 // write runs do in a transaction. It may run it again, if the database was busy.
-func (s *Store) write(ctx context.Context, do func(conn) error) error {
+func (s *tables) write(ctx context.Context, do func(conn) error) error {
 	return s.connected(ctx, s.writers, func(c conn) error { return c.transact(do) })
 }
 
-func (s *Store) connected(ctx context.Context, places chan struct{}, do func(conn) error) error {
+func (s *tables) connected(ctx context.Context, places chan struct{}, do func(conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	select {
@@ -57,7 +57,7 @@ func (s *Store) connected(ctx context.Context, places chan struct{}, do func(con
 	return gaveUp(ctx)
 }
 
-func (s *Store) attempt(ctx context.Context, do func(conn) error) error {
+func (s *tables) attempt(ctx context.Context, do func(conn) error) error {
 	raw, err := s.db.Conn(ctx)
 	if err != nil {
 		return withoutPassword(err)
@@ -135,7 +135,22 @@ func (c conn) row(query string, args ...any) *sql.Row {
 	return c.raw.QueryRowContext(c.ctx, c.words.Replace(query), args...)
 }
 
+// among returns the placeholders for a list that follows the given arguments, and all the arguments.
+func among[T ~string](list []T, args ...any) (placeholders string, all []any) {
+	marks := make([]string, len(list))
+	for i, item := range list {
+		args = append(args, string(item))
+		marks[i] = fmt.Sprint("$", len(args))
+	}
+	return "(" + strings.Join(marks, ", ") + ")", args
+}
+
 type scanner interface{ Scan(into ...any) error }
+
+func scanOne[T any](row scanner) (value T, err error) {
+	err = row.Scan(&value)
+	return value, err
+}
 
 // collect returns a value for each row of a query.
 func collect[T any](c conn, scan func(scanner) (T, error), query string, args ...any) ([]T, error) {

@@ -25,7 +25,7 @@ func sqlite() *dialect {
 	return &dialect{
 		words: strings.NewReplacer(
 			"{now}", "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)",
-			"{bytes}", "BLOB", "{greatest}", "max", "{skip locked}", ""),
+			"{bytes}", "BLOB", "{greatest}", "max", "{skip locked}", "", "{standby}", "FALSE"),
 		begin:     "BEGIN IMMEDIATE",
 		hasSchema: "SELECT count(*) FROM sqlite_master WHERE name = 'capdock_schema'",
 		writers:   1,
@@ -37,7 +37,7 @@ func postgres() *dialect {
 	return &dialect{
 		words: strings.NewReplacer(
 			"{now}", "(extract(epoch FROM statement_timestamp()) * 1000)::bigint",
-			"{bytes}", "BYTEA", "{greatest}", "greatest", "{skip locked}", "FOR UPDATE SKIP LOCKED"),
+			"{bytes}", "BYTEA", "{greatest}", "greatest", "{skip locked}", "FOR UPDATE SKIP LOCKED", "{standby}", "pg_is_in_recovery()"),
 		// A stricter default isolation would turn waits into failures. The timeout frees the locks of
 		// a replica that freezes or is cut off, which would otherwise block every revocation.
 		begin:      "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'",
@@ -51,7 +51,7 @@ func postgres() *dialect {
 
 // detect asks the database what it is, since a driver may be wrapped or registered under any name.
 // PostgreSQL's question goes first: it would log the other as an error.
-func (s *Store) detect(c conn) error {
+func (s *tables) detect(c conn) error {
 	var version string
 	asPostgres := c.raw.QueryRowContext(c.ctx, "SELECT version()").Scan(&version)
 	if asPostgres == nil && strings.HasPrefix(version, "PostgreSQL") {
@@ -82,8 +82,10 @@ func prepareSQLite(c conn, pool sql.DBStats) error {
 
 func preparePostgres(c conn, _ sql.DBStats) error {
 	var standby bool
-	if err := c.row("SELECT pg_is_in_recovery()").Scan(&standby); err != nil || !standby {
+	if err := c.row("SELECT {standby}").Scan(&standby); err != nil || !standby {
 		return err
 	}
-	return errors.New("this PostgreSQL server is a standby, which learns of revocations late; connect to the primary")
+	return errStandby
 }
+
+var errStandby = errors.New("this PostgreSQL server is a standby, which learns of revocations late; connect to the primary")

@@ -15,6 +15,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/testdb"
 )
 
@@ -62,9 +63,9 @@ func TestASQLiteBusyTimeoutDoesNotOutlastTheDeadline(t *testing.T) {
 	holder := db.Open(t)
 	_, err := holder.Exec("BEGIN EXCLUSIVE")
 	require.NoError(t, err)
-	assert.ErrorIs(t, s.Revoke(briefly(t), linkID(1)), context.DeadlineExceeded)
+	assert.ErrorIs(t, s.Revoke(briefly(t), linkID(1), forGood), context.DeadlineExceeded)
 	require.NoError(t, holder.Close())
-	assert.NoError(t, s.Revoke(t.Context(), linkID(1)))
+	assert.NoError(t, s.Revoke(t.Context(), linkID(1), forGood))
 }
 
 func TestAFullStoreDeniesAndKeepsWhatItHad(t *testing.T) {
@@ -102,7 +103,7 @@ func TestAStoreThatIsDownDeniesAndLosesNothing(t *testing.T) {
 		ctx, r := t.Context(), newReplica(t, db)
 		free, spent, unspent, revoked := mint(t, capability.Spec{}), mint(t, capability.Spec{Uses: 1}), mint(t, capability.Spec{Uses: 1}), mint(t, capability.Spec{})
 		require.NoError(t, r.start(t, spent, "op", migrate()).Finish(done()))
-		require.NoError(t, open(t, db).Revoke(ctx, revoked.ID()))
+		require.NoError(t, open(t, db).Revoke(ctx, revoked.ID(), forGood))
 		logs := stop()
 		logs.Verb = capability.Logs
 		running, stream := r.start(t, free, "", migrate()), r.start(t, free, "", logs)
@@ -179,12 +180,12 @@ func TestCallsGivenUpAtAnyMomentLeaveNoLockAndCountTruly(t *testing.T) {
 		for i := range 100 {
 			ctx, cancel := context.WithCancel(t.Context())
 			time.AfterFunc(time.Duration(i*i)*time.Microsecond, cancel)
-			if s.Spend(ctx, counter("c", 1000), nil, enforce.Claim{}) == nil {
+			if s.Spend(ctx, counter("c", 1000), nil, 0) == nil {
 				spent++
 			}
 		}
 		other := open(t, db)
-		require.NoError(t, other.Spend(t.Context(), counter("c", spent+1), nil, enforce.Claim{}))
-		assert.Equal(t, &enforce.SpentError{ID: "c"}, other.CanSpend(t.Context(), counter("c", spent+1)))
+		require.NoError(t, other.Spend(t.Context(), counter("c", spent+1), nil, 0))
+		assert.Equal(t, &ledger.SpentError{ID: "c"}, other.CanSpend(t.Context(), counter("c", spent+1)))
 	})
 }

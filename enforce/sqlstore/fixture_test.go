@@ -20,6 +20,8 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/testdb"
 )
 
@@ -30,7 +32,10 @@ const (
 	patience = 30 * time.Second
 )
 
-var errBroken = errors.New("broken on purpose")
+var (
+	errBroken = errors.New("broken on purpose")
+	forGood   time.Time // as a revocation's expiry
+)
 
 // keyOf returns the same key for a name in every process.
 func keyOf(name string) ed25519.PrivateKey {
@@ -44,11 +49,11 @@ func public(names ...string) (keys []ed25519.PublicKey) {
 	return keys
 }
 
-func open(t testing.TB, db testdb.DB, options ...sqlstore.Option) *sqlstore.Store {
+func open(t testing.TB, db testdb.DB, options ...sqlstore.Option) ledger.Store {
 	t.Helper()
 	s, err := sqlstore.New(t.Context(), db.Open(t), options...)
 	require.NoError(t, err)
-	return s
+	return inner.Of(s)
 }
 
 func execute(t testing.TB, db testdb.DB, statements string) {
@@ -71,15 +76,15 @@ type replica struct {
 }
 
 type unreliable struct {
-	enforce.Store
+	ledger.Store
 	cutOff *atomic.Bool
 }
 
-func (s unreliable) Renew(ctx context.Context, key enforce.OperationKey, claim enforce.Claim, result []byte) (bool, error) {
+func (s unreliable) Renew(ctx context.Context, executors []ledger.Executor, lease time.Duration) (ledger.Holds, error) {
 	if s.cutOff.Load() {
-		return false, errBroken
+		return nil, errBroken
 	}
-	return s.Store.Renew(ctx, key, claim, result)
+	return s.Store.Renew(ctx, executors, lease)
 }
 
 func newReplica(t testing.TB, db testdb.DB) *replica { return leasing(t, db, 0) }
@@ -90,7 +95,7 @@ func leasing(t testing.TB, db testdb.DB, lease time.Duration) *replica {
 	var err error
 	r.Enforcer, err = enforce.New(enforce.Config{
 		Keys: public("issuer", "other issuer"), Approvers: public("ann", "bob", "cy"),
-		Store: unreliable{open(t, db), &r.cutOff}, OperationLease: lease,
+		Store: inner.New[ledger.Store](unreliable{open(t, db), &r.cutOff}), OperationLease: lease,
 		Now: func() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) },
 		Audit: func(_ context.Context, record enforce.Record) error {
 			r.mu.Lock()

@@ -33,7 +33,7 @@ func TestAnExecutorThatIsCutOffStopsAndIsFenced(t *testing.T) {
 		first := old.start(t, token, "op", stop())
 		old.cutOff.Store(true)
 
-		second := r.start(t, token, "op", recreated(stop()))
+		second := r.start(t, token, "op", stop())
 		assert.Equal(t, stop().Container, second.Container())
 		assert.ErrorContains(t, ended(t, first), "the store could not be reached")
 		assert.ErrorIs(t, first.Finish(enforce.Report{Outcome: enforce.Cancelled}), enforce.ErrOperationTaken)

@@ -4,29 +4,29 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
+	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
-	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 // columns is what scanOperation reads, but for the result.
-const columns = `scope, id, input, absent, approvals, started, updated, attempts, lease_ends > {now}, outcome, retryable, request, error`
+const columns = `scope, id, node, input_digest, request, absent, authority, approvals, payers, started, updated,
+	attempts, free_attempts, coalesce(executor, ''), lease_ends > {now}, outcome, retryable, error`
 
-func scanOperation(row scanner) (op enforce.Operation, err error) {
+func scanOperation(row scanner) (op ledger.Operation, err error) {
 	var started, updated int64
-	var request, failure []byte
-	err = row.Scan(&op.Scope, &op.ID, &op.Input, &op.Absent, &op.Approvals, &started, &updated, &op.Attempts,
-		&op.Running, &op.Outcome, &op.RetrySafe, &request, &failure, &op.Result)
+	var payers string
+	var failure []byte
+	err = row.Scan(&op.Scope, &op.ID, &op.Node, &op.Input, &op.Request, &op.Absent, &op.Authority, &op.Approvals, &payers, &started, &updated,
+		&op.Attempts, &op.FreeAttempts, &op.Executor, &op.Running, &op.Outcome, &op.RetrySafe, &failure, &op.Result)
 	if err != nil {
-		return enforce.Operation{}, err
-	}
-	if err := json.Unmarshal(request, &op.Request); err != nil {
-		return enforce.Operation{}, fmt.Errorf("the record of operation %q is damaged: %w", op.ID, err)
+		return ledger.Operation{}, err
 	}
 	op.Started, op.Updated, op.Error = time.UnixMilli(started).UTC(), time.UnixMilli(updated).UTC(), string(failure)
+	if payers != "" {
+		op.Payers = strings.Fields(payers)
+	}
 	if op.Running {
 		op.Outcome = ""
 	}
@@ -34,45 +34,76 @@ func scanOperation(row scanner) (op enforce.Operation, err error) {
 }
 
 // keyed returns a statement's arguments, with the key as $1 and $2.
-func keyed(key enforce.OperationKey, args ...any) []any {
-	return append([]any{[]byte(key.Scope), []byte(key.ID)}, args...)
+func keyed(key ledger.Key, rest ...any) []any {
+	return append([]any{[]byte(key.Scope), []byte(key.ID)}, rest...)
 }
 
-// lease rounds up, so that the store never ends a lease before its executor does.
-func lease(claim enforce.Claim) int64 { return claim.Lease.Milliseconds() + 1 }
-
-func (c conn) recordIntent(op *enforce.Operation, claim enforce.Claim) error {
-	request, err := json.Marshal(&op.Request)
-	if err != nil {
-		return fmt.Errorf("encoding the request: %w", err)
+func (c conn) recordIntent(op *ledger.Operation, lease time.Duration) error {
+	state := `'unknown', NULL, $11, {now} + $12`
+	args := keyed(op.Key, []byte(op.Node), []byte(op.Input), op.Request, op.Absent, op.Authority, op.Approvals,
+		strings.Join(op.Payers, " "), op.RetrySafe)
+	if op.Executor == "" {
+		state, args = `$11, {now}, NULL, 0`, append(args, op.Outcome)
+	} else {
+		args = append(args, string(op.Executor), lease.Milliseconds())
 	}
-	return c.change(enforce.ErrOperationTaken, `
-		INSERT INTO capdock_operations (scope, id, node, input, absent, approvals, request, retryable, executor,
-			lease_ends, started, updated, attempts, cancelled, outcome)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, {now} + $10, {now}, {now}, 1, FALSE, 'unknown')
-		ON CONFLICT (scope, id) DO NOTHING`,
-		keyed(op.OperationKey, []byte(op.Request.Node), []byte(op.Input), op.Absent, op.Approvals, request,
-			op.RetrySafe, claim.Executor, lease(claim))...)
+	return c.change(ledger.ErrTaken, `
+		INSERT INTO capdock_operations (scope, id, node, input_digest, request, absent, authority, approvals, payers, retryable,
+			started, updated, attempts, cancelled, outcome, settled, executor, lease_ends)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, {now}, {now}, 1, FALSE, `+state+`)
+		ON CONFLICT (scope, id) DO NOTHING`, args...)
 }
 
-// Operation implements [enforce.Store].
-func (s *Store) Operation(ctx context.Context, key enforce.OperationKey) (op enforce.Operation, err error) {
+func (c conn) takeOver(op *ledger.Operation, lease time.Duration) error {
+	earlier, err := c.executorOf(op.Key)
+	if errors.Is(err, sql.ErrNoRows) {
+		return ledger.ErrTaken
+	}
+	if err == nil {
+		err = c.change(ledger.ErrTaken, `
+			UPDATE capdock_operations SET attempts = $3, executor = $4, lease_ends = {now} + $5, retryable = $6, payers = $7,
+				updated = {now}, settled = NULL, cancelled = FALSE, outcome = 'unknown', error = NULL, result = NULL
+			WHERE scope = $1 AND id = $2 AND attempts + 1 = $3 AND lease_ends <= {now}
+				AND retryable AND outcome NOT IN ('done', 'unchanged')`,
+			keyed(op.Key, op.Attempts, string(op.Executor), lease.Milliseconds(), op.RetrySafe, strings.Join(op.Payers, " "))...)
+	}
+	if err == nil {
+		_, err = c.deleteOutput(earlier)
+	}
+	return err
+}
+
+func (c conn) executorOf(key ledger.Key) (ledger.Executor, error) {
+	return scanOne[ledger.Executor](c.row(`SELECT coalesce(executor, '') FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(key)...))
+}
+
+func (s *tables) Operation(ctx context.Context, key ledger.Key, from *ledger.Position) (op ledger.Operation, err error) {
 	err = s.read(ctx, func(c conn) (err error) {
-		op, err = scanOperation(c.row(`SELECT `+columns+`, result FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(key)...))
-		return err
+		for {
+			op, err = scanOperation(c.row(`SELECT `+columns+`, result FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(key)...))
+			if err != nil || from == nil || op.Executor == "" {
+				return err
+			}
+			if op.Output, err = c.output(op.Executor, from); err != nil {
+				return err
+			}
+			// A new attempt would have deleted this one's output.
+			if now, err := c.executorOf(key); err != nil || now == op.Executor {
+				return err
+			}
+		}
 	})
 	if errors.Is(err, sql.ErrNoRows) {
-		err = enforce.ErrNoOperation
+		return ledger.Operation{}, ledger.ErrNoOperation
 	}
 	return op, err
 }
 
-// Operations implements [enforce.Store].
-func (s *Store) Operations(ctx context.Context, scope string, filter enforce.OperationFilter) (ops []enforce.Operation, err error) {
+func (s *tables) Operations(ctx context.Context, filter ledger.Filter) (ops []ledger.Operation, err error) {
 	query := `SELECT ` + columns + `, NULL FROM capdock_operations WHERE scope = $1 AND id > $2 AND node = $3`
-	args := keyed(enforce.OperationKey{Scope: scope, ID: filter.After}, []byte(filter.Node), filter.Limit)
+	args := keyed(ledger.Key{Scope: filter.Scope, ID: filter.After}, []byte(filter.Node), filter.Limit)
 	if filter.Outcome != "" {
-		query, args = query+` AND outcome = $5 AND lease_ends <= {now}`, append(args, string(filter.Outcome))
+		query, args = query+` AND outcome = $5 AND lease_ends <= {now}`, append(args, filter.Outcome)
 	}
 	err = s.read(ctx, func(c conn) (err error) {
 		ops, err = collect(c, scanOperation, query+` ORDER BY id LIMIT $4`, args...)
@@ -81,47 +112,27 @@ func (s *Store) Operations(ctx context.Context, scope string, filter enforce.Ope
 	return ops, err
 }
 
-// Resume implements [enforce.Store].
-func (s *Store) Resume(ctx context.Context, key enforce.OperationKey, attempts int, claim enforce.Claim, retrySafe bool) error {
-	return s.write(ctx, func(c conn) error {
-		return c.change(enforce.ErrOperationTaken, `
-			UPDATE capdock_operations SET attempts = attempts + 1, executor = $4, lease_ends = {now} + $5, retryable = $6,
-				updated = {now}, settled = NULL, cancelled = FALSE, outcome = 'unknown', error = NULL, result = NULL
-			WHERE scope = $1 AND id = $2 AND attempts = $3 AND lease_ends <= {now}
-				AND retryable AND outcome NOT IN ('done', 'unchanged')`,
-			keyed(key, attempts, claim.Executor, lease(claim), retrySafe)...)
-	})
-}
-
-// Renew implements [enforce.Store].
-func (s *Store) Renew(ctx context.Context, key enforce.OperationKey, claim enforce.Claim, result []byte) (cancelled bool, err error) {
-	err = s.write(ctx, func(c conn) error {
-		return c.row(`
-			UPDATE capdock_operations SET lease_ends = {now} + $4, updated = {now}, result = coalesce($5, result)
-			WHERE scope = $1 AND id = $2 AND executor = $3 RETURNING cancelled`,
-			keyed(key, claim.Executor, lease(claim), result)...).Scan(&cancelled)
-	})
-	if errors.Is(err, sql.ErrNoRows) {
-		err = enforce.ErrOperationTaken
+func (s *tables) Finish(ctx context.Context, executor ledger.Executor, report ledger.Report, rest ledger.Update) error {
+	free := 0
+	if report.Free {
+		free = 1
 	}
-	return cancelled, err
-}
-
-// Finish implements [enforce.Store].
-func (s *Store) Finish(ctx context.Context, key enforce.OperationKey, claim enforce.Claim, report enforce.Report) error {
 	return s.write(ctx, func(c conn) error {
-		return c.change(enforce.ErrOperationTaken, `
-			UPDATE capdock_operations SET outcome = $4, retryable = $5, error = $6, result = $7,
-				executor = NULL, lease_ends = 0, updated = {now}, settled = CASE WHEN $4 <> 'unknown' THEN {now} END
-			WHERE scope = $1 AND id = $2 AND executor = $3`,
-			keyed(key, claim.Executor, string(report.Outcome), report.RetrySafe, []byte(report.Error), report.Result)...)
+		if err := c.change(ledger.ErrTaken, `
+			UPDATE capdock_operations SET outcome = $2, retryable = $3, error = $4, result = $5,
+				free_attempts = free_attempts + CASE WHEN lease_ends > 0 THEN $6 ELSE 0 END,
+				lease_ends = 0, updated = {now}, settled = CASE WHEN $2 <> 'unknown' THEN {now} END
+			WHERE executor = $1 AND (lease_ends > 0 OR outcome = $2)`,
+			string(executor), report.Outcome, report.RetrySafe, []byte(report.Error), report.Result, free); err != nil {
+			return err
+		}
+		return c.update(executor, rest)
 	})
 }
 
-// Cancel implements [enforce.Store].
-func (s *Store) Cancel(ctx context.Context, key enforce.OperationKey) error {
+func (s *tables) Cancel(ctx context.Context, key ledger.Key) error {
 	return s.write(ctx, func(c conn) error {
-		_, err := c.exec(`UPDATE capdock_operations SET cancelled = TRUE WHERE scope = $1 AND id = $2 AND executor IS NOT NULL`, keyed(key)...)
+		_, err := c.exec(`UPDATE capdock_operations SET cancelled = TRUE WHERE scope = $1 AND id = $2 AND lease_ends > 0`, keyed(key)...)
 		return err
 	})
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/testdb"
 )
 
@@ -60,19 +62,23 @@ func TestTheSameIDWithOtherInputIsAConflict(t *testing.T) {
 	})
 }
 
-func TestIDsAreScopedToTheIssuerAndSubjects(t *testing.T) {
+func TestIDsAreScopedToTheSubjectsAndToNoKey(t *testing.T) {
 	onBoth(t, func(t *testing.T, _ testdb.DB, r *replica) {
 		token := mint(t, capability.Spec{Subject: "reaper"})
 		foreign, err := capability.Mint(keyOf("other issuer"), capability.Spec{Subject: "reaper", TTL: time.Hour, Grants: grants("*")})
 		require.NoError(t, err)
 		for _, own := range []capability.Token{
-			token, foreign, mint(t, capability.Spec{Subject: "agent"}), attenuate(t, token, capability.Spec{Subject: "step"}),
+			token, mint(t, capability.Spec{Subject: "agent"}), attenuate(t, token, capability.Spec{Subject: "step"}),
+			attenuate(t, attenuate(t, token, capability.Spec{}), capability.Spec{Subject: "step"}),
+			mint(t, capability.Spec{}), mint(t, capability.Spec{Grants: grants("bench-7")}), mint(t, capability.Spec{Caveats: []string{"!force"}}),
 		} {
 			_, err := r.Operation(t.Context(), own, node, "op")
 			require.ErrorIs(t, err, enforce.ErrNoOperation)
 			require.NoError(t, r.start(t, own, "op", stop()).Finish(done()))
 		}
 		r.replay(t, attenuate(t, token, capability.Spec{}), "op", stop())
+		r.replay(t, foreign, "op", stop())
+		r.replay(t, mint(t, capability.Spec{Uses: 5}), "op", stop())
 		for _, wrong := range [][2]string{{"node-b", "op"}, {node, "op\x00"}} {
 			_, err = r.Operation(t.Context(), token, wrong[0], wrong[1])
 			assert.ErrorIs(t, err, enforce.ErrNoOperation)
@@ -84,16 +90,15 @@ func TestARepeatLeavesAloneAContainerThatCameAfterAnAbsentOne(t *testing.T) {
 	onBoth(t, func(t *testing.T, _ testdb.DB, r *replica) {
 		token, gone := mint(t, capability.Spec{Uses: 1}), stop()
 		gone.Container.ID = ""
-		for _, request := range []enforce.Request{gone, recreated(gone)} {
-			_, err := r.begin(t.Context(), token, "op", request)
-			require.ErrorIs(t, err, enforce.ErrNoContainer)
-			assert.Equal(t, enforce.Unchanged, r.record(t, token, "op").Outcome)
-		}
+		_, err := r.begin(t.Context(), token, "op", gone)
+		require.ErrorIs(t, err, enforce.ErrNoContainer)
+		assert.Equal(t, enforce.Unchanged, r.record(t, token, "op").Outcome)
+		assert.Equal(t, enforce.Unchanged, r.replay(t, token, "op", recreated(gone)).Outcome)
 
 		// A command needs its container, so nothing is settled by its absence.
 		command := migrate()
 		command.Container.ID = ""
-		_, err := r.begin(t.Context(), token, "command", command)
+		_, err = r.begin(t.Context(), token, "command", command)
 		require.ErrorIs(t, err, enforce.ErrNoContainer)
 		r.start(t, token, "command", migrate())
 	})
@@ -125,7 +130,7 @@ func TestAFailureIsTriedAgainOnlyIfThatIsSafe(t *testing.T) {
 		token := mint(t, capability.Spec{Uses: 1})
 		require.NoError(t, r.start(t, token, "op", migrate()).Finish(enforce.Report{Outcome: enforce.Failed, RetrySafe: true}))
 
-		again := r.start(t, token, "op", recreated(migrate()))
+		again := r.start(t, token, "op", migrate())
 		assert.Equal(t, stop().Container, again.Container())
 		assert.Zero(t, again.Operation().Report)
 		final := enforce.Report{Outcome: enforce.Failed, Error: "exit code 1"}
@@ -150,8 +155,9 @@ func TestAnotherProcessCanFollowAndCancelAnOperation(t *testing.T) {
 	onBoth(t, func(t *testing.T, db testdb.DB, r *replica) {
 		ctx, token, other := t.Context(), mint(t, capability.Spec{}), newReplica(t, db)
 		p := r.start(t, token, "op", migrate())
-		p.Progress(func() []byte { return []byte("half") })
-		require.Eventually(t, func() bool { return string(other.record(t, token, "op").Result) == "half" }, patience, 20*time.Millisecond)
+		half := []ledger.Piece{{Data: []byte("half")}}
+		inner.Of(r.Enforcer).Share(p, func() (ledger.Update, func()) { return ledger.Update{Add: half}, func() {} })
+		require.Eventually(t, func() bool { return assert.ObjectsAreEqual(half, inner.Of(other.record(t, token, "op")).Output) }, patience, 20*time.Millisecond)
 		_, err := other.AwaitOperation(briefly(t), token, node, "op")
 		assert.True(t, denial(t, err, enforce.CodeCancelled).Retryable)
 		require.NoError(t, p.Context().Err())

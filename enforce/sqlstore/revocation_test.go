@@ -12,6 +12,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/testdb"
 )
 
@@ -20,7 +21,7 @@ func revokeMany(t testing.TB, db testdb.DB, n int) {
 	t.Helper()
 	id := map[string]string{"sqlite": "lower(hex(randomblob(32)))", "pgx": "encode(sha256(int4send(i)), 'hex')"}[db.Driver]
 	execute(t, db, fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
-		INSERT INTO capdock_revocations SELECT %s, i FROM n; ANALYZE capdock_revocations`, n, id))
+		INSERT INTO capdock_revocations (id, seq) SELECT %s, i FROM n; ANALYZE capdock_revocations`, n, id))
 }
 
 func TestNoCallThatBeginsAfterRevokeIsAllowed(t *testing.T) {
@@ -81,8 +82,9 @@ func TestRevocationEndsRunningWorkAndExpiryDoesNot(t *testing.T) {
 func TestARevocationPastTheFirstPageCounts(t *testing.T) {
 	onBoth(t, func(t *testing.T, db testdb.DB, r *replica) {
 		token := mint(t, capability.Spec{})
-		revokeMany(t, db, enforce.RevocationsPage)
-		require.NoError(t, open(t, db).Revoke(t.Context(), token.ID()))
+		require.NoError(t, r.Authorize(t.Context(), token, stop()))
+		revokeMany(t, db, ledger.RevocationsPage)
+		require.NoError(t, newReplica(t, db).Revoke(t.Context(), token.ID()))
 		denial(t, r.Authorize(t.Context(), token, stop()), enforce.CodeRevoked)
 		assert.NoError(t, r.Authorize(t.Context(), mint(t, capability.Spec{}), stop()))
 	})
@@ -103,13 +105,13 @@ func TestRevokeRefusesATokenInPlaceOfItsID(t *testing.T) {
 func TestACursorSurvivesARestoreFromBackup(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
 		s := open(t, db)
-		require.NoError(t, s.Revoke(t.Context(), linkID(1)))
+		require.NoError(t, s.Revoke(t.Context(), linkID(1), forGood))
 		_, cursor, err := s.Revocations(t.Context(), 0)
 		require.NoError(t, err)
 		execute(t, db, `DELETE FROM capdock_revocations; UPDATE capdock_revocation_seq SET seq = 0`)
 		time.Sleep(2 * time.Millisecond)
 
-		require.NoError(t, s.Revoke(t.Context(), linkID(2)))
+		require.NoError(t, s.Revoke(t.Context(), linkID(2), forGood))
 		got, _, err := s.Revocations(t.Context(), cursor)
 		require.NoError(t, err)
 		assert.Equal(t, []capability.ID{linkID(2)}, got)
@@ -126,19 +128,41 @@ func TestASlowCommitIsNotOvertakenOnPostgres(t *testing.T) {
 	var pid int
 	require.NoError(t, rival.QueryRow(`INSERT INTO capdock_revocations VALUES ($1, -1) RETURNING pg_backend_pid()`, linkID(1)).Scan(&pid))
 	slow := make(chan error)
-	go func() { slow <- s.Revoke(t.Context(), linkID(1)) }()
+	go func() { slow <- s.Revoke(t.Context(), linkID(1), forGood) }()
 	require.Eventually(t, func() (stalled bool) {
 		assert.NoError(t, pool.QueryRow(`SELECT count(*) > 0 FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, pid).Scan(&stalled))
 		return stalled
 	}, patience, 5*time.Millisecond)
 
-	assert.ErrorIs(t, s.Revoke(briefly(t), linkID(2)), context.DeadlineExceeded)
+	assert.ErrorIs(t, s.Revoke(briefly(t), linkID(2), forGood), context.DeadlineExceeded)
 	_, cursor, err := s.Revocations(t.Context(), 0)
 	require.NoError(t, err)
 	require.NoError(t, rival.Rollback())
 	require.NoError(t, <-slow)
-	require.NoError(t, s.Revoke(t.Context(), linkID(2)))
+	require.NoError(t, s.Revoke(t.Context(), linkID(2), forGood))
 	got, _, err := s.Revocations(t.Context(), cursor)
 	require.NoError(t, err)
 	assert.Equal(t, []capability.ID{linkID(1), linkID(2)}, got)
+}
+
+func TestOnlyAVerifiedTokensRevocationHasAnExpiry(t *testing.T) {
+	onBoth(t, func(t *testing.T, db testdb.DB, r *replica) {
+		stranger, err := capability.Mint(keyOf("stranger"), capability.Spec{TTL: time.Hour, Grants: grants("*")})
+		require.NoError(t, err)
+		bound := mint(t, capability.Spec{Holder: public("holder")[0]})
+		presented, err := bound.Present(keyOf("holder"), node, capability.Spec{})
+		require.NoError(t, err)
+		byID := mint(t, capability.Spec{})
+		together(3, func(i int) {
+			if i == 2 {
+				assert.NoError(t, r.Revoke(t.Context(), byID.ID()))
+			} else {
+				assert.NoError(t, r.RevokeToken(t.Context(), []capability.Token{stranger, presented}[i]))
+			}
+		})
+		contents, err := bound.Contents()
+		require.NoError(t, err)
+		assert.Equal(t, 2, count(t, db, "capdock_revocations WHERE expires IS NULL"))
+		assert.Equal(t, 1, count(t, db, fmt.Sprintf("capdock_revocations WHERE id = '%s' AND expires = %d", bound.ID(), contents.Expires().UnixMilli())))
+	})
 }

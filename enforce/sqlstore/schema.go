@@ -46,6 +46,31 @@ var migrations = [...][]string{{
 	`CREATE INDEX capdock_operations_node ON capdock_operations (scope, node, id)`,
 	`CREATE INDEX capdock_operations_outcome ON capdock_operations (scope, node, outcome, id)`,
 	`CREATE INDEX capdock_operations_settled ON capdock_operations (settled) WHERE settled IS NOT NULL`,
+}, {
+	// Operations have other scopes from here on, so a replica of version 1 that is still running would
+	// miss them and run them again. Without this column it can report what it has begun, and no more.
+	`ALTER TABLE capdock_operations RENAME COLUMN input TO input_digest`,
+
+	`ALTER TABLE capdock_operations ADD COLUMN authority TEXT NOT NULL DEFAULT ''`,
+	`ALTER TABLE capdock_operations ADD COLUMN payers TEXT NOT NULL DEFAULT ''`, // with spaces between
+	`ALTER TABLE capdock_operations ADD COLUMN free_attempts BIGINT NOT NULL DEFAULT 0`,
+
+	// The executor stays after its report, since the output goes by it. A lease_ends of 0 marks a report.
+	`CREATE INDEX capdock_operations_executor ON capdock_operations (executor)`,
+	`CREATE TABLE capdock_output (
+		executor TEXT NOT NULL,
+		stream   BIGINT NOT NULL,
+		start    BIGINT NOT NULL,
+		data     {bytes} NOT NULL,
+		PRIMARY KEY (executor, stream, start)
+	)`,
+
+	// The record of an absent container is whole from the start.
+	`UPDATE capdock_operations SET outcome = 'unchanged', settled = updated, executor = NULL, lease_ends = 0
+		WHERE absent AND outcome <> 'unchanged'`,
+
+	`ALTER TABLE capdock_revocations ADD COLUMN expires BIGINT`,
+	`CREATE INDEX capdock_revocations_expires ON capdock_revocations (expires) WHERE expires IS NOT NULL`,
 }}
 
 // version returns the schema's version, which is 0 in a new database.
@@ -57,10 +82,14 @@ func (c conn) version() (version int, err error) {
 	if err := c.row(`SELECT max(version) FROM capdock_schema`).Scan(&version); err != nil {
 		return 0, fmt.Errorf("reading the schema's version: %w", err)
 	}
+	return version, checkVersion(version)
+}
+
+func checkVersion(version int) error {
 	if version > len(migrations) {
-		return 0, fmt.Errorf("%w (version %d, against %d); upgrade capdock", ErrNewerSchema, version, len(migrations))
+		return fmt.Errorf("%w (version %d, against %d); upgrade capdock", ErrNewerSchema, version, len(migrations))
 	}
-	return version, nil
+	return nil
 }
 
 func migrate(c conn) error {

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 const (
@@ -27,7 +29,12 @@ const (
 
 // A Store is an [enforce.Store] on a SQL database. It is safe for concurrent use, starts no
 // goroutine, and needs no closing.
-type Store struct {
+type Store struct{ tablesPart }
+
+type tablesPart = inner.Part[ledger.Store]
+
+// tables is the [ledger.Store] in a Store.
+type tables struct {
 	db      *sql.DB
 	dialect *dialect
 
@@ -40,11 +47,11 @@ type Store struct {
 var _ enforce.Store = (*Store)(nil)
 
 // An Option changes a default of [New].
-type Option func(*Store)
+type Option func(*tables)
 
 // WithRetention sets how long a finished operation is kept, in place of 30 days. After that its ID
 // counts as new, so a call that repeats it runs again. An operation left unknown is kept for good.
-func WithRetention(d time.Duration) Option { return func(s *Store) { s.retention = d } }
+func WithRetention(d time.Duration) Option { return func(s *tables) { s.retention = d } }
 
 // New returns a store on db, and creates or upgrades its tables. It refuses those of a later release
 // with [ErrNewerSchema]. The caller still owns db.
@@ -52,7 +59,7 @@ func WithRetention(d time.Duration) Option { return func(s *Store) { s.retention
 // A SQLite file needs no pragmas, and is switched to write-ahead logging. SQLite in memory works
 // only after db.SetMaxOpenConns(1), since each connection would have a database of its own.
 func New(ctx context.Context, db *sql.DB, options ...Option) (*Store, error) {
-	s := &Store{db: db, readers: make(chan struct{}, maxReaders), retention: defaultRetention}
+	s := &tables{db: db, readers: make(chan struct{}, maxReaders), retention: defaultRetention}
 	for _, option := range options {
 		option(s)
 	}
@@ -60,10 +67,10 @@ func New(ctx context.Context, db *sql.DB, options ...Option) (*Store, error) {
 	if err := s.open(ctx); err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
-	return s, nil
+	return &Store{inner.New[ledger.Store](s)}, nil
 }
 
-func (s *Store) open(ctx context.Context) error {
+func (s *tables) open(ctx context.Context) error {
 	switch {
 	case s.db == nil:
 		return errors.New("the database is nil; open one with sql.Open")

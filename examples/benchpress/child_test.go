@@ -23,6 +23,8 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/testdb"
 	"github.com/capdock/capdock/primitives"
 )
@@ -88,7 +90,7 @@ func childMain(ctx context.Context) error {
 		return err
 	}
 	enforcer, err := enforce.New(enforce.Config{
-		Keys: []ed25519.PublicKey{job.Key}, Store: &checkpoints{Store: store, kill: job.Kill}, OperationLease: childLease,
+		Keys: []ed25519.PublicKey{job.Key}, Store: inner.New[ledger.Store](&checkpoints{Store: inner.Of(store), kill: job.Kill}), OperationLease: childLease,
 	})
 	if err != nil {
 		return err
@@ -106,7 +108,7 @@ func childMain(ctx context.Context) error {
 
 // checkpoints finds a step's phases around its two writes to the store, and tells the parent of one.
 type checkpoints struct {
-	enforce.Store
+	ledger.Store
 	kill moment
 	next checkpoint
 }
@@ -120,16 +122,16 @@ func (c *checkpoints) pass() {
 	c.next++
 }
 
-func (c *checkpoints) Spend(ctx context.Context, counters []enforce.Counter, intent *enforce.Operation, claim enforce.Claim) error {
+func (c *checkpoints) Spend(ctx context.Context, counters []ledger.Counter, op *ledger.Operation, lease time.Duration) error {
 	c.pass()
 	defer c.pass()
-	return c.Store.Spend(ctx, counters, intent, claim)
+	return c.Store.Spend(ctx, counters, op, lease)
 }
 
-func (c *checkpoints) Finish(ctx context.Context, key enforce.OperationKey, claim enforce.Claim, report enforce.Report) error {
+func (c *checkpoints) Finish(ctx context.Context, executor ledger.Executor, report ledger.Report, rest ledger.Update) error {
 	c.pass()
 	defer c.pass()
-	return c.Store.Finish(ctx, key, claim, report)
+	return c.Store.Finish(ctx, executor, report, rest)
 }
 
 // crash runs a teardown in a child process, and kills it with SIGKILL.

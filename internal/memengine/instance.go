@@ -131,7 +131,11 @@ func overlay(base, top []string) []string {
 }
 
 func (e *Engine) boot(c *instance) {
-	c.state, c.started, c.exitCode, c.oomKilled = Running, e.config.Now(), 0, false
+	// No two runs start at the same time, even on a clock that stands still.
+	if c.started = c.started.Add(time.Nanosecond); e.config.Now().After(c.started) {
+		c.started = e.config.Now()
+	}
+	c.state, c.exitCode, c.oomKilled = Running, 0, false
 	c.life, c.kill = context.WithCancel(context.Background())
 	e.assignAddresses(c)
 	e.runMain(c)

@@ -1,0 +1,90 @@
+package primitives
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
+)
+
+// A storedResult is a result as an operation's record keeps it. A command's output is stored apart.
+// Schema 1 kept the bare result, with the output in it.
+type storedResult struct {
+	Result json.RawMessage `json:"result"`
+	Window int             `json:"window,omitzero"` // how much of each stream is kept
+}
+
+func encode(result outcomeHolder, window int) []byte {
+	if res, ok := result.(*ExecResult); ok {
+		bare := *res
+		bare.Output, result = Output{}, &bare
+	}
+	// Results hold nothing that can fail to encode.
+	stored := storedResult{Window: window}
+	stored.Result, _ = json.Marshal(result)
+	encoded, _ := json.Marshal(stored)
+	return encoded
+}
+
+// restore fills in a result from an operation's record. A command's gets its output from a cursor on,
+// and restore returns where that ends.
+func restore(record *enforce.Operation, into outcomeHolder, from Cursor) (end Cursor, err error) {
+	res, checked := into.result(), record.Request.Container
+	if res.Container = (Container{ID: checked.ID, Name: checked.Name}); record.Absent {
+		res.Container.State = Gone
+	}
+	end, err = decode(record, into, from)
+	res.Outcome, res.RetrySafe, res.Operation = record.Outcome, record.RetrySafe, record.ID
+	if err != nil {
+		res.Outcome, res.RetrySafe = Unknown, false
+		return end, fmt.Errorf("the stored result of operation %s cannot be read: %w", record.ID, err)
+	}
+	return end, nil
+}
+
+func decode(record *enforce.Operation, into outcomeHolder, from Cursor) (end Cursor, err error) {
+	encoded, pieces := record.Result, inner.Of(record).Output
+	if summary := inStream(pieces, ledger.Summary); len(encoded) == 0 && len(summary) > 0 {
+		encoded = summary[0].Data
+	}
+	if len(encoded) == 0 {
+		return end, nil
+	}
+	stored := storedResult{Result: slices.Clone(encoded)}
+	if err := json.Unmarshal(encoded, &stored); err != nil {
+		return end, err
+	}
+	res, isCommand := into.(*ExecResult)
+	if err := json.Unmarshal(stored.Result, into); err != nil || !isCommand {
+		return end, err
+	}
+	stdout, stderr := windowed(inStream(pieces, ledger.Stdout), stored.Window), windowed(inStream(pieces, ledger.Stderr), stored.Window)
+	if stored.Window == 0 {
+		stdout, stderr = inlined(res.Stdout, res.StdoutGap), inlined(res.Stderr, res.StderrGap)
+	}
+	var whole [2]bool
+	res.Stdout, res.StdoutGap, whole[0] = stdout.since(from.Stdout)
+	res.Stderr, res.StderrGap, whole[1] = stderr.since(from.Stderr)
+	if !whole[0] || !whole[1] {
+		res.Output = Output{}
+		return end, errors.New("a part of its output is missing")
+	}
+	return Cursor{Stdout: stdout.end, Stderr: stderr.end}, nil
+}
+
+// replay answers a repeated call from its record.
+func replay(record *enforce.Operation, into outcomeHolder) error {
+	_, err := restore(record, into, Cursor{})
+	into.result().Replayed = true
+	switch {
+	case err != nil || record.Running || record.Outcome.OK():
+		return err
+	case record.Error == "":
+		return fmt.Errorf("%s: operation %s was begun and its end was never recorded; it is not safe to repeat", Unknown, record.ID)
+	}
+	return errors.New(record.Error)
+}
