@@ -28,9 +28,9 @@ type rig struct {
 
 // Suite sets one client against `docker exec`, and then lets many loose.
 func Suite(report *interleave.Report) error {
-	return site.With(report, []string{commandRow, loadRow}, func(ctx context.Context, s *site.Site) error {
+	return site.With(report, []string{commandRow, buildsRow, loadRow}, func(ctx context.Context, s *site.Site) error {
 		r := &rig{site: s}
-		config, err := s.Configure(declared)
+		config, err := s.Configure(declared + declaredBuild)
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,10 @@ func Suite(report *interleave.Report) error {
 		if r.server, err = s.Serve(config); err != nil {
 			return err
 		}
-		if err := report.Compare(r.command()); err != nil || !report.Wants(loadRow) {
+		if err = report.Compare(r.command()); err == nil && report.Wants(buildsRow) {
+			err = r.builds(ctx, report, config)
+		}
+		if err != nil || !report.Wants(loadRow) {
 			return err
 		}
 		return r.load(report)

@@ -19,6 +19,7 @@ const maxClients = 256
 // A Server is a `capdock serve` on loopback, in a process of its own.
 type Server struct {
 	url  string
+	pid  int
 	http http.Client
 }
 
@@ -32,7 +33,7 @@ func (s *Site) Serve(config string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := &Server{http: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: maxClients}}}
+	server := &Server{pid: cmd.Process.Pid, http: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: maxClients}}}
 	s.undo = append(s.undo, func() error {
 		server.http.CloseIdleConnections()
 		return errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait())

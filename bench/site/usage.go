@@ -1,0 +1,36 @@
+package site
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+)
+
+// Usage is what the kernel has counted for a server's process, in bytes.
+type Usage struct {
+	Written      int64 // to any file on a disk: the store, its log and the audit file
+	PeakResident int64
+}
+
+// Usage needs Linux.
+func (s *Server) Usage() (u Usage, err error) {
+	if u.Written, err = s.counter("io", "write_bytes"); err != nil {
+		return u, err
+	}
+	kib, err := s.counter("status", "VmHWM")
+	u.PeakResident = kib << 10
+	return u, err
+}
+
+func (s *Server) counter(file, name string) (int64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", s.pid, file))
+	if err != nil {
+		return 0, err
+	}
+	found := regexp.MustCompile(`(?m)^` + name + `:\s+(\d+)`).FindSubmatch(text)
+	if found == nil {
+		return 0, fmt.Errorf("the kernel does not count the server's %s", name)
+	}
+	return strconv.ParseInt(string(found[1]), 10, 64)
+}
