@@ -41,6 +41,7 @@ func (c *Client) Create(ctx context.Context, name, profile string, args Args, op
 			return err
 		}
 		spec := &declared.Proposed
+		spec.Profile = profile
 		t.proposed = &enforce.Container{Name: name, Image: spec.Image, Labels: spec.Labels, Hazards: hazard.Names(spec.Hazards(t.engine.Sockets()...))}
 		t.declare(declared.Call)
 		return nil
@@ -64,6 +65,7 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 	if err != nil {
 		return nil, err
 	}
+	spec.Profile = profile.Proposed.Profile
 	var owned []string
 	for _, v := range spec.Volumes {
 		if v.Owned {
@@ -98,13 +100,15 @@ func (t *target) resumeCreate(ctx context.Context, profile *bound.Profile) (*eng
 	if errors.Is(err, ErrNotFound) || err == nil && earlier.Labels[operationLabel] != operationMark(op) {
 		return nil, nil
 	}
-	if err == nil {
-		earlier, err = t.engine.Complete(ctx, earlier.ID, &profile.Proposed, t.shimFor(&profile.Proposed))
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: finishing an earlier attempt: %w", engine.ErrUncertain, err)
 	}
-	return earlier, nil
+	made, err := t.engine.Complete(ctx, earlier, &profile.Proposed, t.shimFor(&profile.Proposed))
+	if err != nil {
+		t.doubted = inDoubt(err) // otherwise the container has been taken back
+		return nil, fmt.Errorf("finishing an earlier attempt: %w", err)
+	}
+	return made, nil
 }
 
 func operationMark(op *enforce.Operation) string {

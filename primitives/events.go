@@ -3,6 +3,7 @@ package primitives
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/capdock/capdock/capability"
@@ -28,8 +29,9 @@ const (
 	ActionDestroy Action = "destroy"
 	ActionHealth  Action = "health_status"
 
-	// ActionReconnected names no container. It marks where the connection broke. What the daemon
-	// remembers follows, but a daemon that restarted remembers nothing, so list to be sure.
+	// ActionReconnected names no container. It marks where events may be missing, as when the
+	// connection broke. What the daemon remembers follows, but a daemon that restarted remembers
+	// nothing, so list to be sure.
 	ActionReconnected Action = engine.Reconnected
 )
 
@@ -61,7 +63,7 @@ func (c *Client) Events(ctx context.Context, handle func(Event) error, opts ...O
 			if visible || e.Action == engine.Connected {
 				w.survey(ctx)
 			} else {
-				visible = w.sees(ctx, e)
+				e, visible = w.shown(ctx, e)
 			}
 			if err := live(t.permit); err != nil || !visible {
 				return err
@@ -88,13 +90,15 @@ func (w *watcher) survey(ctx context.Context) {
 	}
 }
 
-func (w *watcher) sees(ctx context.Context, e engine.Event) bool {
+// shown returns the event as the token is to see it, and whether it may.
+func (w *watcher) shown(ctx context.Context, e engine.Event) (engine.Event, bool) {
 	id := e.Container.ID
 	c, remembered := w.known[id]
 	if !remembered {
 		c, remembered = w.earlier[id]
 	}
-	switch current, err := w.engine.Inspect(ctx, id); {
+	current, err := w.engine.Inspect(ctx, id)
+	switch {
 	case err == nil:
 		c = facts(current)
 		w.known[id] = c
@@ -107,5 +111,11 @@ func (w *watcher) sees(ctx context.Context, e engine.Event) bool {
 		delete(w.known, id)
 	}
 	c.Name = e.Container.Name // the one that the event shows
-	return w.permit.Allows(c)
+	// An event's labels are mixed with the daemon's own attributes, which may have the same names.
+	e.Container.Labels = maps.Clone(c.Labels)
+	allowed := w.permit.Allows(c)
+	if !allowed && !remembered && err != nil && !errors.Is(err, ErrNotFound) && ctx.Err() == nil {
+		return engine.Event{Time: e.Time, Action: engine.Reconnected}, true // with all of its facts, it might have passed
+	}
+	return e, allowed
 }

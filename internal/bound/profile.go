@@ -23,6 +23,7 @@ type Profile struct {
 // does not list, and has no network unless it lists one or sets HostNetwork.
 type Container struct {
 	Process
+	Profile                  string // its name, which the caller sets
 	Image, Hostname, Runtime string
 	Labels                   map[string]string
 	Healthcheck              *Healthcheck

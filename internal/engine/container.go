@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +28,9 @@ type Container struct {
 	// These come only from an inspect.
 	tty         bool
 	env         func() []string // a function, so that no verb of fmt can show its secrets
+	user        string
 	stopTimeout time.Duration
-	host        *container.HostConfig
+	host        *hostSettings
 	networks    []string
 	mounts      []container.MountPoint
 }
@@ -61,39 +61,14 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 	if !names.Valid(reference) {
 		return nil, fmt.Errorf("%.80q is no container name or ID", reference)
 	}
-	result, err := ask(ctx, e, e.docker.ContainerInspect, reference, client.ContainerInspectOptions{})
-	if err != nil {
+	var found description
+	if err := e.get(ctx, "/containers/"+reference+"/json", &found); err != nil {
 		return nil, err
 	}
-	found := &result.Container
 	if !names.IsID(found.ID) || found.State == nil || found.Config == nil || found.HostConfig == nil {
 		return nil, errors.New("the daemon's description of the container is incomplete")
 	}
-	c := &Container{
-		ID: found.ID, Name: strings.TrimPrefix(found.Name, "/"), Image: found.Config.Image, ImageID: found.Image,
-		Labels: known(found.Config.Labels), State: string(found.State.Status),
-		Created: parseTime(found.Created), Started: parseTime(found.State.StartedAt), Finished: parseTime(found.State.FinishedAt),
-		ExitCode: found.State.ExitCode, OOMKilled: found.State.OOMKilled,
-		tty: found.Config.Tty, host: found.HostConfig, mounts: found.Mounts,
-	}
-	env := found.Config.Env
-	c.env = func() []string { return env }
-	if seconds := found.Config.StopTimeout; seconds != nil {
-		if c.stopTimeout = time.Duration(*seconds) * time.Second; *seconds < 0 {
-			c.stopTimeout = 24 * time.Hour // the daemon waits for ever
-		}
-	}
-	if found.State.Health != nil {
-		c.Health = health(found.State.Health.Status)
-	}
-	if found.NetworkSettings != nil {
-		for name, endpoint := range found.NetworkSettings.Networks {
-			if c.networks = append(c.networks, name); endpoint != nil {
-				c.addAddress(name, endpoint.IPAddress, endpoint.GlobalIPv6Address)
-			}
-		}
-	}
-	return c, nil
+	return found.container(), nil
 }
 
 func labelFilters(labels map[string]string) client.Filters {
@@ -110,28 +85,6 @@ func known(labels map[string]string) map[string]string {
 		return map[string]string{}
 	}
 	return labels
-}
-
-func health(status container.HealthStatus) string {
-	if status == container.NoHealthcheck {
-		return ""
-	}
-	return string(status)
-}
-
-func (c *Container) addAddress(network string, v4, v6 netip.Addr) {
-	if addr := cmp.Or(v4, v6); addr.IsValid() {
-		if c.Addresses == nil {
-			c.Addresses = map[string]netip.Addr{}
-		}
-		c.Addresses[network] = addr
-	}
-}
-
-// parseTime gives the zero time, which stands for unknown, for anything that it cannot read.
-func parseTime(s string) time.Time {
-	t, _ := time.Parse(time.RFC3339Nano, s)
-	return t
 }
 
 // Networked reports whether the container is on a network from which it can get an address.

@@ -3,24 +3,40 @@ package engine
 import (
 	"bytes"
 	"context"
-	"encoding/json"
+	jsonv1 "encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/moby/moby/api/types/common"
 	"github.com/moby/moby/client"
 )
 
-// maxDirectReply is far above the replies that direct is used for.
-const maxDirectReply = 4 << 20
+// maxRefusal is far above the length of any error that a daemon gives.
+const maxRefusal = 1 << 20
+
+var errUndecodable = errors.New("the daemon's reply cannot be decoded")
+
+// get asks for what the daemon has at hand. Docker's client would decode every field, and fail on
+// values that daemons accept, such as a range of ports. So reply names only the fields that are used.
+func (e *Engine) get(ctx context.Context, path string, reply any) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, lookUpTimeout, errLookUpTimeout)
+	defer cancel()
+	return e.direct(ctx, http.MethodGet, path, nil, reply)
+}
 
 // direct makes a request without Docker's client, for the fields that the client drops.
 func (e *Engine) direct(ctx context.Context, method, path string, body, reply any) error {
 	_, err := e.call(ctx, 0, func(ctx context.Context) error {
 		return e.roundTrip(ctx, method, path, body, func(r io.Reader) error { return decode(r, reply) })
 	})
+	if method == http.MethodGet && errors.Is(err, errUndecodable) {
+		return Settled(err)
+	}
 	return err
 }
 
@@ -28,7 +44,7 @@ func (e *Engine) direct(ctx context.Context, method, path string, body, reply an
 func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, read func(io.Reader) error) error {
 	var encoded bytes.Buffer
 	if body != nil {
-		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
+		if err := jsonv1.NewEncoder(&encoded).Encode(body); err != nil {
 			return err
 		}
 	}
@@ -43,11 +59,14 @@ func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, r
 	}
 	defer response.Body.Close()
 	noteResponse(response)
-	if response.StatusCode < http.StatusMultipleChoices {
+	switch {
+	case response.StatusCode < http.StatusMultipleChoices:
 		return read(response.Body)
+	case response.StatusCode < http.StatusBadRequest:
+		return errors.New(redirected)
 	}
 	refusal := common.ErrorResponse{Message: response.Status}
-	_ = decode(response.Body, &refusal) // if it is not JSON, the status will do
+	_ = decode(io.LimitReader(response.Body, maxRefusal), &refusal) // if it is not JSON, the status will do
 	return errors.New(refusal.Message)
 }
 
@@ -56,10 +75,23 @@ func filterQuery(filters client.Filters) string {
 	return "filters=" + url.QueryEscape(string(encoded))
 }
 
+// decode is as lenient about names and text as Docker's client is.
 func decode(r io.Reader, reply any) error {
-	data, err := io.ReadAll(io.LimitReader(r, maxDirectReply))
-	if err != nil {
-		return err
+	return markUndecodable(json.UnmarshalRead(r, reply,
+		json.MatchCaseInsensitiveNames(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)))
+}
+
+// markUndecodable tells a reply that arrived and makes no sense from one that broke off.
+func markUndecodable(err error) error {
+	nonsense := isA[*json.SemanticError](err) || isA[*jsontext.SyntacticError](err) ||
+		isA[*jsonv1.UnmarshalTypeError](err) || isA[*jsonv1.SyntaxError](err)
+	if nonsense && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: %.300s", errUndecodable, err.Error())
 	}
-	return json.Unmarshal(data, reply)
+	return err
+}
+
+func isA[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
 }

@@ -25,9 +25,12 @@ const (
 	maxIdleConns = 64
 	idleTimeout  = 90 * time.Second
 
-	// replyTimeout bounds a call that should be answered at once, so that a hung daemon gives an
-	// error and not a hung caller.
+	// replyTimeout bounds a call that gives the daemon work, so that a hung daemon gives an error and
+	// not a hung caller.
 	replyTimeout = 2 * time.Minute
+
+	// lookUpTimeout bounds a request that the daemon answers from memory, usually in milliseconds.
+	lookUpTimeout = 20 * time.Second
 
 	// closeTimeout keeps a hung daemon from holding up a shutdown.
 	closeTimeout = 5 * time.Second
@@ -37,9 +40,15 @@ const (
 
 	// Each of these holds what is known of some thousands of containers.
 	volumeCacheSize   = 4 << 20
+	accountCacheSize  = 1 << 20
 	newcomerCacheSize = 256 << 10
 
 	pollInterval = 25 * time.Millisecond
+)
+
+var (
+	errReplyTimeout  = fmt.Errorf("the daemon was silent for too long: %w", context.DeadlineExceeded)
+	errLookUpTimeout = fmt.Errorf("the daemon did not answer in %v: %w", lookUpTimeout, context.DeadlineExceeded)
 )
 
 // An Engine is one Docker daemon. It is safe for concurrent use.
@@ -50,14 +59,18 @@ type Engine struct {
 	began     time.Time
 
 	greeted  atomic.Bool
-	greeting chan struct{} // held by the one caller who is greeting the daemon
+	greeting turn
+
+	// simulated says that the engine runs no program, and so has no accounts or limits.
+	simulated atomic.Bool
+	accounts  func() cache.Cache[account] // by image ID and user
 
 	builtInShim atomic.Bool
 	suitedShim  atomic.Pointer[Shim]         // is known to have the daemon's architecture
-	filling     sync.Mutex                   // the shim's volume
+	filling     turn                         // at the shim's volume
 	porters     sync.Map                     // the IDs or names of those that have yet to be removed
 	newcomers   func() cache.Cache[struct{}] // by ID
-	networking  sync.Mutex
+	networking  turn
 	volumes     func() cache.Cache[map[string]string] // their options, by container and name
 }
 
@@ -88,9 +101,13 @@ func New(endpoint Endpoint) (*Engine, error) {
 	newcomers := sync.OnceValue(func() cache.Cache[struct{}] {
 		return cache.New(newcomerCacheSize, func(id string, _ struct{}) int { return len(id) })
 	})
+	accounts := sync.OnceValue(func() cache.Cache[account] {
+		return cache.New(accountCacheSize, func(key string, a account) int { return len(key) + len(a.home) + 64 })
+	})
 	return &Engine{
 		docker: docker, transport: transport, dialer: d, began: time.Now(),
-		greeting: make(chan struct{}, 1), volumes: volumes, newcomers: newcomers,
+		greeting: make(turn, 1), filling: make(turn, 1), networking: make(turn, 1),
+		accounts: accounts, volumes: volumes, newcomers: newcomers,
 	}, nil
 }
 
@@ -108,17 +125,15 @@ func (e *Engine) greet(ctx context.Context) error {
 	if e.greeted.Load() {
 		return nil
 	}
-	select {
-	case e.greeting <- struct{}{}:
-		defer func() { <-e.greeting }()
-	case <-ctx.Done():
-		return fmt.Errorf("%w: %w", ErrUnreachable, context.Cause(ctx))
+	ctx, cancel := context.WithTimeoutCause(ctx, lookUpTimeout, errLookUpTimeout)
+	defer cancel()
+	if err := e.greeting.take(ctx); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
+	defer e.greeting.pass()
 	if e.greeted.Load() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
-	defer cancel()
 	ctx, x := newExchange(ctx)
 	pong, err := e.docker.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true, ForceNegotiate: true})
 	switch {
@@ -128,6 +143,7 @@ func (e *Engine) greet(ctx context.Context) error {
 		return fmt.Errorf("%w: what answers there is not a Docker engine", ErrUnreachable)
 	}
 	e.builtInShim.Store(x.header.Get(wire.BuiltInShimHeader) != "")
+	e.simulated.Store(x.header.Get(wire.SimulatedHeader) != "")
 	e.greeted.Store(true)
 	return nil
 }
@@ -142,8 +158,14 @@ func (e *Engine) unmask(ctx context.Context, err error) error {
 	return cmp.Or(e.roundTrip(ctx, http.MethodGet, "/_ping", nil, ignore), err)
 }
 
-// stream makes one request whose response may be read for as long as ctx lasts.
-func (e *Engine) stream(ctx context.Context, request func(context.Context) error) (*exchange, error) {
+// stream makes one request whose response may be read for as long as ctx lasts. If the response does
+// not begin in time, it ends ctx with giveUp.
+func (e *Engine) stream(ctx context.Context, giveUp context.CancelCauseFunc, request func(context.Context) error) (*exchange, error) {
+	defer time.AfterFunc(lookUpTimeout, func() { giveUp(errLookUpTimeout) }).Stop()
+	return e.send(ctx, request)
+}
+
+func (e *Engine) send(ctx context.Context, request func(context.Context) error) (*exchange, error) {
 	ctx, x := newExchange(ctx)
 	if err := e.greet(ctx); err != nil {
 		return x, err
@@ -153,9 +175,9 @@ func (e *Engine) stream(ctx context.Context, request func(context.Context) error
 
 // call makes one request, which may take extra time on top of replyTimeout.
 func (e *Engine) call(ctx context.Context, extra time.Duration, request func(context.Context) error) (*exchange, error) {
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout+extra)
+	ctx, cancel := context.WithTimeoutCause(ctx, replyTimeout+extra, errReplyTimeout)
 	defer cancel()
-	return e.stream(ctx, request)
+	return e.send(ctx, request)
 }
 
 // ask is call for a method of the client that takes a subject, such as an ID, and options.
@@ -168,6 +190,22 @@ func ask[Options, Result any](ctx context.Context, e *Engine,
 	})
 	return result, err
 }
+
+// A turn is a lock that a caller stops waiting for, since whoever holds it may be waiting for a hung daemon.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-time.After(replyTimeout):
+		return errReplyTimeout
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t turn) pass() { <-t }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

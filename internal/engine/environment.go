@@ -11,8 +11,12 @@ func (c *Container) Variable(name string) string {
 	if c.env == nil {
 		return ""
 	}
-	for _, variable := range slices.Backward(c.env()) {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+	return variable(c.env(), name)
+}
+
+func variable(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
 			return value
 		}
 	}

@@ -62,10 +62,10 @@ type subscription struct {
 
 // follow reads one connection. It returns nil if another should be tried.
 func (s *subscription) follow(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	var stream client.EventsResult
-	x, err := s.engine.stream(ctx, func(ctx context.Context) error {
+	x, err := s.engine.stream(ctx, cancel, func(ctx context.Context) error {
 		stream = s.engine.docker.Events(ctx, client.EventsListOptions{Since: timestamp(s.since), Filters: s.filters})
 		if status := exchangeOf(ctx).status; status == 0 || status >= 400 {
 			return <-stream.Err
@@ -78,7 +78,7 @@ func (s *subscription) follow(ctx context.Context) error {
 		}
 		return err
 	}
-	defer hangUp(stream, cancel)
+	defer hangUp(stream, func() { cancel(nil) })
 
 	// The daemon replays by its own clock, so that is the one to resume from.
 	now, err := http.ParseTime(x.header.Get("Date"))
@@ -96,7 +96,10 @@ func (s *subscription) follow(ctx context.Context) error {
 	if err := s.handle(Event{Time: now, Action: action}); err != nil {
 		return err
 	}
-	for message := range messages(stream) {
+	for message, err := range messages(stream) {
+		if err != nil {
+			return err // another connection would begin with the same event
+		}
 		// The daemon stamps an event before it queues it, so times can step back a little.
 		if next := time.Unix(0, message.TimeNano+1); next.After(s.since) {
 			s.since = next
@@ -110,15 +113,19 @@ func (s *subscription) follow(ctx context.Context) error {
 	return nil
 }
 
-// messages yields a stream's messages until it ends, for whatever reason.
-func messages(stream client.EventsResult) iter.Seq[events.Message] {
-	return func(yield func(events.Message) bool) {
+// messages yields a stream's messages until it ends. The only end that it reports is a message that
+// cannot be decoded.
+func messages(stream client.EventsResult) iter.Seq2[events.Message, error] {
+	return func(yield func(events.Message, error) bool) {
 		for {
 			select {
-			case <-stream.Err: //nolint:errcheck // every end is handled alike
+			case err := <-stream.Err:
+				if err = markUndecodable(err); errors.Is(err, errUndecodable) {
+					yield(events.Message{}, err)
+				}
 				return
 			case message := <-stream.Messages:
-				if !yield(message) {
+				if !yield(message, nil) {
 					return
 				}
 			}

@@ -28,6 +28,8 @@ var (
 	ErrLogsUnreadable = errors.New("the container's logs cannot be read")
 )
 
+const redirected = "a redirect, which is not followed"
+
 // A Refusal is an error status from the daemon.
 type Refusal struct {
 	Status  int
@@ -87,9 +89,11 @@ func (x *exchange) classify(ctx context.Context, err error) error {
 	case err == nil && (x.status < http.StatusMultipleChoices || x.status == http.StatusNotModified):
 		return nil
 	case err == nil:
-		return &Refusal{x.status, "a redirect, which is not followed"}
+		return &Refusal{x.status, redirected}
 	case x.status >= http.StatusMultipleChoices:
 		return &Refusal{x.status, strings.TrimPrefix(err.Error(), "Error response from daemon: ")}
+	case errors.Is(err, errUndecodable):
+		return uncertain(err)
 	case !x.connected.Load():
 		return fmt.Errorf("%w: %w", ErrUnreachable, x.cause(ctx, err))
 	}

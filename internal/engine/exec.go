@@ -49,7 +49,7 @@ func (a *attachment) Close() error { return a.conn.Conn.Close() }
 // error that matches [ErrUncertain] can have started anything.
 func (e *Engine) attach(ctx context.Context, c *Container, p Process, withStdin bool, stderr io.Writer) (*attachment, error) {
 	created, err := ask(ctx, e, e.docker.ExecCreate, c.ID, client.ExecCreateOptions{
-		Cmd: p.Argv, Env: p.Env, User: p.User, WorkingDir: p.Dir,
+		Cmd: p.Argv, Env: c.environment(p), User: p.User, WorkingDir: p.Dir,
 		AttachStdin: withStdin, AttachStdout: true, AttachStderr: true,
 	})
 	if err != nil {

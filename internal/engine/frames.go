@@ -14,6 +14,8 @@ const (
 	errorFrame     = 3
 )
 
+var errBrokenOff = errors.New("the daemon broke off the stream")
+
 // frames reads the standard output from Docker's framed stream, and passes its standard error on in
 // order. Unlike the client's own, it can be read from, and it reports a frame that is cut short.
 type frames struct {
@@ -38,7 +40,7 @@ func (f *frames) Read(p []byte) (int, error) {
 			}
 		case errorFrame:
 			message, _ := io.ReadAll(io.LimitReader(f.source, min(size, 500)))
-			return 0, fmt.Errorf("the daemon broke off the stream: %q", message)
+			return 0, fmt.Errorf("%w: %q", errBrokenOff, message)
 		default:
 			return 0, fmt.Errorf("the daemon sent a frame of the unknown kind %d", f.header[0])
 		}

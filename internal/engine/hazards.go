@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/moby/moby/api/types/mount"
-	"github.com/moby/moby/api/types/volume"
-	"github.com/moby/moby/client"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/hazard"
@@ -65,8 +63,8 @@ func (e *Engine) settings(ctx context.Context, c *Container) (hazard.Settings, e
 	h := c.host
 	s := hazard.Settings{
 		Privileged: h.Privileged, CapAdd: h.CapAdd, SecurityOpt: h.SecurityOpt, DeviceCgroupRules: h.DeviceCgroupRules,
-		NetworkMode: string(h.NetworkMode), PIDMode: string(h.PidMode), IPCMode: string(h.IpcMode),
-		UTSMode: string(h.UTSMode), UsernsMode: string(h.UsernsMode), CgroupnsMode: string(h.CgroupnsMode),
+		NetworkMode: h.NetworkMode, PIDMode: h.PidMode, IPCMode: h.IpcMode,
+		UTSMode: h.UTSMode, UsernsMode: h.UsernsMode, CgroupnsMode: h.CgroupnsMode,
 		PathsUnmasked: h.MaskedPaths != nil && len(h.MaskedPaths) == 0 || h.ReadonlyPaths != nil && len(h.ReadonlyPaths) == 0,
 		EngineSockets: e.Sockets(),
 	}
@@ -106,9 +104,4 @@ func (e *Engine) volumeOptions(ctx context.Context, c *Container, name string) (
 		e.volumes().Put(key, v.Options)
 	}
 	return v.Options, err
-}
-
-func (e *Engine) volume(ctx context.Context, name string) (volume.Volume, error) {
-	result, err := ask(ctx, e, e.docker.VolumeInspect, name, client.VolumeInspectOptions{})
-	return result.Volume, err
 }

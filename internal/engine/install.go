@@ -3,14 +3,10 @@ package engine
 import (
 	"archive/tar"
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"path"
-	"strings"
 
-	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
@@ -44,12 +40,8 @@ func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
 	if e.suitedShim.Load() == s {
 		return nil
 	}
-	var version client.ServerVersionResult
-	_, err := e.call(ctx, 0, func(ctx context.Context) (err error) {
-		version, err = e.docker.ServerVersion(ctx, client.ServerVersionOptions{})
-		return err
-	})
-	if err != nil {
+	var version struct{ Arch string }
+	if err := e.get(ctx, "/version", &version); err != nil {
 		return err
 	}
 	if err := s.binary.Suits(version.Arch); err != nil {
@@ -70,38 +62,18 @@ func (e *Engine) fillVolume(ctx context.Context, c *Container, volume, program s
 	if e.holdsShim(ctx, c, program, s) {
 		return nil
 	}
-	e.filling.Lock()
-	defer e.filling.Unlock()
+	if err := e.filling.take(ctx); err != nil {
+		return err
+	}
+	defer e.filling.pass()
 	if e.holdsShim(ctx, c, program, s) {
 		return nil
 	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	// Only a container can write to a volume. This one is never started. Its creation is seen through,
-	// since the daemon would finish it even after a removal that had found nothing.
-	name, uncancelled := s.name+"-"+strings.ToLower(rand.Text()), context.WithoutCancel(ctx)
 	writable := s.mount(false)
 	writable.Source = volume
-	porter, err := e.create(uncancelled, name,
-		&container.Config{Image: c.ImageID, Entrypoint: []string{program}},
-		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{writable}})
-	if err == nil {
-		err = e.upload(ctx, porter, program, s)
-	}
-	e.porters.Store(cmp.Or(porter, name), nil)
-	e.dismissPorters(uncancelled)
-	return err
-}
-
-// dismissPorters removes the containers that have filled a shim's volume. One that a restarting daemon
-// does not let go is kept for the next try.
-func (e *Engine) dismissPorters(ctx context.Context) {
-	for porter := range e.porters.Range {
-		if _, err := e.Remove(ctx, &Container{ID: porter.(string)}, true, true); err == nil {
-			e.porters.Delete(porter)
-		}
-	}
+	return e.withPorter(ctx, s.name, c.ImageID, []mount.Mount{writable}, func(porter string) error {
+		return e.upload(ctx, porter, program, s)
+	})
 }
 
 func (e *Engine) upload(ctx context.Context, id, target string, s *Shim) error {

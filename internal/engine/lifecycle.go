@@ -54,6 +54,13 @@ func (c *Container) grace(grace *time.Duration) (seconds *int, wait time.Duratio
 // Remove removes a container, and reports whether it was this call that did so. It returns nil only
 // once the container is gone.
 func (e *Engine) Remove(ctx context.Context, c *Container, force, anonymousVolumes bool) (changed bool, err error) {
+	if changed, err = e.remove(ctx, c, force, anonymousVolumes); err == nil {
+		err = e.removeHome(ctx, c)
+	}
+	return changed, err
+}
+
+func (e *Engine) remove(ctx context.Context, c *Container, force, anonymousVolumes bool) (changed bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	for {

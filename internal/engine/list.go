@@ -2,13 +2,9 @@ package engine
 
 import (
 	"context"
-	"io"
-	"net/http"
-	"net/netip"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/moby/moby/api/types/container"
 )
 
@@ -20,19 +16,13 @@ type summary struct {
 	Image, ImageID, State, Status string
 	Created                       int64
 	Labels                        map[string]string
-	NetworkSettings               struct {
-		Networks map[string]struct{ IPAddress, GlobalIPv6Address netip.Addr }
-	}
+	NetworkSettings               networkSettings
 }
 
 // List returns every container that has the labels, stopped ones included, in one request.
 func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Container, error) {
-	path := "/containers/json?all=1&" + filterQuery(labelFilters(labels))
 	var listed []summary
-	_, err := e.call(ctx, 0, func(ctx context.Context) error {
-		return e.roundTrip(ctx, http.MethodGet, path, nil, func(r io.Reader) error { return json.UnmarshalRead(r, &listed) })
-	})
-	if err != nil {
+	if err := e.get(ctx, "/containers/json?all=1&"+filterQuery(labelFilters(labels)), &listed); err != nil {
 		return nil, err
 	}
 	containers := make([]Container, len(listed))
@@ -63,8 +53,6 @@ func summarize(s *summary) Container {
 	case strings.HasSuffix(s.Status, "(health: starting)"):
 		c.Health = string(container.Starting)
 	}
-	for name, endpoint := range s.NetworkSettings.Networks {
-		c.addAddress(name, endpoint.IPAddress, endpoint.GlobalIPv6Address)
-	}
+	c.Addresses = s.NetworkSettings.addresses()
 	return c
 }

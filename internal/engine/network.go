@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -77,15 +78,23 @@ func attachError(service string, err error) error {
 	return fmt.Errorf("attaching %s: %s", service, err.Error())
 }
 
-func checkNetwork(found *network.Inspect, n bound.Network) error {
+// A networkInfo is the part of an inspected network that is used.
+type networkInfo struct {
+	Name, Driver string
+	Internal     bool
+	IPAM         struct{ Config []addressRange }
+}
+
+type addressRange struct{ Subnet string }
+
+func checkNetwork(found *networkInfo, n bound.Network) error {
 	ranges := found.IPAM.Config
-	declared := func(r network.IPAMConfig) bool { return r.Subnet.String() == n.Subnet }
 	switch {
 	case found.Driver != "bridge":
 		return fmt.Errorf("it exists with the driver %q, and a profile joins only bridges", found.Driver)
 	case n.Internal && !found.Internal:
 		return errors.New("it exists, and is not internal")
-	case n.Subnet != "" && len(ranges) > 0 && !slices.ContainsFunc(ranges, declared):
+	case n.Subnet != "" && len(ranges) > 0 && !slices.Contains(ranges, addressRange{n.Subnet}):
 		return fmt.Errorf("it exists with the subnet %s, and not %s", ranges[0].Subnet, n.Subnet)
 	}
 	return nil
@@ -96,7 +105,7 @@ func checkNetwork(found *network.Inspect, n bound.Network) error {
 // Before API 1.44, the daemon's check for a duplicate is not atomic, and two networks of one name
 // are both unusable. So this process makes one at a time, and takes its own back if another process
 // has made a twin.
-func (e *Engine) soleNetwork(ctx context.Context, n bound.Network) (found network.Inspect, err error) {
+func (e *Engine) soleNetwork(ctx context.Context, n bound.Network) (found networkInfo, err error) {
 	answered := func() bool {
 		found, err = e.network(ctx, n.Name)
 		// The daemon also answers with a network whose ID merely begins with the name.
@@ -105,8 +114,10 @@ func (e *Engine) soleNetwork(ctx context.Context, n bound.Network) (found networ
 	if answered() {
 		return found, err
 	}
-	e.networking.Lock()
-	defer e.networking.Unlock()
+	if err := e.networking.take(ctx); err != nil {
+		return found, err
+	}
+	defer e.networking.pass()
 	if answered() {
 		return found, err
 	}
@@ -132,9 +143,9 @@ func (e *Engine) removeNetwork(ctx context.Context, id string) error {
 	return err
 }
 
-func (e *Engine) network(ctx context.Context, name string) (network.Inspect, error) {
-	result, err := ask(ctx, e, e.docker.NetworkInspect, name, client.NetworkInspectOptions{})
-	return result.Network, err
+func (e *Engine) network(ctx context.Context, name string) (found networkInfo, err error) {
+	err = e.get(ctx, "/networks/"+url.PathEscape(name), &found)
+	return found, err
 }
 
 func (e *Engine) createNetwork(ctx context.Context, n bound.Network) (id string, err error) {

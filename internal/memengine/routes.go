@@ -132,9 +132,9 @@ func unmodelled(r Request) reply {
 }
 
 func (e *Engine) ping(Request) reply {
-	out := reply{status: http.StatusOK, body: []byte("OK")}
+	out := reply{status: http.StatusOK, body: []byte("OK"), headers: wire.SimulatedHeader + ": yes\r\n"}
 	if e.config.Shim {
-		out.headers = wire.BuiltInShimHeader + ": built-in\r\n"
+		out.headers += wire.BuiltInShimHeader + ": built-in\r\n"
 	}
 	return out
 }

@@ -9,4 +9,7 @@ const (
 	// BuiltInShimHeader in the reply to a ping says that an engine plays MountedShim in every
 	// container, and needs no binary. The in-memory engine does.
 	BuiltInShimHeader = "Capdock-Shim"
+	// SimulatedHeader in the reply to a ping says that an engine runs no real program, so its images
+	// have no accounts and its containers no limits. The in-memory engine sends it.
+	SimulatedHeader = "Capdock-Simulated"
 )

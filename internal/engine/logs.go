@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/moby/moby/client"
+)
+
+// exitPatience is how long after the end of its logs a container may still seem to run.
+const exitPatience = 2 * time.Second
+
+// LogQuery selects a container's logs.
+type LogQuery struct {
+	Tail   *int // lines; nil means all
+	Since  time.Time
+	Follow bool
+}
+
+// Logs copies a container's logs. A container with a TTY has only a standard output.
+func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
+	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Follow: query.Follow, Since: timestamp(query.Since)}
+	if query.Tail != nil {
+		options.Tail = strconv.Itoa(*query.Tail)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var body io.ReadCloser
+	_, err := e.stream(ctx, cancel, func(ctx context.Context) (err error) {
+		body, err = e.docker.ContainerLogs(ctx, c.ID, options)
+		return err
+	})
+	if body != nil {
+		defer body.Close()
+	}
+	if hasStatus(err, http.StatusNotImplemented) || hasStatus(err, http.StatusInternalServerError) || hasStatus(err, http.StatusConflict) {
+		return fmt.Errorf("%w: %w", ErrLogsUnreadable, err)
+	}
+	if err != nil {
+		return err
+	}
+	var source io.Reader = body
+	if !query.Follow {
+		source = impatientReader{source, cancel}
+	}
+	if !c.tty {
+		source = &frames{source: source, stderr: stderr}
+	}
+	_, err = io.Copy(stdout, source)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, errBrokenOff):
+		return fmt.Errorf("%w: %w", ErrLogsUnreadable, err)
+	case err == nil && query.Follow && c.State == "running":
+		return e.confirmExit(ctx, c)
+	}
+	return err
+}
+
+// confirmExit checks that followed logs ended with the container. A daemon that restarts ends them
+// in the same way.
+func (e *Engine) confirmExit(ctx context.Context, c *Container) error {
+	began := time.Now()
+	_, err := e.Await(ctx, c.ID, func(now *Container) (bool, error) {
+		exited := now.State != "running" && now.State != "paused" || !now.Started.Equal(c.Started)
+		if !exited && time.Since(began) > exitPatience {
+			return false, errors.New("the container is still running")
+		}
+		return exited, nil
+	})
+	if err != nil && !errors.Is(err, ErrNoContainer) {
+		return fmt.Errorf("the daemon ended the logs, and there may be more: %w", Settled(err))
+	}
+	return nil
+}
+
+// An impatientReader gives up on a daemon that sends nothing. The time between reads does not count,
+// so a slow writer may take as long as it likes.
+type impatientReader struct {
+	source io.Reader
+	giveUp context.CancelCauseFunc
+}
+
+func (r impatientReader) Read(p []byte) (int, error) {
+	defer time.AfterFunc(replyTimeout, func() { r.giveUp(errReplyTimeout) }).Stop()
+	return r.source.Read(p)
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return fmt.Sprintf("%d.%09d", t.Unix(), t.Nanosecond())
+}
