@@ -46,6 +46,9 @@ func accountsImage(t *testing.T, docker *realtest.Engine, tag, config string) st
 		_, err := io.WriteString(w, e.content)
 		require.NoError(t, err)
 	}
+	require.NoError(t, w.WriteHeader(&tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: "/mnt"}))
+	require.NoError(t, w.WriteHeader(&tar.Header{Name: "mnt/deep/", Mode: 0o755}))
+	require.NoError(t, w.WriteHeader(&tar.Header{Name: "trap", Typeflag: tar.TypeSymlink, Linkname: "/mnt/deep"}))
 	require.NoError(t, w.Close())
 	c := docker.Create(t, "source", config)
 	reply, err := docker.Open(t.Context(), "PUT", "/containers/"+c.ID+"/archive?path=/", &archive)
@@ -178,6 +181,7 @@ func TestCreateLetsTheUserWriteWhatTheProfileMounts(t *testing.T) {
 		{`volumes: [{name: own, target: /opt, owned: true}]`, "/opt", "1000:1000"},
 		{`volumes: [{name: released, target: /new, owned: true}]`, "/new", "1000:1000"},
 		{`volumes: [{name: shared, target: /new}]`, "/new", "1000:1000"},
+		{`volumes: [{name: own, target: /link, owned: true}, {name: shared, target: /b}], user: node`, "/mnt", ""},
 		{`tmpfs: [/mnt], user: node`, "/mnt", ""},
 	} {
 		t.Run(c.keys, func(t *testing.T) {
@@ -193,4 +197,13 @@ func TestCreateLetsTheUserWriteWhatTheProfileMounts(t *testing.T) {
 	docker.Must(t, "POST", "/volumes/create", `{"Name": "foreign"}`, nil)
 	newSandbox(t, docker, "", image+`, user: node, volumes: [{name: foreign, target: /a}, {name: shared, target: /b}]`, "/a")
 	assert.Equal(t, []string{"0:0", "1000:1000"}, []string{ownerOf(t, docker, "/a"), ownerOf(t, docker, "/b")}, "these are not its to take")
+}
+
+func TestCreateGivesAwayNoOtherMountThroughALink(t *testing.T) {
+	slow(t)
+	docker := realtest.Private(t).Engine
+	docker.Must(t, "POST", "/volumes/create", `{"Name": "foreign"}`, nil)
+	image := "image: " + accountsImage(t, docker, "plain", "")
+	newSandbox(t, docker, "", image+`, volumes: [{name: own, target: /trap, owned: true}, {name: foreign, target: /mnt/deep}]`, "/a")
+	assert.Equal(t, "0:0", ownerOf(t, docker, "/mnt/deep"))
 }

@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/moby/moby/client"
 	"github.com/moby/sys/user"
@@ -137,35 +136,4 @@ func (e *Engine) readArchive(ctx context.Context, id, at string, read func(top *
 		return nil
 	}
 	return err
-}
-
-// give makes the account the owner of a folder in a container that has yet to start. The folder is
-// name, in the folder at; what it holds keeps its owners.
-func (e *Engine) give(ctx context.Context, id string, a account, at, name string, mode fs.FileMode) error {
-	var archive bytes.Buffer
-	w := tar.NewWriter(&archive)
-	header := &tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Uid: a.uid, Gid: a.gid, Mode: int64(mode.Perm() | 0o700), ModTime: time.Now()}
-	for flag, bit := range map[fs.FileMode]int64{fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000} {
-		if mode&flag != 0 {
-			header.Mode |= bit
-		}
-	}
-	if err := errors.Join(w.WriteHeader(header), w.Close()); err != nil {
-		return err
-	}
-	_, err := ask(ctx, e, e.docker.CopyToContainer, id, client.CopyToContainerOptions{DestinationPath: at, Content: &archive})
-	return err
-}
-
-// giveVolume gives away the top folder of the volume at target. The daemon makes it root's, or gives
-// it the owner of the image's folder each time that it mounts an empty one in a new container.
-func (e *Engine) giveVolume(ctx context.Context, id string, a account, target string) error {
-	// With the slash, a link is followed.
-	top, err := ask(ctx, e, e.docker.ContainerStatPath, id, client.ContainerStatPathOptions{Path: target + "/"})
-	if err != nil {
-		return err
-	}
-	// A read-only root takes an archive only inside a volume, so the entry is that folder itself.
-	// Docker would skip it under the name ".".
-	return e.give(ctx, id, a, target, "", top.Stat.Mode)
 }

@@ -93,8 +93,7 @@ func (e *Engine) complete(ctx context.Context, id string, spec *bound.Container,
 	}
 	// Another caller may have made one since the first check. Now that they are in use, they cannot change.
 	usersOwn, err := e.checkVolumes(ctx, spec, c.Name)
-	// A container that has run may have put a link in the place of a folder.
-	if err == nil && c.Started.IsZero() {
+	if err == nil {
 		err = e.giveFolders(ctx, c, usersOwn)
 	}
 	if err != nil {

@@ -68,33 +68,6 @@ func onMount(host *container.HostConfig, folder string) bool {
 
 func within(folder, top string) bool { return strings.HasPrefix(folder+"/", top+"/") }
 
-// giveFolders makes a new container's user the owner of its home, and of the volumes at targets.
-func (e *Engine) giveFolders(ctx context.Context, c *Container, targets []string) error {
-	if home, ok := c.homeVolume(); ok {
-		targets = append(targets, home.Destination)
-	}
-	spare := !c.host.ReadonlyRootfs && c.Variable("HOME") == spareHome &&
-		!slices.ContainsFunc(c.mounts, func(m container.MountPoint) bool { return m.Destination == spareHome })
-	if len(targets) == 0 && !spare {
-		return nil
-	}
-	a, err := e.account(ctx, c.ImageID, c.user)
-	if err != nil || !a.exists || a.uid == 0 {
-		return err
-	}
-	if spare {
-		if err := e.give(ctx, c.ID, a, "/", spareHome[1:], 0o755); err != nil {
-			return fmt.Errorf("making %s: %w", spareHome, err)
-		}
-	}
-	for _, target := range targets {
-		if err := e.giveVolume(ctx, c.ID, a, target); err != nil {
-			return fmt.Errorf("giving %s to the user: %w", target, err)
-		}
-	}
-	return nil
-}
-
 // homeVolume returns the volume that holds the copy of the image's home, if there is one. The label
 // may have come with the image, so it never counts for a bind or a named volume.
 func (c *Container) homeVolume() (container.MountPoint, bool) {

@@ -42,3 +42,16 @@ func (e *Engine) dismissPorters(ctx context.Context) {
 		}
 	}
 }
+
+// dismissStrays removes the porters with that prefix which a crash has left, and reports whether
+// there were any. One would keep its volumes in use for ever.
+func (e *Engine) dismissStrays(ctx context.Context, prefix string) (found bool) {
+	all, _ := e.List(ctx, nil) // without it, the caller reports that the volume is in use
+	for i, c := range all {
+		if ending, ok := strings.CutPrefix(c.Name, prefix+"-"); ok && !strings.Contains(ending, "-") && c.State == "created" {
+			_, err := e.Remove(ctx, &all[i], false, true)
+			found = found || err == nil
+		}
+	}
+	return found
+}

@@ -74,7 +74,7 @@ func (c *Container) attempt() (mark string) {
 	return mark
 }
 
-// checkVolumes checks that the volumes which exist are what the profile means. It returns the targets
+// checkVolumes checks that the volumes which exist are what the profile means. It returns the names
 // of the writable ones that belong to the container, or were made for its user.
 func (e *Engine) checkVolumes(ctx context.Context, spec *bound.Container, owner string) (usersOwn []string, err error) {
 	for _, v := range spec.Volumes {
@@ -92,7 +92,7 @@ func (e *Engine) checkVolumes(ctx context.Context, spec *bound.Container, owner 
 			return nil, fmt.Errorf("volume %s: %w", v.Name, err)
 		}
 		if user, made := found.Labels[userLabel]; !v.ReadOnly && (v.Owned || made && user == spec.User) {
-			usersOwn = append(usersOwn, v.Target)
+			usersOwn = append(usersOwn, v.Name)
 		}
 	}
 	return usersOwn, nil
@@ -138,8 +138,12 @@ func (e *Engine) checkDisguise(found volumeInfo, v bound.Volume) error {
 // whether it did. One that a new container of that name has taken over stays.
 func (e *Engine) RemoveOwnedVolume(ctx context.Context, name, owner string) (removed bool, err error) {
 	removed, err = e.removeVolumeIf(ctx, name, ownerLabel, owner)
-	if hasStatus(err, http.StatusConflict) && e.mounts(ctx, owner, name) {
-		err = nil
+	switch {
+	case !hasStatus(err, http.StatusConflict):
+	case e.mounts(ctx, owner, name):
+		return false, nil
+	case e.dismissStrays(ctx, giverPrefix+owner):
+		return e.removeVolumeIf(ctx, name, ownerLabel, owner)
 	}
 	return removed, err
 }

@@ -60,3 +60,20 @@ func TestRemoveVolumesOfTakesOnlyWhatAGoneContainerOwned(t *testing.T) {
 		})
 	})
 }
+
+func TestAPorterThatACrashLeftDoesNotKeepAVolume(t *testing.T) {
+	docker := realtest.Private(t)
+	e := open(t, engine.Endpoint{Host: docker.Host()})
+	docker.Must(t, "POST", "/volumes/create", `{"Name": "data", "Labels": {"capdock.owner": "job"}}`, nil)
+	const mounting = `{"HostConfig": {"Binds": ["data:/data"]}}`
+	docker.CreateNamed(t, "capdock-giver-job-abc", mounting)
+	other := docker.CreateNamed(t, "capdock-giver-job-2-abc", mounting)
+	_, err := e.RemoveVolumesOf(t.Context(), "job")
+	require.ErrorContains(t, err, "in use")
+	require.Equal(t, "created", docker.State(t, other.ID))
+
+	require.NoError(t, docker.Remove(t.Context(), other.ID))
+	removed, err := e.RemoveVolumesOf(t.Context(), "job")
+	require.NoError(t, err)
+	assert.True(t, removed)
+}
