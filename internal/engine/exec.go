@@ -145,7 +145,10 @@ func (e *Engine) exitedWith(ctx context.Context, containerID, id string, code in
 		Since: "1", Filters: client.Filters{}.Add("container", containerID).Add("event", "exec_die"),
 	})
 	defer hangUp(stream, cancel)
-	for message := range messages(stream) {
+	for message, err := range messages(stream) {
+		if err != nil {
+			return false
+		}
 		if attributes := message.Actor.Attributes; attributes["execID"] == id {
 			return attributes["exitCode"] == strconv.Itoa(code)
 		}
