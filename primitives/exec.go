@@ -21,7 +21,7 @@ import (
 // Numbers and bools may also come as text.
 type Args map[string]any
 
-// An ExecResult says what became of a command. Its secrets are redacted from the output.
+// An ExecResult says what became of a command. Its secrets, and its container's, are redacted from the output.
 type ExecResult struct {
 	Result
 	Output
@@ -39,6 +39,9 @@ type ExecResult struct {
 
 	// Detached says that the command was left running, as it declares.
 	Detached bool `json:"detached,omitzero"`
+
+	// Killed is what the command left running when it exited. Only the shim looks for that.
+	Killed Leftovers `json:"killed,omitzero"`
 }
 
 // Exec runs a command that the catalog declares, and waits for it. An exit code that the command
@@ -63,6 +66,7 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 		}
 		if t.stdin != nil {
 			data.open(t.stdin)
+			t.request.Details = data.preview
 			t.stdin, t.request.Data = &data, func() (string, error) { return data.digest(ctx) }
 		}
 		return t.bindCommand(command)
@@ -70,7 +74,7 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 	err := c.guard(ctx, exec, func(ctx context.Context, t *target) (Outcome, error) {
 		outcome, err := t.execute(ctx, command, streams{t.stdin, t.stdout, t.stderr}, &res)
 		if err == nil && command.Verify != nil {
-			return t.verify(ctx, command.Verify)
+			return t.verify(ctx, command.Verify, &res.Killed)
 		}
 		// Idempotent does not mean that two may run at once.
 		t.unrepeatable = outcome == Unknown && errors.Is(err, context.DeadlineExceeded) && command.Effect != capability.Read
@@ -135,7 +139,7 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 	}
 
 	// Redaction comes before the cap, so that the cap cannot cut a secret in two.
-	kept, secrets := newCapture(command.MaxOutput), process.Private().Secrets
+	kept, secrets := newCapture(command.MaxOutput), t.secretsOf(process)
 	stdout := redact.NewWriter(tee(&kept.stdout, live.stdout), secrets)
 	stderr := redact.NewWriter(tee(&kept.stderr, live.stderr), secrets)
 	wired := streams{live.stdin, stdout, stderr}
@@ -178,9 +182,10 @@ func assess(command *bound.Command, res *ExecResult) (Outcome, error) {
 }
 
 // verify runs the postcondition of a command that has succeeded.
-func (t *target) verify(ctx context.Context, check *bound.Command) (Outcome, error) {
+func (t *target) verify(ctx context.Context, check *bound.Command, killed *Leftovers) (Outcome, error) {
 	res := ExecResult{ExitCode: -1}
 	outcome, err := t.execute(ctx, check, streams{stdout: io.Discard}, &res)
+	killed.add(res.Killed)
 	switch {
 	case err == nil:
 		return Done, nil

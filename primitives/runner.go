@@ -71,6 +71,7 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 		return Unknown, err
 	}
 	res.ExitCode, res.Signal, res.Detached = exit.Code, exit.Signal, exit.End == shim.Detached
+	res.Killed = leftovers(exit.Killed, t.secretsOf(p))
 	switch exit.End {
 	case shim.TimedOut:
 		return TimedOut, timeoutError(c.Timeout)

@@ -63,7 +63,7 @@ func (t *target) execFed(ctx context.Context, process engine.Process, wired stre
 	defer giveUp(nil)
 	attached, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	input, out := &feed{from: wired.stdin}, &valve{fail: giveUp}
-	defer out.shut()
+	defer func() { _ = out.shut() }() // ctx has the cause
 	release := func() {}
 	if spooled, ok := wired.stdin.(*spool); ok {
 		release = spooled.hold()

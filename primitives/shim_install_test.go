@@ -98,8 +98,13 @@ func TestShimIsAddedToAContainerMadeWithAnotherProtocol(t *testing.T) {
 	docker := realtest.Local(t)
 	// It gives an old greeting. The new one, in place of its usage, gets it past the fleet that has to install it.
 	earlier, _ := shimOwnBuild(t, docker, shimWith(t, func(binary []byte) {
-		copy(binary[bytes.Index(binary, []byte(wire.Greeting)):], wire.GreetingPrefix+"1\n")
-		copy(binary[bytes.Index(binary, []byte("it takes no arguments; the capdock library")):], wire.Greeting)
+		overwrite := func(old, text string) {
+			at := bytes.Index(binary, []byte(old))
+			require.Positive(t, at, old)
+			copy(binary[at:], text)
+		}
+		overwrite(wire.Greeting, wire.GreetingPrefix+"1\n")
+		overwrite("it takes no arguments; the capdock library", wire.Greeting)
 	}))
 	made := newShimRig(t, docker, earlier).from("sandbox")
 	_, err := made.run("true", nil)

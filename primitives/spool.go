@@ -54,6 +54,17 @@ func (s *spool) digest(ctx context.Context) (string, error) {
 	return fmt.Sprintf("sha256:%x", s.hash.Sum(nil)), err
 }
 
+// preview shows an approver the input, once it has been taken.
+func (s *spool) preview() []string {
+	size := s.source.bytes.Load()
+	p := changePreview{room: maxPreviewText, lines: []string{fmt.Sprintf("with %d bytes on stdin", size)}}
+	if p.show("  stdin: ", string(s.head)); size > int64(len(s.head)) {
+		// The last line counts what is not shown of the head alone.
+		p.lines[len(p.lines)-1] = fmt.Sprintf("  %d more bytes, not shown", size-int64(maxPreviewText-p.room))
+	}
+	return p.lines
+}
+
 // take reads the input to its end, unless that is done. It does not wait for a read that is in
 // progress when ctx ends.
 func (s *spool) take(ctx context.Context) (err error) {

@@ -39,6 +39,10 @@ type Execution struct {
 	Finished   time.Time `json:"finished,omitzero"`
 	Supervised bool      `json:"supervised"`
 	Detached   bool      `json:"detached,omitzero"`
+
+	// Killed is what the command left running. Note says so in words.
+	Killed primitives.Leftovers `json:"killed,omitzero"`
+	Note   string               `json:"note,omitzero"`
 }
 
 // Launched is the result of an exec in the background.
@@ -163,7 +167,7 @@ func (in *invocation) hasEnded(ctx context.Context, id string) bool {
 }
 
 func (in *invocation) execution(r primitives.ExecResult) Execution {
-	return Execution{r.Result, in.streams(r.Output), r.ExitCode, r.Signal, r.Started, r.Finished, r.Supervised, r.Detached}
+	return Execution{r.Result, in.streams(r.Output), r.ExitCode, r.Signal, r.Started, r.Finished, r.Supervised, r.Detached, r.Killed, killedNote(r.Killed)}
 }
 
 // events returns an empty list if they were streamed.

@@ -103,7 +103,7 @@ func (c *caller) answeredStreams(ctx context.Context) ([]queue.Entry, error) {
 	}
 	count := 0
 	return slices.DeleteFunc(waiting, func(e queue.Entry) bool {
-		request.Data = e.Request.Data
+		request.Data, request.Entry.Preview = e.Request.Data, e.Request.Entry.Preview // the preview shows the data
 		if digest, _ := request.Digest(); digest != e.Digest {
 			return true
 		}

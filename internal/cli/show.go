@@ -29,6 +29,9 @@ func (c *caller) show(reply calls.Reply) error {
 	default:
 		c.showReplayed(reply.Result)
 	}
+	if !c.json {
+		c.showKilled(reply.Result)
+	}
 	if reply.Error != nil {
 		return &exitError{Reply: reply}
 	}
@@ -106,6 +109,16 @@ func (a *app) showReplayed(result any) {
 	if r, ok := result.(calls.Execution); ok && r.Replayed {
 		a.showStreams(r.Streams)
 		a.notef("%s%s", r.Outcome, replayed(r.Result))
+	}
+}
+
+// showKilled says what a command left running, whether it has just run or is looked up.
+func (a *app) showKilled(result any) {
+	if op, ok := result.(calls.Operation); ok {
+		result = op.Result
+	}
+	if r, ok := result.(calls.Execution); ok && r.Note != "" {
+		a.notef("%s", r.Note)
 	}
 }
 
