@@ -66,6 +66,7 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 		return nil, err
 	}
 	spec.Profile = profile.Proposed.Profile
+	t.labelSecrets(&spec)
 	var owned []string
 	for _, v := range spec.Volumes {
 		if v.Owned {
