@@ -1,17 +1,13 @@
 package cli
 
 import (
-	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/config"
 )
 
 // tokenCommand finishes a command that makes a token with a key, and prints or saves it.
@@ -67,8 +63,6 @@ func (a *app) mintCommand() *cobra.Command {
 			return none, err
 		}
 		spec.Grants = []capability.Grant{grant}
-		// Tokens with equal subjects share operation records, so having none must not make two equal.
-		spec.Subject = cmp.Or(spec.Subject, "token-"+strings.ToLower(rand.Text()))
 		return capability.Mint(key, spec)
 	})
 }
@@ -184,31 +178,4 @@ func (a *app) presentCommand() *cobra.Command {
 		}
 		return b.token.Present(key, *node, spec)
 	})
-}
-
-func (a *app) revokeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "revoke [ID]", Short: "End a token and all that were made from it", Args: between(0, 1),
-		Long: "End a token and all that were made from it, for good, and cancel what they are running. It takes a second.\n\n" +
-			"ID is a link's, as `capdock inspect` and the audit file show it. Without one, the token itself is revoked.",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			var id capability.ID
-			if len(args) == 0 {
-				b, err := a.token(cmd.Context())
-				if err != nil {
-					return err
-				}
-				id = b.ID()
-			} else if id = capability.ID(args[0]); !id.Valid() {
-				return misuse(cmd, "an ID is 64 hex digits in lower case; a token's file goes to --token-file")
-			}
-			return a.withStore(cmd.Context(), func(system *config.System) error {
-				if err := system.Enforcer.Revoke(cmd.Context(), id); err != nil {
-					return unconfirmed(fmt.Errorf("the revocation is not confirmed, so run it again: %w", err))
-				}
-				a.reportf(map[string]capability.ID{"revoked": id}, "revoked %s\n", id)
-				return nil
-			})
-		},
-	}
 }
