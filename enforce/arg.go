@@ -15,9 +15,16 @@ type Arg struct {
 
 	// Declared says that the operator wrote the value down, as a choice or a default, or that it is
 	// a number or address that the caller's code formatted. Any other value must be signed: listed
-	// in the grant's Values, or covered by an approval.
+	// in the grant's Values, or covered by an approval. An empty list cannot be listed.
 	Declared bool `json:"declared,omitzero"`
+
+	// Shared says that a declared value must be signed all the same, because it picks something that
+	// other callers use too, such as a network. It changes who may make the call and not what the
+	// call does, so it is no part of an approval or of an operation's input.
+	Shared bool `json:"shared,omitzero"`
 }
+
+func (a *Arg) needsSignature() bool { return !a.Declared || a.Shared }
 
 // An ArgType is the type that an argument has in caveats.
 type ArgType string

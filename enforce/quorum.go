@@ -31,13 +31,20 @@ func (d *decision) demand() (need demand) {
 		if rule == nil || max(rule.Quorum, 1) <= need.quorum {
 			continue
 		}
-		// A batch that deletes may write as well, so either effect can make the demand.
-		if slices.Contains(rule.Effects, r.effect()) || slices.Contains(rule.Effects, r.effectOf(r.Verb)) ||
-			rule.Secrets && r.Entry.Secrets || rule.Egress && r.Entry.Egress {
+		if covers(rule.Effects, r.effect()) || rule.Secrets && r.Entry.Secrets || rule.Egress && r.Entry.Egress {
 			need = demand{max(rule.Quorum, 1), i + 1, fmt.Sprintf("link %d demands an approval of this call", i+1)}
 		}
 	}
 	return need
+}
+
+// covers reports whether effect is one of those demanded, or graver than one. Whoever wants to be
+// asked before a write wants to be asked before a deletion.
+func covers(demanded []capability.Effect, effect capability.Effect) bool {
+	mildestFirst := []capability.Effect{capability.Read, capability.Write, capability.Destructive}
+	return slices.ContainsFunc(demanded, func(e capability.Effect) bool {
+		return slices.Index(mildestFirst, e) <= slices.Index(mildestFirst, effect)
+	})
 }
 
 // unmeetable refuses a demand that no approval could meet.
@@ -148,7 +155,7 @@ func (d *decision) call() (*ApprovalRequest, error) {
 	}
 	call.Entry.Preview = slices.Clone(r.Entry.Preview)
 	for i := range call.Args {
-		call.Args[i].Values = slices.Clone(r.Args[i].Values)
+		call.Args[i].Values, call.Args[i].Shared = slices.Clone(r.Args[i].Values), false
 	}
 	return call, nil
 }

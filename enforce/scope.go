@@ -89,7 +89,8 @@ func (s *scope) fit(g *capability.Grant) (fit, string) {
 		if listed && !within(arg.Values, values) || !listed && s.boundElsewhere(arg) {
 			return wrongValue, arg.Name
 		}
-		if !listed && s.first && !arg.Declared && len(arg.Values) > 0 {
+		// No grant can list the empty list, which many programs take for everything.
+		if s.first && arg.needsSignature() && (!listed || len(arg.Values) == 0) {
 			unsigned = i
 		}
 	}
@@ -209,6 +210,9 @@ func (s *scope) describe(g *capability.Grant, f fit, subject string) (Code, stri
 		return CodeArgument, fmt.Sprintf("does not list this value of %s", plain(subject))
 	case wrongHazard:
 		return CodeHazard, fmt.Sprintf("does not accept the container's hazard %s", plain(subject))
+	}
+	if slices.ContainsFunc(s.Args, func(a Arg) bool { return a.Name == subject && len(a.Values) == 0 }) {
+		return CodeArgument, fmt.Sprintf("cannot sign an empty list for %s; pass a signed value, or get an approval", plain(subject))
 	}
 	return CodeArgument, fmt.Sprintf("signs no value of %s; list it in the grant's values", plain(subject))
 }

@@ -144,7 +144,7 @@ func TestValuesAreSignedByTheFirstLinkAndBoundByAny(t *testing.T) {
 		"a whole list":                     {chainOf(grants{signing("crm", "erp")}), sites("erp", "crm"), allowed},
 		"part of a list":                   {chainOf(grants{signing("crm")}), sites("crm", "erp"), refused},
 		"a list across grants":             {chainOf(grants{signing("crm"), signing("erp")}), sites("crm", "erp"), refused},
-		"an empty list":                    {chainOf(grants{silent}), sites(), allowed},
+		"an empty list":                    {chainOf(grants{silent}), sites(), unsigned},
 		"either matching grant":            {chainOf(grants{signing("crm"), signing("erp")}), erp, allowed},
 		"another grant does not sign":      {chainOf(grants{silent, onRed}), erp, unsigned},
 		"nor does it bound":                {chainOf(grants{signing("crm")}, grants{silent, onRed}), crm, allowed},
