@@ -106,7 +106,7 @@ const MaxQuorum = 16
 
 // An ApprovalRule says which calls need an approval besides the token.
 type ApprovalRule struct {
-	Effects []Effect `json:"effects,omitzero"` // calls with one of these effects
+	Effects []Effect `json:"effects,omitzero"` // calls with one of these effects, or a graver one
 	Secrets bool     `json:"secrets,omitzero"` // calls that use a secret
 	Egress  bool     `json:"egress,omitzero"`  // commands that reach the network
 

@@ -11,10 +11,18 @@ import (
 // volumesOption is the option of a remove that also deletes data.
 const volumesOption = "volumes"
 
-// checkCaveats runs a link's caveats, and those that read path once for each of the paths.
+// checkCaveats runs a link's caveats, and those that read path once for each of the paths. A caveat
+// that reads a fact which is not known refuses only if the other facts rule it out.
 func (d *decision) checkCaveats(index int, run *caveat.Run, paths []string, unknown caveat.Fact) error {
 	if len(paths) == 0 {
 		paths = []string{""}
+	}
+	// The caller's own reference is known without the daemon.
+	if run.Name != "" {
+		unknown &^= caveat.Name
+	}
+	if run.ID != "" {
+		unknown &^= caveat.ID
 	}
 	for _, text := range d.token.Links[index].Caveats {
 		program, err := run.Compile(d.e.caveats, text)
@@ -23,15 +31,14 @@ func (d *decision) checkCaveats(index int, run *caveat.Run, paths []string, unkn
 			denial.Cause = capability.ErrMalformed
 			return denial
 		}
-		if program.Reads(unknown) {
-			continue
-		}
 		if run.Args == nil && program.Reads(caveat.Args) {
 			run.Args = argValues(d.request.Args)
 		}
 		for _, run.Path = range paths {
-			if err := run.Check(program); err != nil {
-				return caveatDenial(index, text, program, run.Path, err)
+			if err := run.CheckKnown(program, unknown); err != nil {
+				denial := caveatDenial(index, text, program, run.Path, err)
+				denial.Retryable = program.Reads((caveat.Now | caveat.State) &^ unknown)
+				return denial
 			}
 			if !program.Reads(caveat.Path) {
 				break
@@ -58,6 +65,6 @@ func caveatDenial(index int, text string, program *caveat.Program, path string, 
 	if errors.Is(err, caveat.ErrTooCostly) {
 		denial.Reason += ", which " + err.Error() + " on this call"
 	}
-	denial.Caveat, denial.Retryable = text, program.Reads(caveat.Now|caveat.State)
+	denial.Caveat = text
 	return denial
 }

@@ -30,7 +30,7 @@ type decision struct {
 // allow, so that a hopeless call costs the daemon nothing.
 type stage struct {
 	container knowledge
-	unknown   caveat.Fact // caveats that read these are left for a later stage
+	unknown   caveat.Fact // a caveat passes for now if some value of these could make it true
 }
 
 type knowledge int

@@ -125,7 +125,7 @@ func TestSenselessRequestsAreRefused(t *testing.T) {
 	}
 	var many []enforce.Arg
 	for i := range 257 {
-		many = append(many, enforce.Arg{Name: strconv.Itoa(i), Type: enforce.ListArg})
+		many = append(many, enforce.Arg{Name: strconv.Itoa(i), Type: enforce.ListArg, Declared: true})
 	}
 	require.NoError(t, g.Check(t.Context(), token, exec(many[:256]...)))
 	require.NoError(t, g.Check(t.Context(), token, exec(typed(enforce.IntArg, "-7"))))

@@ -33,11 +33,15 @@ func weighTree(text string, _ *ast.AST) int {
 
 // weigh bounds the heap that a caveat holds, which includes a tree.
 func weigh(text string, c compiled) int {
-	const base, perInstruction, perWideClass = 4096, 256, 32 << 10
+	const base, perClause, perInstruction, perWideClass = 4096, 1024, 256, 32 << 10
 	if c.program == nil {
 		return base + len(text) + len(c.err.Error())
 	}
-	return weighTree(text, nil) + perInstruction*c.program.patterns.Instructions + perWideClass*c.program.patterns.WideClasses
+	patterns := perInstruction*c.program.patterns.Instructions + perWideClass*c.program.patterns.WideClasses
+	if c.program.clauses > 0 {
+		patterns *= 3 // a clause compiles its patterns again, and so does the loop around it
+	}
+	return weighTree(text, nil) + perClause*c.program.clauses + patterns
 }
 
 // Compile is [Compile], remembered.

@@ -45,6 +45,9 @@ type Program struct {
 
 	modestSteps float64 // its cost if each source is a modestFact
 
+	logic   clause
+	clauses int // the programs that logic may come to hold
+
 	patterns pattern.Cost
 }
 
@@ -137,6 +140,12 @@ func prepare(tree *ast.AST) (*Program, error) {
 	}
 	if p.cel, err = env.PlanProgram(tree, cel.EvalOptions(cel.OptOptimize), readLabelsDirectly(planner.labelReads)); err != nil {
 		return nil, fmt.Errorf("1:1: %s", printable(err.Error()))
+	}
+	s := splitter{env: env, tree: tree}
+	if p.logic = s.split(tree.Expr()); p.logic.operands == nil {
+		p.logic.program = func() (cel.Program, error) { return p.cel, nil }
+	} else {
+		p.clauses = s.programs
 	}
 	return p, nil
 }

@@ -32,10 +32,13 @@ const (
 	Path
 	Options
 	State
+	Name
+	ID
 	labels
-	identity
+	origin
+	call // which node, verb and entry: always known
 
-	Container = State | labels | identity
+	Container = State | Name | ID | labels | origin
 )
 
 const (
@@ -50,21 +53,21 @@ type variable struct {
 
 // variables lists each field of container as a variable of its own, so that each can be unbound.
 var variables = map[string]variable{
-	"node":               {kind: cel.StringType},
-	"verb":               {kind: cel.StringType},
-	"effect":             {kind: cel.StringType},
-	"command":            {kind: cel.StringType},
-	"profile":            {kind: cel.StringType},
+	"node":               {cel.StringType, call},
+	"verb":               {cel.StringType, call},
+	"effect":             {cel.StringType, call},
+	"command":            {cel.StringType, call},
+	"profile":            {cel.StringType, call},
 	"path":               {cel.StringType, Path},
 	"now":                {cel.TimestampType, Now},
 	"force":              {cel.BoolType, Options},
 	"volumes":            {cel.BoolType, Options},
 	argsVariable:         {cel.MapType(cel.StringType, cel.DynType), Args},
-	"container.id":       {cel.StringType, identity},
-	"container.name":     {cel.StringType, identity},
-	"container.image":    {cel.StringType, identity},
-	"container.image_id": {cel.StringType, identity},
-	"container.created":  {cel.TimestampType, identity},
+	"container.id":       {cel.StringType, ID},
+	"container.name":     {cel.StringType, Name},
+	"container.image":    {cel.StringType, origin},
+	"container.image_id": {cel.StringType, origin},
+	"container.created":  {cel.TimestampType, origin},
 	"container.state":    {cel.StringType, State},
 	labelsVariable:       {cel.MapType(cel.StringType, cel.StringType), labels},
 }

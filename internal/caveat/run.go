@@ -60,6 +60,17 @@ func (r *Run) Compile(cache Cache, text string) (*Program, error) {
 
 // Check returns nil only if p gives true, with no error, on r's facts.
 func (r *Run) Check(p *Program) error {
+	if err := r.charge(p); err != nil {
+		return err
+	}
+	if out, _, err := p.cel.Eval(r); err != nil || out != types.True {
+		return ErrRefused
+	}
+	return nil
+}
+
+// charge takes the most that p can cost out of the budget.
+func (r *Run) charge(p *Program) error {
 	r.extents = r.extents[:0]
 	modest := true
 	for i := range p.sources {
@@ -73,9 +84,6 @@ func (r *Run) Check(p *Program) error {
 	}
 	if r.steps += steps; r.steps > maxSteps {
 		return ErrTooCostly
-	}
-	if out, _, err := p.cel.Eval(r); err != nil || out != types.True {
-		return ErrRefused
 	}
 	return nil
 }
