@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strconv"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/primitives"
@@ -12,6 +13,14 @@ import (
 
 // networks is how many bridges a node spreads its benches over.
 const networks = 16
+
+// networkNumbers lists them for a token to sign, since benches share each one.
+func networkNumbers() (numbers []string) {
+	for n := range networks {
+		numbers = append(numbers, strconv.Itoa(n))
+	}
+	return numbers
+}
 
 // Deploy makes a bench and its database, and writes the site's installation to log as it goes. If
 // it fails, what it made is left for a teardown or the sweep, and the container is returned as well.

@@ -73,7 +73,7 @@ func (s *service) operator(b Bench) (capability.Token, error) {
 		Commands: []string{"*"}, Profiles: []string{"*"}, Roots: []string{"*"},
 		Values: map[string][]string{
 			"bench": {b.Name}, "node": {b.Node}, "image": {b.Image}, "db": {b.Database}, "account": {b.Owner.Account, "root"},
-			"site": {b.Site, "second.example.com"}, "apps": {"slow", "verbose", "missing"},
+			"site": {b.Site, "second.example.com"}, "apps": {"slow", "verbose", "missing"}, "network": networkNumbers(),
 		},
 	}}})
 }

@@ -20,6 +20,7 @@ func (i Issuer) Deploy(b Bench) (capability.Token, error) {
 	values := map[string][]string{
 		"bench": {b.Name}, "node": {b.Node}, "image": {b.Image}, "site": {b.Site},
 		"account": {b.Owner.Account}, "email": {b.Owner.Email}, "title": {b.Owner.Title}, "address": {b.Owner.Address.String()},
+		"network": networkNumbers(),
 	}
 	if len(b.Apps) > 0 {
 		values["apps"] = b.Apps

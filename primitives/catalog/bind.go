@@ -27,7 +27,9 @@ func (e *entry) bindArgs(args map[string]any) (binding, error) {
 		value, ok := args[p.name]
 		if ok {
 			given++
-			b.values[i], rule = p.bind(value)
+			if b.values[i], rule = p.bind(value); rule == "" && !p.List {
+				rule = p.openRule(b.values[i][0])
+			}
 		} else if b.values[i], ok = p.fallback(); !ok {
 			rule = "is required"
 		}
@@ -66,7 +68,11 @@ func (b binding) call(declares enforce.Entry) bound.Call {
 	call := bound.Call{Name: b.entry.name, Entry: declares}
 	call.Entry.Digest = b.entry.digest
 	for i, p := range b.entry.params {
-		call.Args = append(call.Args, enforce.Arg{Name: p.name, Type: p.argType(), Values: b.values[i], Declared: p.declared(b.values[i])})
+		arg := enforce.Arg{Name: p.name, Type: p.argType(), Values: b.values[i], Declared: true}
+		if !p.isDefault(arg.Values) {
+			arg.Declared, arg.Shared = !p.signed(), !p.signed() && p.shared
+		}
+		call.Args = append(call.Args, arg)
 	}
 	return call
 }

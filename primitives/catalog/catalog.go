@@ -55,7 +55,9 @@ func parse(file string, data []byte) (*Catalog, error) {
 // New checks spec, and keeps no reference to it. Its error lists up to 200 mistakes.
 func New(spec Spec) (*Catalog, error) {
 	var mistakes strictyaml.Mistakes
-	all := &compiled{map[string]*command{}, map[string]*root{}, map[string]*regexp.Regexp{}, pattern.Budget{Limit: patternLimit}}
+	all := &compiled{
+		commands: map[string]*command{}, roots: map[string]*root{}, patterns: map[string]*regexp.Regexp{}, budget: pattern.Budget{Limit: patternLimit},
+	}
 	begin := func(kind, name string) *compiler {
 		k := &compiler{
 			Mistakes: &mistakes, catalog: all, entry: &entry{kind: kind, name: name},
@@ -101,6 +103,7 @@ type compiled struct {
 	roots    map[string]*root
 	patterns map[string]*regexp.Regexp
 	budget   pattern.Budget
+	owned    []template // the names of owned volumes
 }
 
 // An entry is what commands, profiles and roots have in common.

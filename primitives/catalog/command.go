@@ -49,7 +49,10 @@ func (k *compiler) command(s Command, known []string) *command {
 	if c.confirm = s.Effect == capability.Destructive; s.Confirm != nil {
 		c.confirm = *s.Confirm
 	}
-	runsInput := k.lint(k.at.Key("argv"), c.argv, s.Stdin != "" || s.StdinData)
+	found := k.lint(k.at.Key("argv"), c.argv, c.env, inputOf(c.stdin, s.StdinData))
+	// A restore is routine, and the database's own users can confine it, so an operator who calls it
+	// destructive may let it go unconfirmed.
+	runsInput := found.runsInput || found.suspect || found.runsQueries && s.Effect != capability.Destructive
 	for _, p := range k.params {
 		if runsInput = runsInput || p.Type == Script; p.root != nil {
 			k.lend(k.at.Key("params").Key(p.name), p.root.entry)

@@ -15,6 +15,9 @@ func (p *profile) bind(args map[string]any) (*bound.Profile, error) {
 	}
 	f := filler{binding: b}
 	proposed := p.fill(&f)
+	if f.err == nil {
+		p.keepOffOwned(&f, &proposed)
+	}
 	if f.err != nil {
 		return nil, f.err
 	}

@@ -15,7 +15,7 @@ func (e *entry) describe(effect capability.Effect) bound.Entry {
 	described := bound.Entry{Name: e.name, Description: e.description, Effect: effect, Schema: e.schema}
 	for _, p := range e.params {
 		fallback, _ := p.fallback()
-		described.Params = append(described.Params, enforce.Arg{Name: p.name, Values: fallback, Declared: !p.signed()})
+		described.Params = append(described.Params, enforce.Arg{Name: p.name, Values: fallback, Declared: !p.signed() && !p.shared})
 	}
 	return described
 }

@@ -2,39 +2,63 @@ package catalog
 
 import (
 	"path"
-	"slices"
 	"strings"
 )
 
 // A linter looks through one argv for values that would be run as code.
 type linter struct {
 	*compiler
-	at        place
-	argv      []template
-	hasStdin  bool
-	runsInput bool
-	refused   map[int]bool
+	at      place
+	argv    []template
+	stdin   input
+	env     map[string]template
+	depth   int // how many programs' code or arguments this argv lies in
+	refused map[int]bool
+
+	runsInput   bool // an interpreter gets its program from a parameter's file or from stdin
+	suspect     bool // there are signs that input is run in some other way
+	runsQueries bool // a database's client runs whatever the caller sends
 }
 
-// lint refuses slots that stand for a program or in its code. It reports whether an interpreter
-// gets its program from a parameter's file or from stdin.
-func (k *compiler) lint(at place, argv []template, hasStdin bool) bool {
-	l := linter{compiler: k, at: at, argv: argv, hasStdin: hasStdin, refused: map[int]bool{}}
+// lint refuses slots that stand for a program or in its code, and returns what else it found.
+func (k *compiler) lint(at place, argv []template, env []variable, stdin input) *linter {
+	l := &linter{compiler: k, at: at, argv: argv, stdin: stdin, env: map[string]template{}, refused: map[int]bool{}}
+	for _, v := range env {
+		l.env[v.name] = v.value
+		l.variable(v.name, v.value)
+	}
+	l.guardOpen(l.check())
+	return l
+}
+
+// check lints the argv, and returns the index of the last program that it is known to run.
+func (l *linter) check() int {
+	if l.depth > maxLintDepth {
+		l.suspect = true
+		return 0
+	}
 	program := l.program(0)
-	for i := program + 1; l.base(program) == "find" && i < len(argv); i++ {
-		if has("-exec -execdir -ok -okdir", l.base(i)) {
+	for i := program + 1; l.base(program) == "find" && i < len(l.argv); i++ {
+		if has(findActions, l.base(i)) {
 			i = l.program(i + 1)
 		}
 	}
 	runsInput := l.runsInput
-	// Any other program may start an interpreter too. That is only a guess, so it counts
-	// only where a code flag follows.
-	for i := program + 1; i < len(argv); i++ {
+	// Any other program may start an interpreter too. That is only a guess, so a slot is a
+	// mistake only where a code flag follows.
+	for i := program + 1; i < len(l.argv); i++ {
 		if s, ok := syntaxOf(l.base(i)); ok && !s.wraps && !s.codeFirst && !s.joins {
 			i = max(i, l.interpreter(s, i+1)-1)
 		}
 	}
-	return runsInput
+	l.runsInput = runsInput
+	l.inputs(program)
+	return program
+}
+
+// variable checks the value that a variable is given.
+func (l *linter) variable(name string, value template) {
+	l.suspectIf(value.find((*param).free) != nil && codeVariable.MatchString(name) || name == "PYTHONINSPECT" && l.stdin == anyInput)
 }
 
 func (l *linter) base(i int) string {
@@ -52,10 +76,11 @@ func (l *linter) refuse(i int, p *param, why string) {
 }
 
 // code checks an argument that is run as code.
-func (l *linter) code(i int) {
+func (l *linter) code(s syntax, i int) {
 	if i < len(l.argv) {
 		l.refuse(i, l.argv[i].find(func(p *param) bool { return p.Type != Script }),
 			`stands in an interpreter's code; keep the code constant and pass the value after it, as in [sh, -c, 'echo "$1"', _, "{name}"], or use type script`)
+		l.readCode(i, s.shell || s.joins || s.wraps)
 	}
 }
 
@@ -72,6 +97,8 @@ func (l *linter) program(i int) int {
 			break
 		}
 		next, o := l.options(s, i+1, options{})
+		// What xargs reads becomes arguments, so it can be options, or code where {} stands.
+		l.suspectIf(s.appends && (l.stdin >= pickedInput || anyFree(l.argv[i+1:min(next, len(l.argv))])))
 		if s.runs != "" && !has(s.runs, l.base(next)) {
 			break
 		}
@@ -82,9 +109,10 @@ func (l *linter) program(i int) int {
 		for ; s.assigns && next < len(l.argv) && strings.Contains(l.argv[next].head(), "="); next++ {
 			name, _, _ := strings.Cut(l.argv[next].head(), "=")
 			l.notCodeVariable(l.at.Index(next), name, l.argv[next])
+			l.variable(name, l.argv[next])
 		}
 		// With no program, su, chroot and sudo -s start a shell.
-		l.runsInput = l.runsInput || next >= len(l.argv) && !o.code && l.hasStdin
+		l.runsInput = l.runsInput || next >= len(l.argv) && !o.code && l.stdin != noInput
 		i = next
 	}
 	return i
@@ -97,10 +125,11 @@ func (l *linter) interpreter(s syntax, start int) int {
 	case s.joins:
 		o.stdin = i+s.operands >= len(l.argv)
 		for i += s.operands; i < len(l.argv); i++ {
-			l.code(i)
+			l.code(s, i)
+			o.stdin = o.stdin || namesStdin(l.argv[i].head())
 		}
 	case s.shell && o.code, s.codeFirst && !o.code && !o.file:
-		l.code(i)
+		l.code(s, i)
 	case o.code || o.file:
 	case has(s.runs, l.base(i)), has(s.evals, l.base(i)):
 		s.codeFirst, s.runs, s.evals = has(s.evals, l.base(i)), "", ""
@@ -110,18 +139,14 @@ func (l *linter) interpreter(s syntax, start int) int {
 		if p := l.argv[i].whole(); p != nil && p.spread() { // if it is empty, the options go on
 			return l.interpreter(s, i+1)
 		}
-	case i >= len(l.argv) || isStdin(l.argv[i].head()):
+	case i >= len(l.argv) || namesStdin(l.argv[i].head()):
 		o.stdin = true
 	}
 	for s.permutes && i < len(l.argv) {
 		i, o = l.options(s, i+1, o)
 	}
-	l.runsInput = l.runsInput || o.stdin && l.hasStdin
+	l.runsInput = l.runsInput || o.stdin && l.stdin != noInput
 	return i
-}
-
-func isStdin(file string) bool {
-	return slices.Contains([]string{"-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"}, path.Clean(file))
 }
 
 // options is what a program's options say: where its code comes from, and whether its operand is given.
@@ -155,12 +180,12 @@ func (l *linter) options(s syntax, i int, o options) (int, options) {
 		o.operand = o.operand || has(s.operand, flag)
 		switch {
 		case has(s.code, flag):
-			l.code(i)
+			l.code(s, i)
 			if o.code = true; s.codeEnds {
 				return i + 1, o
 			}
 		case has(s.file, flag):
-			o.file, o.stdin = true, o.stdin || isStdin(l.argv[i].head())
+			o.file, o.stdin = true, o.stdin || namesStdin(l.argv[i].head())
 			l.runsInput = l.runsInput || !l.argv[i].constant()
 		case l.argv[i].find((*param).spread) != nil:
 			l.refuse(i, l.argv[i].first(), "is a list, which could run on into the program; give it a separator")
@@ -183,12 +208,16 @@ func (l *linter) otherOption(s syntax, i int, attached bool) int {
 	case !s.shell && !s.codeFirst && dashed(i, "--") && !dashed(i+1, "-") && dashed(i+2, "-"):
 		l.value(i + 1) // it may take that word, and then the options go on
 		return i + 1
+	case dashed(i, "--") && i+1 < len(l.argv) && isSlotName(l.base(i+1)) && !strings.Contains(l.argv[i+1].head(), "/"):
+		// A bare word may be the option's value, and then the program is what follows, or stdin.
+		l.suspectIf(i+2 == len(l.argv) && l.stdin == anyInput || i+2 < len(l.argv) && l.argv[i+2].find((*param).isPath) != nil)
 	}
 	return i
 }
 
 // value checks the value of an interpreter's option, which may name code to load.
 func (l *linter) value(i int) {
+	l.suspectIf(l.stdin == anyInput && namesStdin(l.argv[i].head()))
 	l.runsInput = l.runsInput || l.argv[i].find(func(p *param) bool { return p.Type != Int && p.Type != Bool && p.Type != IP }) != nil
 }
 

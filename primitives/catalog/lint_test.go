@@ -56,7 +56,7 @@ func TestRunningInputAsCodeRaisesTheEffect(t *testing.T) {
 		capability.Read: {
 			"sh -c code _ {int} {text}", "sh -c code sh {text}", "bash /opt/setup.sh -c {text}", "sh -c code <", "python app.py {path} <",
 			"python -m pytest {path}", "python -c code -c {text}", "node --max-old-space-size={int} app.js {name}", "awk -v n={int} code {path}",
-			"sed -n p {path}", "sed p <", "sudo -u {name} timeout {int} env A={name} tool {text}", "grep -c {text} {path}", "mariadb <",
+			"sed -n p {path}", "sed p <", "sudo -u {name} timeout {int} env A={name} tool {text}", "grep -c {text} {path}",
 			"apt-get install python3 {name}", "sh", "perl -ne code {path}", "su app -c code <", "node --no-warnings app.js {name}",
 			"npm install {name}", "npm ci <", "uv run pytest {path}", "find . -name {name} -exec rm {} ;",
 		},

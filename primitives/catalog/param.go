@@ -35,6 +35,8 @@ type param struct {
 	pattern *regexp.Regexp
 	root    *root
 	choices map[string]bool
+	shared  bool // it picks something that other callers use too
+	opened  opener
 }
 
 func (p *param) compare(name string) int { return strings.Compare(p.name, name) }
@@ -54,13 +56,13 @@ func (p *param) max() int64 {
 // spread reports whether each name of a list is an argument of its own.
 func (p *param) spread() bool { return p.List && p.Separator == "" }
 
-// signed reports whether a value other than the default needs a signature.
+// signed reports whether a value other than the default needs a signature, wherever it stands.
 func (p *param) signed() bool { return p.Type == Name || p.Type == Text || p.Type == Script }
 
-// declared reports whether value needs no signature.
-func (p *param) declared(value []string) bool {
+// isDefault reports whether value is the operator's own, and so needs no signature.
+func (p *param) isDefault(value []string) bool {
 	fallback, ok := p.fallback()
-	return !p.signed() || ok && slices.Equal(value, fallback)
+	return ok && slices.Equal(value, fallback)
 }
 
 func (p *param) argType() enforce.ArgType {
@@ -201,6 +203,8 @@ func (k *compiler) lend(at place, other *entry) {
 		if ours == nil && theirs.Default == nil || ours != nil && (ours.Type != theirs.Type || ours.List != theirs.List || ours.root != theirs.root) {
 			k.Addf(at, "%s %s takes its parameter %s from here; declare it with the same type, %s",
 				other.kind, quote(other.name), quote(theirs.name), theirs.Type)
+		} else if ours != nil && theirs.shared {
+			ours.shared = true
 		}
 	}
 }

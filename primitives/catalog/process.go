@@ -64,7 +64,9 @@ func (k *compiler) recipe(argv []string, env map[string]string, stdin, user, dir
 		if k.inStdin[name] {
 			s.Pattern = cmp.Or(s.Pattern, stdinSecretPattern)
 		}
-		r.secrets = append(r.secrets, secret{name, k.template(at, s.Ref, inSetting), s.Pattern, k.pattern(at.Key("pattern"), s.Pattern), k.inStdin[name]})
+		ref := k.template(at, s.Ref, inSetting)
+		ref.share()
+		r.secrets = append(r.secrets, secret{name, ref, s.Pattern, k.pattern(at.Key("pattern"), s.Pattern), k.inStdin[name]})
 	}
 	return r
 }

@@ -27,6 +27,7 @@ const reservedLabels = "capdock."
 type profile struct {
 	*entry
 	recipe
+	catalog                  *compiled
 	fixed                    bound.Container // the settings that take no slots
 	hazards                  []capability.Hazard
 	image, hostname, runtime setting[string]
@@ -90,6 +91,8 @@ func (k *compiler) profile(s Profile) *profile {
 		p.health = k.healthcheck(*h)
 	}
 	k.hazards(p)
+	p.share()
+	p.catalog, k.catalog.owned = k.catalog, append(k.catalog.owned, p.ownedNames()...)
 	s.Params = nil
 	k.finish(s)
 	return p
@@ -97,7 +100,7 @@ func (k *compiler) profile(s Profile) *profile {
 
 // constantCode lints an argv that has no effect to raise.
 func (k *compiler) constantCode(at place, argv []template) {
-	if k.lint(at, argv, false) {
+	if k.lint(at, argv, nil, noInput).runsInput {
 		k.Addf(at, "a parameter picks the code that an interpreter runs; declare a profile for each program")
 	}
 }

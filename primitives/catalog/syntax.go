@@ -25,11 +25,12 @@ type syntax struct {
 	operands int    // 1 if an operand comes before that program
 	operand  string // options that take the place of that operand
 	assigns  bool   // NAME=value may come before that program
+	appends  bool   // what it reads becomes that program's arguments
 }
 
 // syntaxOf knows the common interpreters and wrappers, with or without a version in their names.
 func syntaxOf(program string) (syntax, bool) {
-	switch strings.TrimRight(program, "0123456789.-") {
+	switch programName(program) {
 	case "sh", "bash", "rbash", "dash", "ash", "hush", "zsh", "ksh", "mksh", "yash", "csh", "tcsh":
 		return syntax{shell: true, stdin: "-s -i", valued: "-o -O --rcfile --init-file"}, true
 	case "fish":
@@ -42,7 +43,7 @@ func syntaxOf(program string) (syntax, bool) {
 	case "deno":
 		return syntax{code: "--eval", valued: "-c --config --import-map", runs: "run", evals: "eval"}, true
 	case "perl":
-		return syntax{code: "-e -E -M -m", valued: "-I"}, true
+		return syntax{code: "-e -E -M -m", stdin: "-d", valued: "-I"}, true
 	case "ruby":
 		return syntax{code: "-e", valued: "-I -r -C -E"}, true
 	case "php":
@@ -80,7 +81,7 @@ func syntaxOf(program string) (syntax, bool) {
 	case "stdbuf":
 		return syntax{wraps: true, valued: "-i -o -e --input --output --error"}, true
 	case "xargs":
-		return syntax{wraps: true, valued: "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs"}, true
+		return syntax{wraps: true, appends: true, valued: "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs"}, true
 	case "time", "strace":
 		return syntax{wraps: true, valued: "-o -e -s --output --format"}, true
 	case "nsenter", "unshare", "setpriv":
