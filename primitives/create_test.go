@@ -94,6 +94,7 @@ func createGrant() capability.Grant {
 	return capability.Grant{
 		Nodes: []string{"node-a"}, Containers: []string{"*"}, Verbs: capability.Verbs(),
 		Profiles: []string{"*"}, Commands: []string{"*"}, Roots: []string{"*"}, Hazards: capability.Hazards(),
+		Values: map[string][]string{"n": strings.Fields("0 1 2 3 4 5 6 7 8 9")},
 	}
 }
 
