@@ -19,7 +19,7 @@ import (
 	"github.com/capdock/capdock/internal/shim/shimbuild"
 )
 
-// Node is what `capdock init` calls the local engine.
+// Node is what the config calls the local engine.
 const Node = "local"
 
 // A Site is a folder with both programs, and all that `capdock init` writes: keys, and a config with
@@ -78,7 +78,7 @@ func (s *Site) install(ctx context.Context) (err error) {
 	if _, err := shimbuild.Into(ctx, s.dir); err != nil {
 		return err
 	}
-	if _, err := s.Run("./capdock", "init"); err != nil {
+	if _, err := s.Run("./capdock", "init", "--node", Node); err != nil {
 		return err
 	}
 	written, err := os.ReadFile(filepath.Join(s.dir, "capdock.yaml"))

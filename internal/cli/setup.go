@@ -18,6 +18,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/config"
 	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/names"
 )
 
 const (
@@ -102,7 +103,7 @@ func (a *app) keygenCommand() *cobra.Command {
 }
 
 func (a *app) initCommand() *cobra.Command {
-	var host string
+	var host, node string
 	cmd := &cobra.Command{
 		Use: "init [FOLDER]", Short: "Write a working config, with an issuer's and an approver's keys", Args: between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -112,19 +113,25 @@ func (a *app) initCommand() *cobra.Command {
 			} else if len(args) > 0 {
 				path = filepath.Join(args[0], config.DefaultName)
 			}
-			return a.initialize(path, cmp.Or(host, os.Getenv("DOCKER_HOST"), defaultHost))
+			if node != "" && !names.Valid(node) {
+				return misuse(cmd, "a node's name has "+names.Rule)
+			}
+			address := cmp.Or(host, os.Getenv("DOCKER_HOST"), defaultHost)
+			machine, _ := os.Hostname() // without one, the node gets a random name
+			return a.initialize(path, address, cmp.Or(node, nodeName(address, machine)))
 		},
 	}
 	cmd.Flags().StringVar(&host, "host", "", "the engine's `address`; by default $DOCKER_HOST, or "+defaultHost)
+	cmd.Flags().StringVar(&node, "node", "", "the `name` that tokens give the engine; by default that of its host")
 	return cmd
 }
 
-func (a *app) initialize(path, host string) error {
+func (a *app) initialize(path, host, node string) error {
 	if _, err := engine.New(engine.Endpoint{Host: host}); err != nil {
 		return fmt.Errorf("the engine's address: %w; give another with --host, and add any TLS files to the config afterwards", err)
 	}
 	dir := filepath.Dir(path)
-	text, warning := fmt.Appendf(nil, starterConfig, strconv.Quote(host)), ""
+	text, warning := fmt.Appendf(nil, starterConfig, strconv.Quote(node), strconv.Quote(host)), ""
 	if shim, err := checkShim(config.ShimBeside()); err != nil {
 		text = append(text, "\nshim: none # remove this line once "+config.ShimName+" is rebuilt\n"...)
 		warning = fmt.Sprintf("%v\nThe config says `shim: none`; remove that line once the shim is rebuilt.", err)

@@ -1,7 +1,8 @@
 # Paths count from this file. `capdock validate` checks it.
 
+# A token names its nodes, so no two sites that trust one key may share a name.
 nodes:
-  local:
+  %s:
     host: %s
 
 keys: [issuer.key.pub]        # whose tokens are trusted
