@@ -4,9 +4,12 @@ import (
 	"crypto/ed25519"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/forge"
+	"github.com/capdock/capdock/internal/memstore"
 )
 
 // With approvers and no store, a call that needs an approval gets as far as the store.
@@ -56,4 +59,26 @@ func TestADemandForApprovalCoversGraverEffects(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestADeclaredValueThatPicksSomethingSharedMustBeSigned(t *testing.T) {
+	number := exec(enforce.Arg{Name: "site", Type: enforce.IntArg, Values: []string{"2"}, Declared: true, Shared: true})
+	g := newGate(t)
+	expect(t, enforce.CodeArgument, g.Check(t.Context(), chainOf(grants{grant(capability.Exec)}), number))
+	expect(t, enforce.CodeArgument, g.Check(t.Context(), chainOf(grants{grant(capability.Exec)}, grants{signing("2")}), number))
+	expect(t, enforce.CodeArgument, g.Check(t.Context(), chainOf(grants{signing("1")}), number))
+	expect(t, allowed, g.Check(t.Context(), chainOf(grants{signing("2")}), number))
+}
+
+func TestThatAValueIsSharedChangesNoDigest(t *testing.T) {
+	g := newGate(t, withApprover, func(c *enforce.Config) { c.Store = memstore.New() })
+	token := chainOf(grants{grant(capability.Exec)})
+	digest := func(shared bool) string {
+		r := exec(enforce.Arg{Name: "n", Type: enforce.IntArg, Values: []string{"2"}, Declared: true, Shared: shared})
+		r.Entry.Confirm = true
+		sum, err := denied(t, enforce.CodeApproval, g.Check(t.Context(), token, r)).Approval.Digest()
+		require.NoError(t, err)
+		return sum
+	}
+	require.Equal(t, digest(false), digest(true))
 }

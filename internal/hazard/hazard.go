@@ -3,7 +3,6 @@
 package hazard
 
 import (
-	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
@@ -24,9 +23,10 @@ type Settings struct {
 	DeviceCgroupRules []string
 	DeviceRequests    []string // one for each request: its driver, which may be empty
 	SecurityOpt       []string
-	PathsUnmasked     bool // the masked or read-only paths of /proc and /sys were emptied
+	PathsUnmasked     bool // as [Unmasks] says
 	Binds             []Bind
 	Volumes           []Volume
+	OpaqueMounts      []string // one for each mount of another kind: its volume plugin, or its type
 
 	// EngineSockets are paths at which an engine is known to listen, beside the usual ones.
 	EngineSockets []string
@@ -71,6 +71,10 @@ func Find(s Settings) []Finding {
 	for _, v := range s.Volumes {
 		f.volume(s, v)
 	}
+	for _, kind := range s.OpaqueMounts {
+		f.add(capability.HostMount, fmt.Sprintf("whatever a mount by %q holds", kind),
+			"it may be any path of the host, and the engine does not say", "use a volume of the local driver")
+	}
 	return f
 }
 
@@ -90,7 +94,10 @@ func (f *findings) add(h capability.Hazard, what, why, alternative string) {
 	*f = append(*f, Finding{h, what, why, alternative})
 }
 
-func isHost(mode string) bool { return strings.EqualFold(mode, "host") }
+// isHost counts a namespace that Podman is given by its path, since that may be the host's.
+func isHost(mode string) bool {
+	return strings.EqualFold(mode, "host") || strings.HasPrefix(mode, "ns:")
+}
 
 func (f *findings) namespaces(s Settings) {
 	if isHost(s.NetworkMode) {
@@ -178,51 +185,4 @@ func (f *findings) devices(s Settings) {
 // interfaces only in the network namespace of the process that opens it.
 func harmlessDevice(p string) bool {
 	return slices.Contains([]string{"/dev/net/tun", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}, p)
-}
-
-func (f *findings) confinement(s Settings) {
-	const why, alternative = "a barrier between the container and the host's kernel is gone", "keep the engine's default"
-	// The engine itself turns labels off for these, and they are findings already.
-	implied := s.Privileged || isHost(s.PIDMode) || isHost(s.IPCMode)
-	for _, opt := range s.SecurityOpt {
-		key, value := opt, ""
-		if i := strings.IndexAny(opt, "=:"); i >= 0 {
-			key, value = opt[:i], opt[i+1:]
-		}
-		var what string
-		switch key = strings.ToLower(key); {
-		case key == "seccomp" && !filters(value):
-			what = "system calls that the default seccomp profile refuses"
-		case key == "apparmor" && strings.EqualFold(value, "unconfined"):
-			what = "files and mounts that AppArmor would refuse"
-		case key == "disable" && !implied, key == "label" && value == "disable" && !implied,
-			key == "label" && (value == "type:spc_t" || value == "type:unconfined_t"):
-			what = "files that SELinux would refuse"
-		case key == "systempaths" && value == "unconfined", key == "unmask":
-			what = unmasked
-		case key == "writable-cgroups" && value != "false":
-			what = "its control group, writable"
-		default:
-			continue
-		}
-		f.add(capability.Unconfined, what, why, alternative)
-	}
-	if s.PathsUnmasked && !s.Privileged {
-		f.add(capability.Unconfined, unmasked, why, alternative)
-	}
-}
-
-const unmasked = "the kernel's files under /proc and /sys that are usually masked"
-
-// filters reports whether a seccomp setting refuses the calls that it does not list.
-func filters(setting string) bool {
-	if setting == "builtin" {
-		return true
-	}
-	var profile struct{ DefaultAction string }
-	if json.Unmarshal([]byte(setting), &profile) != nil {
-		return false
-	}
-	action := profile.DefaultAction
-	return action == "SCMP_ACT_ERRNO" || action == "SCMP_ACT_TRAP" || strings.HasPrefix(action, "SCMP_ACT_KILL")
 }

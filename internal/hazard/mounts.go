@@ -58,31 +58,6 @@ func (f *findings) volume(s Settings, v Volume) {
 	}
 }
 
-// canonical cleans p, and follows the links that nearly every host has.
-func canonical(p string) string {
-	p = path.Clean(p)
-	// Docker Desktop shows the host under the first two, and macOS keeps /etc and /var under the last.
-	for _, prefix := range []string{"/host_mnt", "/run/desktop/mnt/host", "/private"} {
-		if within(p, prefix) {
-			p = path.Clean("/" + p[len(prefix):])
-		}
-	}
-	if within(p, "/var/run") || within(p, "/var/home") {
-		return p[len("/var"):]
-	}
-	return p
-}
-
-// within reports whether the clean path p is dir or lies under it.
-func within(p, dir string) bool {
-	rest, ok := strings.CutPrefix(p, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
-func withinAny(p string, dirs ...string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(p, dir) })
-}
-
 func isSocket(p string) bool {
 	return slices.Contains([]string{
 		"docker.sock", "docker.sock.raw", "docker.raw.sock", "docker.proxy.sock", "dockershim.sock", "cri-dockerd.sock",
@@ -105,49 +80,4 @@ func holdsSocket(p string) bool {
 		"/", "/var", "/run", "/run/user", "/run/docker", "/run/docker/containerd", "/run/containerd", "/run/podman",
 		"/run/crio", "/run/buildkit", "/run/k3s", "/run/k3s/containerd",
 	}, p)
-}
-
-// home splits a path in somebody's home into its first element below that home, and all of them.
-func home(p string) (first, rest string, ok bool) {
-	switch top, below, _ := strings.Cut(strings.TrimPrefix(p, "/"), "/"); top {
-	case "root":
-		rest = below
-	case "home", "Users":
-		_, rest, _ = strings.Cut(below, "/")
-	default:
-		return "", "", false
-	}
-	first, _, _ = strings.Cut(rest, "/")
-	return first, rest, true
-}
-
-// sensitive says what kind of place p is, or nothing for a project folder.
-func sensitive(p string, readOnly bool) string {
-	if !path.IsAbs(p) {
-		return "a host path that is not absolute"
-	}
-	for element := range strings.SplitSeq(p, "/") {
-		if slices.Contains([]string{".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials"}, element) {
-			return "a store of credentials"
-		}
-	}
-	first, _, inHome := home(p)
-	switch {
-	case p == "/":
-		return "the host's whole file system"
-	case inHome && first == "":
-		return "a whole home"
-	case inHome && (first[0] == '.' && first != ".cache" || first == "Library"):
-		return "a user's settings and credentials"
-	case harmlessDevice(p), withinAny(p, "/usr/src", "/usr/local/src", "/run/media"),
-		readOnly && withinAny(p, "/etc/localtime", "/etc/timezone", "/etc/ssl/certs", "/usr/share"):
-		return ""
-	case slices.Contains([]string{"/var", "/var/lib", "/var/log", "/var/tmp", "/tmp", "/opt", "/mnt", "/media"}, p),
-		withinAny(p, "/etc", "/proc", "/sys", "/dev", "/run", "/boot", "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
-			"/snap", "/var/snap", "/var/spool", "/var/backups", "/var/lib/docker", "/var/lib/containerd",
-			"/var/lib/containers", "/var/lib/kubelet", "/var/lib/rancher", "/var/lib/etcd", "/var/lib/lxd",
-			"/var/lib/dpkg", "/var/lib/rpm", "/var/lib/systemd", "/var/lib/cloud"):
-		return "a system folder or file"
-	}
-	return ""
 }
