@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,7 +66,7 @@ func (e *Engine) settings(ctx context.Context, c *Container) (hazard.Settings, e
 		Privileged: h.Privileged, CapAdd: h.CapAdd, SecurityOpt: h.SecurityOpt, DeviceCgroupRules: h.DeviceCgroupRules,
 		NetworkMode: h.NetworkMode, PIDMode: h.PidMode, IPCMode: h.IpcMode,
 		UTSMode: h.UTSMode, UsernsMode: h.UsernsMode, CgroupnsMode: h.CgroupnsMode,
-		PathsUnmasked: h.MaskedPaths != nil && len(h.MaskedPaths) == 0 || h.ReadonlyPaths != nil && len(h.ReadonlyPaths) == 0,
+		PathsUnmasked: hazard.Unmasks(h.MaskedPaths, h.ReadonlyPaths),
 		EngineSockets: e.Sockets(),
 	}
 	if slices.Contains(c.networks, "host") {
@@ -88,6 +89,8 @@ func (e *Engine) settings(ctx context.Context, c *Container) (hazard.Settings, e
 				return s, fmt.Errorf("looking at a volume of the container: %w", err)
 			}
 			s.Volumes = append(s.Volumes, hazard.Volume{Name: m.Name, Options: options, ReadOnly: !m.RW})
+		case m.Type != mount.TypeTmpfs && m.Type != mount.TypeImage:
+			s.OpaqueMounts = append(s.OpaqueMounts, cmp.Or(m.Driver, string(m.Type)))
 		}
 	}
 	return s, nil
