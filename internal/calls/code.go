@@ -37,6 +37,7 @@ var causes = []struct {
 	{wire.Ambiguous, "ambiguous"},
 	{wire.Invalid, "bad-change"},
 	{wire.Exists, "exists"},
+	{wire.Irreplaceable, "irreplaceable"},
 	{wire.Permission, "permission"},
 	{wire.NotRegular, "not-file"},
 	{wire.NotDirectory, "not-folder"},

@@ -55,7 +55,7 @@ type List[T any] struct {
 	// Truncated says that the search ended at its limit, so there may be more.
 	Truncated bool `json:"truncated,omitzero"`
 
-	// Skipped are the files that could not be read.
+	// Skipped are the files that a search left out: unreadable, binary, or with a name that is not UTF-8.
 	Skipped []string `json:"skipped,omitempty"`
 }
 
