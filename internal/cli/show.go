@@ -205,7 +205,7 @@ func (a *app) showMatches(found calls.List[primitives.Match]) {
 
 func (a *app) showOmissions(truncated bool, skipped []string) {
 	for _, path := range skipped {
-		a.notef("could not read %s", cell(path))
+		a.notef("left out %s: it is unreadable or binary, or its name is not UTF-8", cell(path))
 	}
 	if truncated {
 		a.notef("there is more; raise --limit")
