@@ -83,7 +83,7 @@ commands:
   id: {argv: [/probe, id], effect: read}
   caps: {argv: [/probe, status, CapBnd, --then, caps, --then, status, NoNewPrivs], effect: read}
   interfaces: {argv: [/probe, interfaces], effect: read}
-  write-home: {argv: [/probe, write, /home/app/file, text], effect: write}
+  write-root: {argv: [/probe, write, /etc/file, text], effect: write, user: root}
   write-shim: {argv: [/probe, write, /.capdock/file, text], effect: write, user: root}
   run-from: {argv: [/probe, run-from, "/{dir}", echo, ran], effect: write, params: {dir: {type: choice, choices: [work, tmp]}}}
 `
@@ -160,8 +160,8 @@ func TestCreateHardensTheDefaultProfile(t *testing.T) {
 			for _, dir := range []string{"work", "tmp"} {
 				assert.Equal(t, []string{"ran"}, inside("run-from", primitives.Args{"dir": dir}))
 			}
-			// The user owns that folder, and root the shim's.
-			for _, command := range []string{"write-home", "write-shim"}[:1+min(1, len(shim))] {
+			// Root owns both folders.
+			for _, command := range []string{"write-root", "write-shim"}[:1+min(1, len(shim))] {
 				out, err := client.Exec(t.Context(), name, command, nil)
 				require.Error(t, err)
 				assert.Contains(t, string(out.Stderr), "read-only file system", command)
