@@ -40,7 +40,7 @@ func linkedModules(t *testing.T, packages ...string) []string {
 
 func TestOnePackageImportsCELAndOneTheDockerClient(t *testing.T) {
 	assert.Equal(t, []string{"internal/caveat"}, importers(t, "github.com/google/cel-go"))
-	assert.Equal(t, []string{"internal/engine"}, importers(t, "github.com/moby/moby/client"))
+	assert.Equal(t, []string{"internal/docker/engine"}, importers(t, "github.com/moby/moby/client"))
 }
 
 func TestImportsRunOneWay(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/capdock/capdock/internal/realengine/realtest"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 )
 
 func TestAnotherModuleGetsCapdockFromGitAndRunsTheReadmesProgram(t *testing.T) {

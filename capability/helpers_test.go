@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/forge"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 var (

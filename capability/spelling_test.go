@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/forge"
-	"github.com/capdock/capdock/internal/heaptest"
+	"github.com/capdock/capdock/internal/testing/forge"
+	"github.com/capdock/capdock/internal/testing/heaptest"
 )
 
 // respellings returns strings that a lax base64 decoder reads as s.

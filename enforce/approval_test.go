@@ -13,8 +13,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
-	"github.com/capdock/capdock/internal/memstore"
+	fakestore "github.com/capdock/capdock/internal/fake/store"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 func TestOnlyATrustedApproversSignatureOverThisCallCounts(t *testing.T) {
@@ -91,7 +91,7 @@ func TestASampleApprovalKeepsOpening(t *testing.T) {
 	require.NoError(t, json.Unmarshal(frozen, &sample))
 	e, err := enforce.New(enforce.Config{
 		Keys: []ed25519.PublicKey{sample.Issuer}, Approvers: []ed25519.PublicKey{sample.Approver},
-		Store: memstore.New(), Now: func() time.Time { return sample.At },
+		Store: fakestore.New(), Now: func() time.Time { return sample.At },
 	})
 	require.NoError(t, err)
 	token, r := parse(sample.Token), sample.Request

@@ -19,7 +19,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 func auditTo(audit enforce.Audit) func(*enforce.Config) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 func TestDenialsExplainThemselves(t *testing.T) {

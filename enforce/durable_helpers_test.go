@@ -13,10 +13,10 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
+	fakestore "github.com/capdock/capdock/internal/fake/store"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
-	"github.com/capdock/capdock/internal/memstore"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 const lease = 10 * time.Second
@@ -131,7 +131,7 @@ func durably(t *testing.T, test func(t *testing.T, k *keeper)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(epoch))
-		store := &faultyStore{Store: inner.Of(memstore.New()), hooks: map[string]func() error{}, calls: map[string]int{}}
+		store := &faultyStore{Store: inner.Of(fakestore.New()), hooks: map[string]func() error{}, calls: map[string]int{}}
 		g := newGate(t, func(c *enforce.Config) {
 			c.Store, c.Now, c.OperationLease = inner.New[ledger.Store](store), nil, lease
 			c.Approvers = []ed25519.PublicKey{forge.Public(alice), forge.Public(bob)}

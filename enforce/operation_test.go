@@ -11,7 +11,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 func TestARecordIsGivenOnlyToATokenThatWouldAllowItsCall(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
-	"github.com/capdock/capdock/internal/seeded"
+	"github.com/capdock/capdock/internal/testing/forge"
+	"github.com/capdock/capdock/internal/testing/seeded"
 )
 
 // The generators draw from a small world, so that calls are often allowed and often just miss.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 // signing allows exec with these values of site.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
-	"github.com/capdock/capdock/internal/memstore"
+	fakestore "github.com/capdock/capdock/internal/fake/store"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 // With approvers and no store, a call that needs an approval gets as far as the store.
@@ -71,7 +71,7 @@ func TestADeclaredValueThatPicksSomethingSharedMustBeSigned(t *testing.T) {
 }
 
 func TestThatAValueIsSharedChangesNoDigest(t *testing.T) {
-	g := newGate(t, withApprover, func(c *enforce.Config) { c.Store = memstore.New() })
+	g := newGate(t, withApprover, func(c *enforce.Config) { c.Store = fakestore.New() })
 	token := chainOf(grants{grant(capability.Exec)})
 	digest := func(shared bool) string {
 		r := exec(enforce.Arg{Name: "n", Type: enforce.IntArg, Values: []string{"2"}, Declared: true, Shared: shared})

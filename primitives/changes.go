@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/shim"
+	shim "github.com/capdock/capdock/internal/shim/client"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 

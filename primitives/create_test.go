@@ -16,8 +16,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/realengine"
-	"github.com/capdock/capdock/internal/realengine/realtest"
+	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )

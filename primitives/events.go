@@ -8,7 +8,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/docker/engine"
 )
 
 // An Action is what happened to a container.

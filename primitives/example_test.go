@@ -10,7 +10,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/memengine"
+	fakeengine "github.com/capdock/capdock/internal/fake/engine"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
 )
@@ -87,11 +87,11 @@ func ExampleClient_Offers() {
 	// exec "site.migrate": write
 }
 
-func exampleDaemon() *memengine.Engine {
-	daemon := memengine.New(memengine.Config{})
-	must(daemon.Add(memengine.Container{Name: "bench-7"}))
-	must(daemon.Add(memengine.Container{Name: "mariadb"}))
-	daemon.Handle([]string{"bench"}, memengine.Reply("migrated\n", "", 0))
+func exampleDaemon() *fakeengine.Engine {
+	daemon := fakeengine.New(fakeengine.Config{})
+	must(daemon.Add(fakeengine.Container{Name: "bench-7"}))
+	must(daemon.Add(fakeengine.Container{Name: "mariadb"}))
+	daemon.Handle([]string{"bench"}, fakeengine.Reply("migrated\n", "", 0))
 	return daemon
 }
 

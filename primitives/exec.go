@@ -12,8 +12,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/docker/redact"
 	"github.com/capdock/capdock/internal/inner"
-	"github.com/capdock/capdock/internal/redact"
 )
 
 // Args are the arguments of a command, profile or root, by parameter. The catalog declares each

@@ -22,9 +22,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/memengine/memprobe"
-	"github.com/capdock/capdock/internal/probe/program"
-	"github.com/capdock/capdock/internal/seeded"
+	"github.com/capdock/capdock/internal/testing/memprobe"
+	"github.com/capdock/capdock/internal/testing/probe/program"
+	"github.com/capdock/capdock/internal/testing/seeded"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )

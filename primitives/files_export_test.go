@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/shim"
+	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
 // MayJudgePaths reports whether a token's greps list their files first.

@@ -20,7 +20,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/docker/engine"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/primitives/catalog"
 )

@@ -9,11 +9,11 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/docker/engine"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/names"
-	"github.com/capdock/capdock/internal/shim"
+	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
 // A call is what a primitive tells the gate.

@@ -18,11 +18,11 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
-	"github.com/capdock/capdock/internal/memengine/memprobe"
-	"github.com/capdock/capdock/internal/memstore"
-	"github.com/capdock/capdock/internal/realengine"
-	"github.com/capdock/capdock/internal/realengine/realtest"
+	fakestore "github.com/capdock/capdock/internal/fake/store"
+	"github.com/capdock/capdock/internal/testing/forge"
+	"github.com/capdock/capdock/internal/testing/memprobe"
+	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
 	"github.com/capdock/capdock/primitives/primitivestest"
@@ -111,7 +111,7 @@ func newWorld(t *testing.T, n primitives.Node, settings ...setting) *world {
 	w := &world{t: t, prefix: realengine.UniqueName("prim")}
 	var err error
 	w.enforcer, err = enforce.New(enforce.Config{
-		Keys: []ed25519.PublicKey{forge.Public(issuer)}, Store: memstore.New(), Audit: w.audit,
+		Keys: []ed25519.PublicKey{forge.Public(issuer)}, Store: fakestore.New(), Audit: w.audit,
 		Now: func() time.Time { return time.Now().Add(time.Duration(w.ahead.Load())) },
 	})
 	require.NoError(t, err)

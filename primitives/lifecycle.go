@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/docker/engine"
 )
 
 // Stop stops the container, or reports [Unchanged] if it is not running or does not exist.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/engine"
-	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/docker/hazard"
 	"github.com/capdock/capdock/internal/names"
 )
 

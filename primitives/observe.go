@@ -8,8 +8,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/engine"
-	"github.com/capdock/capdock/internal/redact"
+	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/docker/redact"
 )
 
 // maxLogOutput is what Logs keeps of each stream: some thousands of lines.

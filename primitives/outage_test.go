@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/internal/testing/testdb"
 	"github.com/capdock/capdock/primitives"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/capdock/capdock/internal/engine"
-	"github.com/capdock/capdock/internal/redact"
+	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/docker/redact"
 )
 
 // Output is what is kept of two streams. Of one that is longer than its cap, the head and the tail

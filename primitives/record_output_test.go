@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	fakestore "github.com/capdock/capdock/internal/fake/store"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
-	"github.com/capdock/capdock/internal/memstore"
-	"github.com/capdock/capdock/internal/probe/program"
-	"github.com/capdock/capdock/internal/seeded"
+	"github.com/capdock/capdock/internal/testing/probe/program"
+	"github.com/capdock/capdock/internal/testing/seeded"
 )
 
 func TestStoredOutputIsTheHeadAndTailWhicheverSavesFail(t *testing.T) {
@@ -22,7 +22,7 @@ func TestStoredOutputIsTheHeadAndTailWhicheverSavesFail(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		limit := rapid.SampledFrom([]int{7, 1024, 150_001}).Draw(t, "limit")
 		r := &recorder{kept: newCapture(limit), window: rapid.SampledFrom([]int{limit, limit/2 + 1}).Draw(t, "window")}
-		store, op := inner.Of(memstore.New()), &ledger.Operation{Executor: "a"}
+		store, op := inner.Of(fakestore.New()), &ledger.Operation{Executor: "a"}
 		require.NoError(t, store.Spend(t.Context(), nil, op, 0))
 		save := func(arrives, confirmed bool) {
 			update, saved := r.unsaved()

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/docker/engine"
 )
 
 // Errors to test for with [errors.Is], beside [enforce.ErrDenied].

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/egress"
-	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/internal/docker/egress"
+	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/capdock/capdock/internal/redact"
+	"github.com/capdock/capdock/internal/docker/redact"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 

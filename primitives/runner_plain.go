@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/engine"
+	"github.com/capdock/capdock/internal/docker/engine"
 )
 
 const (

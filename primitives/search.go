@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/shim"
+	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
 // Found is the result of a listing or a search, depth first and in order of name. Paths that the

@@ -9,8 +9,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/redact"
-	"github.com/capdock/capdock/internal/shim"
+	"github.com/capdock/capdock/internal/docker/redact"
+	shim "github.com/capdock/capdock/internal/shim/client"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 

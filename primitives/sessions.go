@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/capdock/capdock/internal/shim"
+	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
 const (

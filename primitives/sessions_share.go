@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/capdock/capdock/internal/shim"
+	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
 const (

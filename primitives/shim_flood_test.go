@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/heaptest"
-	"github.com/capdock/capdock/internal/realengine/realtest"
 	"github.com/capdock/capdock/internal/shim/wire"
+	"github.com/capdock/capdock/internal/testing/heaptest"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/capdock/capdock/internal/realengine"
-	"github.com/capdock/capdock/internal/realengine/realtest"
+	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 	"github.com/capdock/capdock/primitives"
 )
 

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/realengine/realtest"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 	"github.com/capdock/capdock/primitives"
 )
 

@@ -26,8 +26,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/forge"
-	"github.com/capdock/capdock/internal/realengine/realtest"
+	"github.com/capdock/capdock/internal/testing/forge"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 	"github.com/capdock/capdock/primitives"
 )
 

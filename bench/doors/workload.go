@@ -8,8 +8,8 @@ import (
 
 	"github.com/capdock/capdock/bench/site"
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/config"
-	"github.com/capdock/capdock/internal/realengine"
+	"github.com/capdock/capdock/internal/app/config"
+	"github.com/capdock/capdock/internal/testing/realengine"
 	"github.com/capdock/capdock/primitives"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/bench/interleave"
-	"github.com/capdock/capdock/internal/realengine"
+	"github.com/capdock/capdock/internal/testing/realengine"
 	"github.com/capdock/capdock/primitives"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/capdock/capdock/bench/interleave"
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/realengine"
-	"github.com/capdock/capdock/internal/shim/shimbuild"
+	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/internal/testing/shimbuild"
 )
 
 // Node is what the config calls the local engine.

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/capdock/capdock/internal/cli"
+	"github.com/capdock/capdock/internal/app/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/internal/testing/testdb"
 )
 
 func site(name string) []enforce.Arg { return []enforce.Arg{{Name: "site", Values: []string{name}}} }

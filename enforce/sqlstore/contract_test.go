@@ -15,15 +15,15 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	fakestore "github.com/capdock/capdock/internal/fake/store"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
-	"github.com/capdock/capdock/internal/memstore"
-	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/internal/testing/testdb"
 )
 
 // eachStore holds every implementation to one contract.
 func eachStore(t *testing.T, test func(*testing.T, ledger.Store)) {
-	t.Run("memory", func(t *testing.T) { test(t, inner.Of(memstore.New())) })
+	t.Run("memory", func(t *testing.T) { test(t, inner.Of(fakestore.New())) })
 	testdb.Each(t, func(t *testing.T, db testdb.DB) { test(t, open(t, db)) })
 }
 

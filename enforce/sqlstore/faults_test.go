@@ -16,7 +16,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
 	"github.com/capdock/capdock/internal/ledger"
-	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/internal/testing/testdb"
 )
 
 func briefly(t *testing.T) context.Context {

@@ -13,7 +13,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
-	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/internal/testing/testdb"
 )
 
 func done() enforce.Report { return enforce.Report{Outcome: enforce.Done, Result: []byte("result")} }

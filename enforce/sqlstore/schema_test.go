@@ -14,7 +14,7 @@ import (
 	"github.com/capdock/capdock/enforce/sqlstore"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
-	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/internal/testing/testdb"
 )
 
 const day = 24 * time.Hour

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/realengine"
-	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/internal/testing/testdb"
 	"github.com/capdock/capdock/primitives"
 )
 

@@ -20,9 +20,9 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
 	"github.com/capdock/capdock/examples/benchpress/stage"
-	"github.com/capdock/capdock/internal/realengine"
-	"github.com/capdock/capdock/internal/realengine/realtest"
-	"github.com/capdock/capdock/internal/testdb"
+	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
+	"github.com/capdock/capdock/internal/testing/testdb"
 	"github.com/capdock/capdock/primitives"
 )
 

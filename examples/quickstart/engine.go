@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/capdock/capdock/internal/memengine"
-	"github.com/capdock/capdock/internal/memengine/memprobe"
-	"github.com/capdock/capdock/internal/realengine"
+	fakeengine "github.com/capdock/capdock/internal/fake/engine"
+	"github.com/capdock/capdock/internal/testing/memprobe"
+	"github.com/capdock/capdock/internal/testing/realengine"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -32,9 +32,9 @@ func setUp(ctx context.Context, w io.Writer) (node primitives.Node, container st
 
 // setUpInMemory uses the engine that package primitivestest gives to tests.
 func setUpInMemory() (node primitives.Node, container string, cleanUp func(), err error) {
-	engine := memengine.New(memengine.Config{})
+	engine := fakeengine.New(fakeengine.Config{})
 	memprobe.Install(engine)
-	bench := memengine.Container{Name: "bench-7", Image: memprobe.Image, Labels: map[string]string{"managed": "true"}}
+	bench := fakeengine.Container{Name: "bench-7", Image: memprobe.Image, Labels: map[string]string{"managed": "true"}}
 	_, err = engine.Add(bench)
 	return primitives.Node{Dial: engine.Dial}, bench.Name, engine.Close, err
 }

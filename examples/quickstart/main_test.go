@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/capdock/capdock/internal/realengine/realtest"
+	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 )
 
 // tour runs the quickstart, checks what is the same on every engine, and returns its first line.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/internal/docker/hazard"
 )
 
 // A Profile is a profile with checked arguments.

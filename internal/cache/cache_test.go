@@ -9,7 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/capdock/capdock/internal/cache"
-	"github.com/capdock/capdock/internal/heaptest"
+	"github.com/capdock/capdock/internal/testing/heaptest"
 )
 
 const entrySize, entries = 1024, 1000

@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/capdock/capdock/internal/caveat"
-	"github.com/capdock/capdock/internal/seeded"
+	"github.com/capdock/capdock/internal/testing/seeded"
 )
 
 func facts() caveat.Facts {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/internal/caveat"
-	"github.com/capdock/capdock/internal/heaptest"
+	"github.com/capdock/capdock/internal/testing/heaptest"
 )
 
 // hungry holds the caveats that take longest for the steps that they are charged.

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/capdock/capdock/internal/heaptest"
-	"github.com/capdock/capdock/internal/seeded"
+	"github.com/capdock/capdock/internal/testing/heaptest"
+	"github.com/capdock/capdock/internal/testing/seeded"
 )
 
 // viaOutline reports whether text can be read by way of its outline. If so, the tree must be the

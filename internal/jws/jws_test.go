@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/capdock/capdock/internal/forge"
 	"github.com/capdock/capdock/internal/jws"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 // Package capability tests every wrong spelling, through whole tokens.

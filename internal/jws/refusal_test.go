@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/capdock/capdock/internal/forge"
 	"github.com/capdock/capdock/internal/jws"
+	"github.com/capdock/capdock/internal/testing/forge"
 )
 
 // A remote is a signer that signs with one key, and gives what it likes as its public key.

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/capdock/capdock/internal/names"
-	"github.com/capdock/capdock/internal/seeded"
+	"github.com/capdock/capdock/internal/testing/seeded"
 )
 
 func TestMatchAgreesWithARegularExpression(t *testing.T) {

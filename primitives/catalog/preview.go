@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/internal/docker/hazard"
 )
 
 // previewCommand says what a command will run, in lines for an approver to read.

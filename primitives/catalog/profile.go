@@ -8,7 +8,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/internal/docker/hazard"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/strictyaml"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/hazard"
+	"github.com/capdock/capdock/internal/docker/hazard"
 )
 
 func TestAProfileIsHardenedByDefault(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/seeded"
+	"github.com/capdock/capdock/internal/testing/seeded"
 )
 
 func resolver(_ context.Context, ref string) ([]byte, error) { return []byte("hunter2/" + ref), nil }

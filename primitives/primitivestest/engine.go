@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/capdock/capdock/internal/memengine"
+	fakeengine "github.com/capdock/capdock/internal/fake/engine"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -34,14 +34,14 @@ type EngineConfig struct {
 // exact name or ID, fail the test if there is none, and record no request.
 type Engine struct {
 	t   testing.TB
-	mem *memengine.Engine
+	mem *fakeengine.Engine
 }
 
 // NewEngine returns an engine that closes when the test ends. To use it in a fleet of your own, give
 // its Dial to a [primitives.Node].
 func NewEngine(t testing.TB, config EngineConfig) *Engine {
 	t.Helper()
-	e := &Engine{t, memengine.New(memengine.Config{Now: config.Now, AnyImage: true, Shim: !config.NoShim, Folders: config.Folders})}
+	e := &Engine{t, fakeengine.New(fakeengine.Config{Now: config.Now, AnyImage: true, Shim: !config.NoShim, Folders: config.Folders})}
 	t.Cleanup(e.mem.Close)
 	for _, c := range config.Containers {
 		_, err := e.mem.Add(c)
@@ -126,7 +126,7 @@ func (e *Engine) OOM(container string) {
 // SetHealth sets the verdict of a container's health check.
 func (e *Engine) SetHealth(container string, health primitives.Health) {
 	e.t.Helper()
-	e.check(e.mem.SetHealth(container, memengine.Health(health)))
+	e.check(e.mem.SetHealth(container, fakeengine.Health(health)))
 }
 
 // Log adds lines to a container's log.

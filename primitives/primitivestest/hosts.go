@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/capdock/capdock/internal/memengine"
+	fakeengine "github.com/capdock/capdock/internal/fake/engine"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -19,7 +19,7 @@ const firstHost = "2001:db8::"
 
 // serveHosts returns a network in memory that holds these hosts and nothing else.
 func serveHosts(t testing.TB, hosts map[string]http.Handler) primitives.Egress {
-	addresses, listeners := map[string]netip.Addr{}, map[netip.Addr]*memengine.Listener{}
+	addresses, listeners := map[string]netip.Addr{}, map[netip.Addr]*fakeengine.Listener{}
 	last := netip.MustParseAddr(firstHost)
 	for host, handler := range hosts {
 		addr, err := netip.ParseAddr(host)
@@ -27,7 +27,7 @@ func serveHosts(t testing.TB, hosts map[string]http.Handler) primitives.Egress {
 			last = last.Next()
 			addr = last
 		}
-		listener, server := memengine.Listen(), &http.Server{Handler: handler}
+		listener, server := fakeengine.Listen(), &http.Server{Handler: handler}
 		addresses[strings.ToLower(host)], listeners[addr] = addr, listener
 		var serving sync.WaitGroup
 		serving.Go(func() { _ = server.Serve(listener) }) // it ends only when it is closed

@@ -29,7 +29,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/memstore"
+	fakestore "github.com/capdock/capdock/internal/fake/store"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
 )
@@ -112,7 +112,7 @@ func New(t testing.TB, config Config) *Kit {
 
 func (k *Kit) newEnforcer(config Config) {
 	k.t.Helper()
-	c := enforce.Config{Keys: []ed25519.PublicKey{public(k.Issuer)}, Store: memstore.New(), Now: k.Now}
+	c := enforce.Config{Keys: []ed25519.PublicKey{public(k.Issuer)}, Store: fakestore.New(), Now: k.Now}
 	for range max(config.Approvers, 1) {
 		key := newKey()
 		k.Approvers, c.Approvers = append(k.Approvers, key), append(c.Approvers, public(key))

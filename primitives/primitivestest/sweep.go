@@ -10,7 +10,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/memengine"
+	fakeengine "github.com/capdock/capdock/internal/fake/engine"
 )
 
 // nowhere is the name of a node and a container that no fixture has.
@@ -166,7 +166,7 @@ func accountsFor(record enforce.Record, r Request) bool {
 func requestsOf(verb capability.Verb) []Op {
 	switch verb {
 	case capability.Create:
-		return []Op{OpCreate, OpRemove, memengine.OpVolumeCreate, memengine.OpVolumeRemove, memengine.OpNetworkCreate, memengine.OpNetworkConnect}
+		return []Op{OpCreate, OpRemove, fakeengine.OpVolumeCreate, fakeengine.OpVolumeRemove, fakeengine.OpNetworkCreate, fakeengine.OpNetworkConnect}
 	case capability.Start:
 		return []Op{OpStart}
 	case capability.Stop:
@@ -174,9 +174,9 @@ func requestsOf(verb capability.Verb) []Op {
 	case capability.Restart:
 		return []Op{OpRestart}
 	case capability.Remove:
-		return []Op{OpRemove, memengine.OpVolumeRemove}
+		return []Op{OpRemove, fakeengine.OpVolumeRemove}
 	case capability.Exec:
-		return []Op{memengine.OpExecCreate, OpExecStart}
+		return []Op{fakeengine.OpExecCreate, OpExecStart}
 	case capability.FileWrite:
 		return []Op{OpWriteFile, OpDeleteFile}
 	case capability.FileDelete:

@@ -1,8 +1,8 @@
 package primitivestest
 
 import (
-	"github.com/capdock/capdock/internal/memengine"
-	"github.com/capdock/capdock/internal/shim/memshim"
+	fakeengine "github.com/capdock/capdock/internal/fake/engine"
+	fakeshim "github.com/capdock/capdock/internal/fake/shim"
 )
 
 // A Container is one to put on an [Engine], or one as it is now. Only Name is required.
@@ -24,21 +24,21 @@ import (
 //	Env         []string
 //	User, Dir   string
 //	TTY         bool
-type Container = memengine.Container
+type Container = fakeengine.Container
 
 // A LogLine is a line of a container's log: its Text, its Time, and whether it is on Stderr.
-type LogLine = memengine.LogLine
+type LogLine = fakeengine.LogLine
 
 // Usage is what a container reports as its stats: CPUPercent, MemoryBytes, MemoryLimit and Pids.
-type Usage = memengine.Usage
+type Usage = fakeengine.Usage
 
 // An Image has a Name and an ID. Containers inherit its Labels, Env, Command, User and Folders. If it
 // lists Users, a command can run as no other name.
-type Image = memengine.Image
+type Image = fakeengine.Image
 
 // A Script plays a command, and returns its exit code. It is a func(context.Context, Process) int, and
 // must return once its context ends.
-type Script = memengine.Script
+type Script = fakeengine.Script
 
 // A Process is what a [Script] is given.
 //
@@ -53,7 +53,7 @@ type Script = memengine.Script
 //	DialProxy(context.Context) (net.Conn, error) // the proxy itself
 //
 // For https, HTTPClient asks the proxy for a tunnel and speaks plain HTTP inside it.
-type Process = memengine.Process
+type Process = fakeengine.Process
 
 // Files are one container's files, by absolute path. They have modes but no owners, so nothing is
 // denied by permission.
@@ -64,7 +64,7 @@ type Process = memengine.Process
 //	Symlink(target, name string) error
 //	Mkfifo(name string) error
 //	RemoveAll(name string) error
-type Files = memshim.FS
+type Files = fakeshim.FS
 
 // A Request is one that reached an [Engine], whatever came of it.
 //
@@ -78,29 +78,29 @@ type Files = memshim.FS
 //
 //	Changing() bool
 //	String() string // such as "stop bench-7"
-type Request = memengine.Request
+type Request = fakeengine.Request
 
 // An Op is a kind of [Request]. Besides the constants there are "ping", "version", "exec-create",
 // "exec-inspect", "shim" (which starts one), "put-archive", "image-inspect", "wait", "kill", "rename",
 // "volume-" and "network-" with "create", "inspect" or "remove", "network-connect" and "unknown".
-type Op = memengine.Op
+type Op = fakeengine.Op
 
 // The requests that do a primitive's work.
 const (
-	OpList       = memengine.OpList
-	OpInspect    = memengine.OpInspect
-	OpLogs       = memengine.OpLogs
-	OpStats      = memengine.OpStats
-	OpEvents     = memengine.OpEvents
-	OpCreate     = memengine.OpCreate
-	OpStart      = memengine.OpStart
-	OpStop       = memengine.OpStop
-	OpRestart    = memengine.OpRestart
-	OpRemove     = memengine.OpRemove
-	OpExecStart  = memengine.OpExecStart // once for each command, with or without the shim
-	OpWriteFile  = memengine.OpWriteFile // once for each file that changes
-	OpDeleteFile = memengine.OpDeleteFile
+	OpList       = fakeengine.OpList
+	OpInspect    = fakeengine.OpInspect
+	OpLogs       = fakeengine.OpLogs
+	OpStats      = fakeengine.OpStats
+	OpEvents     = fakeengine.OpEvents
+	OpCreate     = fakeengine.OpCreate
+	OpStart      = fakeengine.OpStart
+	OpStop       = fakeengine.OpStop
+	OpRestart    = fakeengine.OpRestart
+	OpRemove     = fakeengine.OpRemove
+	OpExecStart  = fakeengine.OpExecStart // once for each command, with or without the shim
+	OpWriteFile  = fakeengine.OpWriteFile // once for each file that changes
+	OpDeleteFile = fakeengine.OpDeleteFile
 )
 
 // Reply returns a script that prints this output and exits with this code.
-func Reply(stdout, stderr string, code int) Script { return memengine.Reply(stdout, stderr, code) }
+func Reply(stdout, stderr string, code int) Script { return fakeengine.Reply(stdout, stderr, code) }

@@ -22,8 +22,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/realengine"
-	"github.com/capdock/capdock/internal/shim/shimbuild"
+	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/internal/testing/shimbuild"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
 )

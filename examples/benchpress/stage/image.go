@@ -9,7 +9,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/capdock/capdock/internal/realengine"
+	"github.com/capdock/capdock/internal/testing/realengine"
 )
 
 const repository = "capdock-benchpress"

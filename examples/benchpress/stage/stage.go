@@ -14,8 +14,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/capdock/capdock/internal/realengine"
-	"github.com/capdock/capdock/internal/shim/shimbuild"
+	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/internal/testing/shimbuild"
 )
 
 const prefix = "benchpress-"

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	fakeshim "github.com/capdock/capdock/internal/fake/shim"
 	"github.com/capdock/capdock/internal/shim/files"
-	"github.com/capdock/capdock/internal/shim/memshim"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
@@ -22,8 +22,8 @@ var batch = &wire.Batch{Root: root, Changes: []wire.Change{
 	{Op: wire.Edit, Path: "sub/d", Old: []byte("old"), Data: []byte("new")},
 }}
 
-func seeded(t *testing.T) *memshim.FS {
-	fsys := memshim.NewFS()
+func seeded(t *testing.T) *fakeshim.FS {
+	fsys := fakeshim.NewFS()
 	for _, name := range []string{"/work/a", "/work/sub/b", "/work/sub/d", "/outside/f"} {
 		require.NoError(t, fsys.WriteFile(name, []byte("old"), 0o600))
 	}
@@ -97,7 +97,7 @@ func nextCall(t *testing.T, fsys files.FS) error {
 }
 
 // outcomes returns the file system before and after the batch, and how many changes that takes.
-func outcomes(t *testing.T) (before, after map[string]memshim.Node, changes int) {
+func outcomes(t *testing.T) (before, after map[string]fakeshim.Node, changes int) {
 	fsys := seeded(t)
 	before = fsys.Snapshot()
 	counter := &faulty{FS: fsys, fails: func(int) bool { return false }}
@@ -134,7 +134,7 @@ func TestAFailureAtAnyStepIsUndoneAtOnce(t *testing.T) {
 			assert.ErrorIs(t, err, wire.NoResources)
 			assert.Equal(t, before, got, "step %d", step)
 		} else {
-			maps.DeleteFunc(got, func(name string, _ memshim.Node) bool { return wire.CheckPath(name[1:]) != nil })
+			maps.DeleteFunc(got, func(name string, _ fakeshim.Node) bool { return wire.CheckPath(name[1:]) != nil })
 			assert.Equal(t, after, got, "step %d", step)
 		}
 	}

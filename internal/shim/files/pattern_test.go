@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/capdock/capdock/internal/seeded"
+	"github.com/capdock/capdock/internal/testing/seeded"
 )
 
 func TestTheQuickTestNeverRulesOutAMatch(t *testing.T) {

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/capdock/capdock/internal/app/config"
+	mcpserver "github.com/capdock/capdock/internal/app/mcp"
+)
+
+// A service is the serve command with its flags.
+type service struct {
+	*app
+	options        mcpserver.Options
+	stdio          bool
+	listen, socket string
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	s := &service{app: a}
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Offer the calls as MCP tools, over HTTP or stdio", Args: between(0, 0),
+		Long: "Offer the calls as MCP tools. Over HTTP each request brings its own token; --stdio serves one.\n\n" +
+			"SIGHUP reloads the config file. SIGTERM lets running calls finish, and then cancels them.",
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd.Context()) },
+	}
+	f := cmd.Flags()
+	f.BoolVar(&s.stdio, "stdio", false, "serve one client on stdin and stdout, with the token in $"+tokenVariable+" or --token-file")
+	f.StringVar(&s.listen, "listen", "", "listen on this `host:port`, whatever the config file says")
+	f.StringVar(&s.socket, "socket", "", "listen on a unix socket at this `path`, whatever the config file says")
+	f.DurationVar(&s.options.ApprovalWait, "approval-wait", mcpserver.DefaultApprovalWait, "how long a request waits for an approval")
+	f.DurationVar(&s.options.Drain, "drain", mcpserver.DefaultDrain, "how long a shutdown waits for running calls")
+	cmd.MarkFlagsMutuallyExclusive("stdio", "listen", "socket")
+	return cmd
+}
+
+func (s *service) run(ctx context.Context) error {
+	// Until this, a SIGHUP would end the process.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+
+	s.options.Version, s.options.Log = version(), slog.New(slog.NewTextHandler(s.stderr.file, nil))
+	if s.json {
+		// The flag shapes the log. It must not put an error on stdout, which may belong to MCP.
+		s.options.Log, s.json = slog.New(slog.NewJSONHandler(s.stderr.file, nil)), false
+	}
+	switch {
+	case s.options.ApprovalWait < 0 || s.options.Drain < 0:
+		return errors.New("--approval-wait and --drain cannot be negative")
+	case !s.stdio && s.tokenFile != "":
+		return errors.New("--token-file needs --stdio; over HTTP each request brings its own token")
+	}
+	c, err := s.loadConfig()
+	if err != nil {
+		return err
+	}
+	return s.withSystem(ctx, c.Open, func(system *config.System) error {
+		door := mcpserver.New(system, s.options)
+		defer door.Close()
+		go func() {
+			for range hangUps {
+				_ = door.Reload(s.loadConfig) // which logs what came of it
+			}
+		}()
+		if s.stdio {
+			return s.serveStdio(ctx, door)
+		}
+		return s.serveHTTP(ctx, door, c.Serve)
+	})
+}
+
+func (s *service) serveStdio(ctx context.Context, door *mcpserver.Server) error {
+	if s.tokenFile == stdinName || s.tokenFile == "" && os.Getenv(tokenVariable) == "" {
+		return errors.New("stdin carries MCP, so give the token in " + tokenVariable + ", or in a file with --token-file")
+	}
+	b, err := s.token(ctx)
+	if err != nil {
+		return err
+	}
+	return failed(door.ServeStdio(ctx, b.token, s.stdin, s.stdout.file))
+}
+
+func (s *service) serveHTTP(ctx context.Context, door *mcpserver.Server, settings config.Serve) error {
+	if s.listen != "" || s.socket != "" {
+		settings.Listen, settings.Socket = s.listen, s.socket
+	}
+	listener, err := mcpserver.Listen(ctx, settings)
+	if err != nil {
+		return err
+	}
+	s.options.Log.Info("listening", "address", listener.Addr().String(), "path", "/mcp", "tls", settings.TLS != nil)
+	return failed(door.Serve(ctx, listener))
+}

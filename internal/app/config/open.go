@@ -1,0 +1,106 @@
+package config
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/app/queue"
+	"github.com/capdock/capdock/primitives"
+)
+
+// A Guard is an enforcer with the fleet behind it.
+type Guard struct {
+	Config   *Config
+	Enforcer *enforce.Enforcer
+	Fleet    *primitives.Fleet
+
+	// Audit is nil if the config has no audit file. CheckAudit says whether that takes records.
+	Audit      enforce.Audit
+	CheckAudit func(context.Context) error
+}
+
+// A System is all that a config describes, ready for use.
+type System struct {
+	Guard
+
+	// DB and Queue are nil if the config has no store.
+	DB    *sql.DB
+	Queue *queue.Queue
+
+	// AuditFailed, if it is set before any call, hears of each record that could not be written. Nobody
+	// else hears of a denial's.
+	AuditFailed func(path string, err error)
+
+	store     enforce.Store
+	emergency bool
+}
+
+// Open opens the store and the audit file. It connects to no node.
+func (c *Config) Open(ctx context.Context) (*System, error) {
+	return c.open(ctx, &System{Guard: Guard{Config: c}})
+}
+
+// OpenStore is [Config.Open] for revoking and rejecting, which a bad shim or audit file must not stand
+// in the way of. If the audit file cannot be opened, each record fails instead.
+func (c *Config) OpenStore(ctx context.Context) (*System, error) {
+	bare := *c
+	bare.Shim = ""
+	return bare.open(ctx, &System{Guard: Guard{Config: &bare}, emergency: true})
+}
+
+func (c *Config) open(ctx context.Context, s *System) (*System, error) {
+	if err := s.openStore(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("the store, %v: %w", c.Store, err), s.Close())
+	}
+	guard, err := s.NewGuard(c)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.Guard = guard
+	return s, nil
+}
+
+func (s *System) openStore(ctx context.Context) (err error) {
+	if s.Config.Store == (Store{}) {
+		return nil
+	}
+	if s.DB, err = s.Config.Store.open(); err != nil {
+		return err
+	}
+	s.Queue = queue.New(s.DB)
+	s.store, err = sqlstore.New(ctx, s.DB)
+	return err
+}
+
+// NewGuard builds an enforcer and a fleet from a reloaded config, on the same store. It leaves s as
+// it is. The caller closes the new fleet, before it closes s.
+func (s *System) NewGuard(c *Config) (g Guard, err error) {
+	if c.Store != s.Config.Store {
+		return Guard{}, errors.New("the store has changed, which takes a restart")
+	}
+	g.Config = c
+	if err := s.openAudit(&g); err != nil && !s.emergency {
+		return Guard{}, err
+	}
+	settings := enforce.Config{Keys: c.Keys, Approvers: c.Approvers, Store: s.store, Audit: g.Audit, MaxLifetime: c.MaxLifetime}
+	if g.Enforcer, err = enforce.New(settings); err != nil {
+		return Guard{}, err
+	}
+	g.Fleet, err = primitives.New(primitives.Config{Enforcer: g.Enforcer, Nodes: c.Nodes, Catalog: c.Catalog, Secrets: c.Secrets, Shim: c.Shim})
+	return g, err
+}
+
+// Close closes the system's own fleet, and then the store.
+func (s *System) Close() (err error) {
+	if s.Fleet != nil {
+		err = s.Fleet.Close()
+	}
+	if s.DB != nil {
+		err = errors.Join(err, s.DB.Close())
+	}
+	return err
+}

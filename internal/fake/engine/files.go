@@ -1,0 +1,114 @@
+package fakeengine
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	fakeshim "github.com/capdock/capdock/internal/fake/shim"
+	"github.com/capdock/capdock/internal/shim/files"
+	"github.com/capdock/capdock/internal/shim/wire"
+)
+
+const seededMode = 0o644
+
+// Files returns a container's files. Changing them records no request.
+func (e *Engine) Files(nameOrID string) (tree *fakeshim.FS, err error) {
+	err = e.with(nameOrID, func(c *instance) error {
+		tree = c.files
+		return nil
+	})
+	return tree, err
+}
+
+func seed(tree *fakeshim.FS, contents map[string]string) (err error) {
+	for _, name := range slices.Sorted(maps.Keys(contents)) {
+		switch {
+		case !path.IsAbs(name):
+			err = fmt.Errorf("the file %q needs an absolute path", name)
+		case strings.HasSuffix(name, "/"):
+			err = tree.MkdirAll(name)
+		default:
+			err = tree.WriteFile(name, []byte(contents[name]), seededMode)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func contents(tree *fakeshim.FS) map[string]string {
+	regular := map[string]string{}
+	for name, node := range tree.Snapshot() {
+		if node.Kind == wire.File {
+			regular[name] = node.Data
+		}
+	}
+	return regular
+}
+
+func (e *Engine) makeFolders(c *instance) {
+	folders := slices.Concat(e.config.Folders, c.image.Folders, []string{c.config.WorkingDir})
+	for _, m := range c.mounts {
+		folders = append(folders, m.Destination)
+	}
+	for _, folder := range slices.AppendSeq(folders, maps.Keys(c.host.Tmpfs)) {
+		_ = c.files.MkdirAll(folder) // a seeded file that is in the way stays
+	}
+}
+
+func (c *instance) emptyTmpfs() {
+	for folder := range c.host.Tmpfs {
+		if c.files.RemoveAll(folder) == nil {
+			_ = c.files.MkdirAll(folder) // its parent has just been found
+		}
+	}
+}
+
+// watchedFS is a container's files as its shim sees them, with each change put on record.
+type watchedFS struct {
+	*fakeshim.FS
+	shim *playedShim
+}
+
+func (w watchedFS) Top() (files.Dir, error) {
+	top, err := w.FS.Top()
+	return watchedDir{top, w.shim, "/"}, err
+}
+
+// A watchedDir needs to see only renames and removals, since the shim stages all else under reserved names.
+type watchedDir struct {
+	files.Dir
+	shim *playedShim
+	path string
+}
+
+func (d watchedDir) OpenDir(name string) (files.Dir, error) {
+	opened, err := d.Dir.OpenDir(name)
+	if err != nil {
+		return nil, err
+	}
+	return watchedDir{opened, d.shim, path.Join(d.path, name)}, nil
+}
+
+func (d watchedDir) Rename(name, newName string) error {
+	rename := func() error { return d.Dir.Rename(name, newName) }
+	if strings.HasPrefix(newName, wire.ReservedPrefix) {
+		return d.change(OpDeleteFile, name, rename)
+	}
+	return d.change(OpWriteFile, newName, rename)
+}
+
+func (d watchedDir) Remove(name string) error {
+	return d.change(OpDeleteFile, name, func() error { return d.Dir.Remove(name) })
+}
+
+func (d watchedDir) change(op Op, name string, act func() error) error {
+	if strings.HasPrefix(name, wire.ReservedPrefix) {
+		return act()
+	}
+	return d.shim.do(Request{Op: op, Path: path.Join(d.path, name)}, wire.Failed, act)
+}

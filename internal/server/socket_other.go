@@ -1,8 +1,0 @@
-//go:build !linux
-
-package server
-
-import "syscall"
-
-// restrictSocket does nothing: only Linux lets a socket have a mode before it has a file.
-func restrictSocket(_, _ string, _ syscall.RawConn) error { return nil }
