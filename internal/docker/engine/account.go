@@ -32,9 +32,9 @@ type account struct {
 	homeOwned bool   // it exists, and is the user's
 }
 
-// account finds out who name is in an image. It costs a porter, once for each image and user.
+// account finds out who name is in an image. It costs a helper container, once for each image and user.
 func (e *Engine) account(ctx context.Context, image, name string) (a account, err error) {
-	if err := e.greet(ctx); err != nil || e.simulated.Load() {
+	if err := e.negotiate(ctx); err != nil || e.simulated.Load() {
 		return a, err
 	}
 	var found struct {
@@ -51,7 +51,7 @@ func (e *Engine) account(ctx context.Context, image, name string) (a account, er
 	if a, ok := e.accounts().Get(key); ok {
 		return a, nil
 	}
-	err = e.withPorter(ctx, "capdock-reader", found.ID, nil, func(id string) (err error) {
+	err = e.withHelper(ctx, "capdock-reader", found.ID, nil, func(id string) (err error) {
 		a, err = e.readAccount(ctx, id, cmp.Or(name, found.Config.User), variable(found.Config.Env, "HOME"))
 		return err
 	})
@@ -62,10 +62,10 @@ func (e *Engine) account(ctx context.Context, image, name string) (a account, er
 	return a, nil
 }
 
-func (e *Engine) readAccount(ctx context.Context, porter, name, imageHome string) (account, error) {
+func (e *Engine) readAccount(ctx context.Context, helper, name, imageHome string) (account, error) {
 	var files [2]bytes.Buffer
 	for i, file := range []string{"/etc/passwd", "/etc/group"} {
-		err := e.readArchive(ctx, porter, file, func(top *tar.Header, content *tar.Reader) error {
+		err := e.readArchive(ctx, helper, file, func(top *tar.Header, content *tar.Reader) error {
 			if top.Size > maxAccountFile {
 				return fmt.Errorf("%s is larger than %d MiB", file, maxAccountFile>>20)
 			}
@@ -89,7 +89,7 @@ func (e *Engine) readAccount(ctx context.Context, porter, name, imageHome string
 	if personal {
 		a.home = home // even if it is missing
 	}
-	err = e.readArchive(ctx, porter, home, func(top *tar.Header, rest *tar.Reader) error {
+	err = e.readArchive(ctx, helper, home, func(top *tar.Header, rest *tar.Reader) error {
 		// System accounts name folders such as /bin, and an image's HOME may be root's private one.
 		// Neither is this user's to change.
 		const readableByAll = 0o005

@@ -33,7 +33,7 @@ func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container,
 	}
 	attempt := rand.Text()
 	config, host := containerConfig(spec), hostConfig(spec, volumeMounts(spec, name, attempt))
-	user.settle(name, spec, config, host)
+	user.makeWritable(name, spec, config, host)
 	if shim != nil {
 		host.Mounts = append(host.Mounts, shim.mount(true))
 	}
@@ -94,7 +94,7 @@ func (e *Engine) complete(ctx context.Context, id string, spec *bound.Container,
 	// Another caller may have made one since the first check. Now that they are in use, they cannot change.
 	usersOwn, err := e.checkVolumes(ctx, spec, c.Name)
 	if err == nil {
-		err = e.giveFolders(ctx, c, usersOwn)
+		err = e.chownFolders(ctx, c, usersOwn)
 	}
 	if err != nil {
 		return nil, err

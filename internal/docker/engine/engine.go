@@ -39,9 +39,9 @@ const (
 	placeholderHost = "unix:///capdock"
 
 	// Each of these holds what is known of some thousands of containers.
-	volumeCacheSize   = 4 << 20
-	accountCacheSize  = 1 << 20
-	newcomerCacheSize = 256 << 10
+	volumeCacheSize  = 4 << 20
+	accountCacheSize = 1 << 20
+	seenNewCacheSize = 256 << 10
 
 	pollInterval = 25 * time.Millisecond
 )
@@ -58,19 +58,19 @@ type Engine struct {
 	dialer    *dialer
 	began     time.Time
 
-	greeted  atomic.Bool
-	greeting turn
+	negotiated  atomic.Bool
+	negotiating mutex
 
 	// simulated says that the engine runs no program, and so has no accounts or limits.
 	simulated atomic.Bool
 	accounts  func() cache.Cache[account] // by image ID and user
 
 	builtInShim atomic.Bool
-	suitedShim  atomic.Pointer[Shim]         // is known to have the daemon's architecture
-	filling     turn                         // at the shim's volume
-	porters     sync.Map                     // the IDs or names of those that have yet to be removed
-	newcomers   func() cache.Cache[struct{}] // by ID
-	networking  turn
+	checkedShim atomic.Pointer[Shim]         // is known to have the daemon's architecture
+	filling     mutex                        // at the shim's volume
+	helpers     sync.Map                     // the IDs or names of the helper containers that have yet to be removed
+	seenNew     func() cache.Cache[struct{}] // by ID
+	networking  mutex
 	volumes     func() cache.Cache[map[string]string] // their options, by container and name
 }
 
@@ -98,59 +98,59 @@ func New(endpoint Endpoint) (*Engine, error) {
 	volumes := sync.OnceValue(func() cache.Cache[map[string]string] {
 		return cache.New(volumeCacheSize, func(key string, options map[string]string) int { return len(key) + 256*(1+len(options)) })
 	})
-	newcomers := sync.OnceValue(func() cache.Cache[struct{}] {
-		return cache.New(newcomerCacheSize, func(id string, _ struct{}) int { return len(id) })
+	seenNew := sync.OnceValue(func() cache.Cache[struct{}] {
+		return cache.New(seenNewCacheSize, func(id string, _ struct{}) int { return len(id) })
 	})
 	accounts := sync.OnceValue(func() cache.Cache[account] {
 		return cache.New(accountCacheSize, func(key string, a account) int { return len(key) + len(a.home) + 64 })
 	})
 	return &Engine{
 		docker: docker, transport: transport, dialer: d, began: time.Now(),
-		greeting: make(turn, 1), filling: make(turn, 1), networking: make(turn, 1),
-		accounts: accounts, volumes: volumes, newcomers: newcomers,
+		negotiating: make(mutex, 1), filling: make(mutex, 1), networking: make(mutex, 1),
+		accounts: accounts, volumes: volumes, seenNew: seenNew,
 	}, nil
 }
 
-// Close removes any porter that is left, and closes the idle connections.
+// Close removes any helper container that is left, and closes the idle connections.
 func (e *Engine) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	e.dismissPorters(ctx)
+	e.removeHelpers(ctx)
 	e.transport.CloseIdleConnections()
 	return e.docker.Close()
 }
 
-// greet agrees on an API version. The client would do so by itself, but drops the error.
-func (e *Engine) greet(ctx context.Context) error {
-	if e.greeted.Load() {
+// negotiate agrees on an API version. The client would do so by itself, but drops the error.
+func (e *Engine) negotiate(ctx context.Context) error {
+	if e.negotiated.Load() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, lookUpTimeout, errLookUpTimeout)
 	defer cancel()
-	if err := e.greeting.take(ctx); err != nil {
+	if err := e.negotiating.lock(ctx); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	defer e.greeting.pass()
-	if e.greeted.Load() {
+	defer e.negotiating.unlock()
+	if e.negotiated.Load() {
 		return nil
 	}
 	ctx, x := newExchange(ctx)
 	pong, err := e.docker.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true, ForceNegotiate: true})
 	switch {
 	case err != nil:
-		return fmt.Errorf("%w: %w", ErrUnreachable, e.unmask(ctx, x.cause(ctx, err)))
+		return fmt.Errorf("%w: %w", ErrUnreachable, e.realPingError(ctx, x.cause(ctx, err)))
 	case pong.APIVersion == "":
 		return fmt.Errorf("%w: what answers there is not a Docker engine", ErrUnreachable)
 	}
 	e.builtInShim.Store(x.header.Get(wire.BuiltInShimHeader) != "")
 	e.simulated.Store(x.header.Get(wire.SimulatedHeader) != "")
-	e.greeted.Store(true)
+	e.negotiated.Store(true)
 	return nil
 }
 
-// unmask asks again without the client, if that has put advice about its placeholder in the place of
+// realPingError asks again without the client, if that has put advice about its placeholder in the place of
 // the cause. It does so to some of what ssh says.
-func (e *Engine) unmask(ctx context.Context, err error) error {
+func (e *Engine) realPingError(ctx context.Context, err error) error {
 	if !strings.Contains(err.Error(), placeholderHost) {
 		return err
 	}
@@ -167,7 +167,7 @@ func (e *Engine) stream(ctx context.Context, giveUp context.CancelCauseFunc, req
 
 func (e *Engine) send(ctx context.Context, request func(context.Context) error) (*exchange, error) {
 	ctx, x := newExchange(ctx)
-	if err := e.greet(ctx); err != nil {
+	if err := e.negotiate(ctx); err != nil {
 		return x, err
 	}
 	return x, x.classify(ctx, request(ctx))
@@ -191,12 +191,12 @@ func ask[Options, Result any](ctx context.Context, e *Engine,
 	return result, err
 }
 
-// A turn is a lock that a caller stops waiting for, since whoever holds it may be waiting for a hung daemon.
-type turn chan struct{}
+// A mutex is a lock that a caller can stop waiting for, since whoever holds it may be waiting for a hung daemon.
+type mutex chan struct{}
 
-func (t turn) take(ctx context.Context) error {
+func (m mutex) lock(ctx context.Context) error {
 	select {
-	case t <- struct{}{}:
+	case m <- struct{}{}:
 		return nil
 	case <-time.After(replyTimeout):
 		return errReplyTimeout
@@ -205,7 +205,7 @@ func (t turn) take(ctx context.Context) error {
 	}
 }
 
-func (t turn) pass() { <-t }
+func (m mutex) unlock() { <-m }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

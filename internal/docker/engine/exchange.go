@@ -121,7 +121,7 @@ func uncertain(err error) error {
 	return fmt.Errorf("%w: %w", ErrUncertain, err)
 }
 
-// Settled lifts the doubt from the failure of a step that only reads or prepares: whatever became of
+// Settled removes ErrUncertain from the failure of a step that only reads or prepares: whatever became of
 // it, nothing was changed. The error still matches its causes.
 func Settled(err error) error {
 	if errors.Is(err, ErrUncertain) {

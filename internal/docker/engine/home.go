@@ -23,9 +23,9 @@ const (
 	homeLabel = "capdock.home"
 )
 
-// settle changes a container's settings so that its user can write in each tmpfs, and has a home to
+// makeWritable changes a container's settings so that its user can write in each tmpfs, and has a home to
 // write in. A profile that sets HOME or mounts something there has made its own choice.
-func (a account) settle(name string, spec *bound.Container, config *container.Config, host *container.HostConfig) {
+func (a account) makeWritable(name string, spec *bound.Container, config *container.Config, host *container.HostConfig) {
 	if !a.exists {
 		return
 	}
@@ -49,7 +49,7 @@ func (a account) settle(name string, spec *bound.Container, config *container.Co
 	hidden := slices.ContainsFunc(slices.Collect(maps.Keys(spec.Tmpfs)), func(target string) bool { return within(home, target) })
 	switch {
 	case onMount(host, home) || host.Tmpfs[home] != "":
-	case home == spareHome && spec.WritableRoot: // giveFolders makes it
+	case home == spareHome && spec.WritableRoot: // chownFolders makes it
 	case home == spareHome || !a.homeFiles || hidden:
 		host.Tmpfs[home] = "rw,exec,nosuid,nodev,mode=755" + owner
 	default:

@@ -37,7 +37,7 @@ func (e *Engine) holdsShim(ctx context.Context, c *Container, program string, s 
 }
 
 func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
-	if e.suitedShim.Load() == s {
+	if e.checkedShim.Load() == s {
 		return nil
 	}
 	var version struct{ Arch string }
@@ -47,7 +47,7 @@ func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
 	if err := s.binary.Suits(version.Arch); err != nil {
 		return err
 	}
-	e.suitedShim.Store(s)
+	e.checkedShim.Store(s)
 	return nil
 }
 
@@ -58,21 +58,21 @@ func (e *Engine) fillShimVolume(ctx context.Context, c *Container, s *Shim) erro
 }
 
 func (e *Engine) fillVolume(ctx context.Context, c *Container, volume, program string, s *Shim) error {
-	e.dismissPorters(ctx)
+	e.removeHelpers(ctx)
 	if e.holdsShim(ctx, c, program, s) {
 		return nil
 	}
-	if err := e.filling.take(ctx); err != nil {
+	if err := e.filling.lock(ctx); err != nil {
 		return err
 	}
-	defer e.filling.pass()
+	defer e.filling.unlock()
 	if e.holdsShim(ctx, c, program, s) {
 		return nil
 	}
 	writable := s.mount(false)
 	writable.Source = volume
-	return e.withPorter(ctx, s.name, c.ImageID, []mount.Mount{writable}, func(porter string) error {
-		return e.upload(ctx, porter, program, s)
+	return e.withHelper(ctx, s.name, c.ImageID, []mount.Mount{writable}, func(helper string) error {
+		return e.upload(ctx, helper, program, s)
 	})
 }
 

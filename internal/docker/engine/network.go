@@ -114,10 +114,10 @@ func (e *Engine) soleNetwork(ctx context.Context, n bound.Network) (found networ
 	if answered() {
 		return found, err
 	}
-	if err := e.networking.take(ctx); err != nil {
+	if err := e.networking.lock(ctx); err != nil {
 		return found, err
 	}
-	defer e.networking.pass()
+	defer e.networking.unlock()
 	if answered() {
 		return found, err
 	}

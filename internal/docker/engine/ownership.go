@@ -15,11 +15,11 @@ import (
 	"github.com/moby/moby/client"
 )
 
-// giverPrefix, and a container's name, begin the name of the porter that gives it its volumes.
-const giverPrefix = "capdock-giver-"
+// chownHelperPrefix, and a container's name, begin the name of the helper container that sets the owner of its volumes.
+const chownHelperPrefix = "capdock-giver-"
 
-// giveFolders makes a new container's user the owner of its home, and of the volumes with these names.
-func (e *Engine) giveFolders(ctx context.Context, c *Container, volumes []string) error {
+// chownFolders makes a new container's user the owner of its home, and of the volumes with these names.
+func (e *Engine) chownFolders(ctx context.Context, c *Container, volumes []string) error {
 	if home, ok := c.homeVolume(); ok {
 		volumes = append(volumes, home.Name)
 	}
@@ -34,11 +34,11 @@ func (e *Engine) giveFolders(ctx context.Context, c *Container, volumes []string
 	if spare {
 		// If it exists, it may be a mount of something that is not ours to give.
 		if _, err = e.mode(ctx, c.ID, spareHome); hasStatus(err, http.StatusNotFound) {
-			err = e.give(ctx, c.ID, a, spareHome, 0o755)
+			err = e.chown(ctx, c.ID, a, spareHome, 0o755)
 		}
 	}
 	if err == nil && len(volumes) > 0 {
-		err = e.giveVolumes(ctx, c, a, volumes)
+		err = e.chownVolumes(ctx, c, a, volumes)
 	}
 	if err != nil {
 		return fmt.Errorf("giving the user its folders: %w", err)
@@ -46,22 +46,22 @@ func (e *Engine) giveFolders(ctx context.Context, c *Container, volumes []string
 	return nil
 }
 
-// giveVolumes gives away each volume's top folder. The daemon makes that root's, or gives it the owner
+// chownVolumes sets the owner of each volume's top folder. The daemon makes that root's, or gives it the owner
 // of the image's folder each time that it mounts an empty volume in a new container.
 //
-// The porter mounts nothing else. In the container itself, a link in the image could lead the daemon,
+// The helper mounts nothing else. In the container itself, a link in the image could lead the daemon,
 // which acts as root, to a folder of the host.
-func (e *Engine) giveVolumes(ctx context.Context, c *Container, a account, volumes []string) error {
+func (e *Engine) chownVolumes(ctx context.Context, c *Container, a account, volumes []string) error {
 	var mounts []mount.Mount
 	for _, name := range volumes {
 		target := fmt.Sprint("/.capdock-volume-", len(mounts))
 		mounts = append(mounts, mount.Mount{Type: mount.TypeVolume, Source: name, Target: target, VolumeOptions: &mount.VolumeOptions{NoCopy: true}})
 	}
-	return e.withPorter(ctx, giverPrefix+c.Name, c.ImageID, mounts, func(porter string) error {
+	return e.withHelper(ctx, chownHelperPrefix+c.Name, c.ImageID, mounts, func(helper string) error {
 		for _, m := range mounts {
-			mode, err := e.mode(ctx, porter, m.Target)
+			mode, err := e.mode(ctx, helper, m.Target)
 			if err == nil {
-				err = e.give(ctx, porter, a, m.Target, mode)
+				err = e.chown(ctx, helper, a, m.Target, mode)
 			}
 			if err != nil {
 				return fmt.Errorf("volume %s: %w", m.Source, err)
@@ -76,8 +76,8 @@ func (e *Engine) mode(ctx context.Context, id, at string) (fs.FileMode, error) {
 	return found.Stat.Mode, err
 }
 
-// give makes a folder the account's to write in. What the folder holds keeps its owners.
-func (e *Engine) give(ctx context.Context, id string, a account, folder string, mode fs.FileMode) error {
+// chown makes a folder the account's to write in. What the folder holds keeps its owners.
+func (e *Engine) chown(ctx context.Context, id string, a account, folder string, mode fs.FileMode) error {
 	header := &tar.Header{
 		Typeflag: tar.TypeDir, Name: path.Base(folder) + "/", Uid: a.uid, Gid: a.gid, Mode: int64(mode.Perm() | 0o700), ModTime: time.Now(),
 	}

@@ -86,7 +86,7 @@ func (e *Engine) openShimAt(ctx context.Context, c *Container, program string, s
 	ours := s != nil && !e.builtInShim.Load() && (program != wire.MountedShim || c.shimVolume() == s.name)
 
 	// A look costs a fifth of a failed start, so it comes first only where the shim is likely missing.
-	if ours && program != wire.MountedShim && e.meetNewcomer(c) {
+	if ours && program != wire.MountedShim && e.firstSightOfNew(c) {
 		_, _ = e.install(ctx, c, program, s) // if the shim is missing after all, the rounds below say why
 	}
 	session, err := e.startShim(ctx, c, program, user)
@@ -108,15 +108,15 @@ func (e *Engine) openShimAt(ctx context.Context, c *Container, program string, s
 	return session, nil
 }
 
-// meetNewcomer reports, once for each container, that it was made after this Engine. Only another
-// process can have given such a one the shim. A wrong answer, as from the daemon's clock, costs only time.
-func (e *Engine) meetNewcomer(c *Container) bool {
+// firstSightOfNew reports whether the container was made after this Engine, and is seen for the first
+// time. It then probably lacks the shim. A wrong answer, as when the daemon's clock is off, costs only time.
+func (e *Engine) firstSightOfNew(c *Container) bool {
 	if c.Created.Before(e.began) {
 		return false
 	}
-	_, met := e.newcomers().Get(c.ID)
-	e.newcomers().Put(c.ID, struct{}{})
-	return !met
+	_, seen := e.seenNew().Get(c.ID)
+	e.seenNew().Put(c.ID, struct{}{})
+	return !seen
 }
 
 // mayLackShim reports whether the daemon took the exec, and no shim came of it. A file that is cut

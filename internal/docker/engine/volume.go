@@ -86,7 +86,7 @@ func (e *Engine) checkVolumes(ctx context.Context, spec *bound.Container, owner 
 			continue
 		}
 		if err == nil {
-			err = cmp.Or(checkOwner(found.Labels, v, spec, owner), e.checkDisguise(found, v))
+			err = cmp.Or(checkOwner(found.Labels, v, spec, owner), e.checkNotHazard(found, v))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("volume %s: %w", v.Name, err)
@@ -123,7 +123,7 @@ func checkOwner(labels map[string]string, v bound.Volume, spec *bound.Container,
 	return nil
 }
 
-func (e *Engine) checkDisguise(found volumeInfo, v bound.Volume) error {
+func (e *Engine) checkNotHazard(found volumeInfo, v bound.Volume) error {
 	disguised := hazard.Find(hazard.Settings{
 		Volumes:       []hazard.Volume{{Name: v.Name, Options: found.Options, ReadOnly: v.ReadOnly}},
 		EngineSockets: e.dialer.sockets(),
@@ -142,7 +142,7 @@ func (e *Engine) RemoveOwnedVolume(ctx context.Context, name, owner string) (rem
 	case !hasStatus(err, http.StatusConflict):
 	case e.mounts(ctx, owner, name):
 		return false, nil
-	case e.dismissStrays(ctx, giverPrefix+owner):
+	case e.removeStrayHelpers(ctx, chownHelperPrefix+owner):
 		return e.removeVolumeIf(ctx, name, ownerLabel, owner)
 	}
 	return removed, err
