@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -26,7 +27,8 @@ const LiveRestore = "--live-restore"
 type Daemon struct {
 	*Engine
 	dir   string
-	argv  []string
+	build Dockerd
+	flags []string
 	netns *os.File // keeps the namespace across a restart
 
 	process *os.Process // nil while stopped
@@ -37,19 +39,34 @@ type Daemon struct {
 // test ends. It needs Linux and root.
 func Private(t testing.TB, flags ...string) *Daemon {
 	t.Helper()
-	if err := canIsolate(); err != nil {
-		unavailable(t, fmt.Errorf("cannot start a private Docker daemon: %w", err))
+	build, err := chosen()
+	require.NoError(t, err)
+	return build.Start(t, flags...)
+}
+
+// Need skips the test, or with CI=true fails it, unless this machine can run the build.
+func (build Dockerd) Need(t testing.TB) {
+	t.Helper()
+	SkipIfShort(t)
+	_, err := build.find()
+	if err = errors.Join(err, canIsolate()); err != nil {
+		Unavailable(t, fmt.Errorf("cannot start a private Docker daemon: %w", err))
 	}
+}
+
+// Start is [Private] for this build.
+func (build Dockerd) Start(t testing.TB, flags ...string) *Daemon {
+	t.Helper()
+	build.Need(t)
 	dir, err := os.MkdirTemp("", "capdockd") //nolint:usetesting // t.TempDir is too long for a socket's path
 	require.NoError(t, err)
 	in := func(name string) string { return filepath.Join(dir, name) }
-	d := &Daemon{Engine: wrap(&realengine.Engine{Socket: in("docker.sock")}), dir: dir}
-	d.argv = append([]string{
-		"dockerd", "--host", d.Host(), "--config-file", in("daemon.json"),
+	d := &Daemon{Engine: Wrap(&realengine.Engine{Socket: in("docker.sock")}), dir: dir, build: build}
+	d.flags = append([]string{
+		"--host", d.Host(), "--config-file", in("daemon.json"),
 		"--data-root", in("data"), "--exec-root", in("run"), "--pidfile", in("pid"),
 		"--containerd-namespace", filepath.Base(dir), "--containerd-plugins-namespace", filepath.Base(dir) + "-plugins",
-		// vfs works on every filesystem, and copying so small an image costs little.
-		"--storage-driver", "vfs", "--iptables=false", "--ip-masq=false",
+		"--iptables=false", "--ip-masq=false",
 	}, flags...)
 	t.Cleanup(func() { d.destroy(t) })
 	require.NoError(t, os.WriteFile(in("daemon.json"), []byte("{}"), 0o600))
@@ -64,7 +81,10 @@ func (d *Daemon) Start(t testing.TB) {
 	log, err := os.Create(filepath.Join(d.dir, "log"))
 	require.NoError(t, err)
 	defer log.Close()
-	cmd := isolated(d.netns, d.argv)
+	program, err := d.build.find()
+	require.NoError(t, err)
+	cmd := isolated(d.netns, slices.Concat([]string{program}, d.build.flags, d.flags))
+	cmd.Env = append(os.Environ(), d.build.env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	require.NoError(t, cmd.Start())
 	exited := make(chan struct{})
@@ -119,6 +139,15 @@ func (d *Daemon) Stop(t testing.TB) {
 func (d *Daemon) Restart(t testing.TB) {
 	t.Helper()
 	d.Stop(t)
+	d.Start(t)
+}
+
+// Upgrade stops the daemon, and starts another build on the same socket and data.
+func (d *Daemon) Upgrade(t testing.TB, build Dockerd) {
+	t.Helper()
+	build.Need(t)
+	d.Stop(t)
+	d.build = build
 	d.Start(t)
 }
 

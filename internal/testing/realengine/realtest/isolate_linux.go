@@ -11,10 +11,8 @@ import (
 )
 
 func canIsolate() error {
-	for _, name := range []string{"dockerd", "nsenter"} {
-		if _, err := exec.LookPath(name); err != nil {
-			return err
-		}
+	if _, err := exec.LookPath("nsenter"); err != nil {
+		return err
 	}
 	if err := isolated(nil, []string{"true"}).Run(); err != nil {
 		return fmt.Errorf("a network namespace needs root: %w", err)

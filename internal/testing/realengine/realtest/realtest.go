@@ -1,6 +1,7 @@
 // Package realtest gives tests a real Docker engine: the local one, or a private daemon.
 //
-// Where there is none a test is skipped with the reason. With CI=true it fails instead.
+// Where there is none a test is skipped with the reason. With CI=true it fails instead. Under -short
+// it is always skipped.
 package realtest
 
 import (
@@ -25,21 +26,36 @@ type Engine struct {
 	image func() (string, error)
 }
 
-func wrap(e *realengine.Engine) *Engine {
+// Wrap adds the helpers to an engine that the caller has started.
+func Wrap(e *realengine.Engine) *Engine {
 	return &Engine{e, sync.OnceValues(func() (string, error) { return e.ProbeImage(context.Background()) })}
 }
 
-// Local returns the machine's engine, which other tests share.
+// Local returns the machine's engine, which other tests share. If CAPDOCK_TEST_ENGINE names a
+// [Dockerd], it returns a private daemon of that build.
 func Local(t testing.TB) *Engine {
 	t.Helper()
+	SkipIfShort(t)
+	if os.Getenv(engineVariable) != "" {
+		return Private(t).Engine
+	}
 	e, err := realengine.Find(t.Context())
 	if err != nil {
-		unavailable(t, err)
+		Unavailable(t, err)
 	}
-	return wrap(e)
+	return Wrap(e)
 }
 
-func unavailable(t testing.TB, why error) {
+// SkipIfShort skips a test that needs a real engine under -short, also with CI=true.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that need a real engine")
+	}
+}
+
+// Unavailable skips a test for want of something on the machine. With CI=true it fails it instead.
+func Unavailable(t testing.TB, why error) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("CI=true, so this test may not be skipped: %v", why)
@@ -60,7 +76,7 @@ func (e *Engine) ShellImage(t testing.TB) string {
 	t.Helper()
 	tag, err := e.Engine.ShellImage(t.Context())
 	if errors.Is(err, realengine.ErrNoBusybox) {
-		unavailable(t, err)
+		Unavailable(t, err)
 	}
 	require.NoError(t, err)
 	return tag
