@@ -46,8 +46,8 @@ type call struct {
 	aborted error
 	closed  bool
 
-	committed bool // Go may have reached the shim
-	unbind    func() bool
+	committedAt time.Time // from then on, Go may have reached the shim
+	unbind      func() bool
 }
 
 var errNotReady = errors.New("the shim did not take the request in " + startWait.String())
@@ -148,7 +148,7 @@ func (c *call) fail(err error) error {
 		c.session.mux.Fail(err)
 		err = c.session.Err()
 	}
-	if c.committed {
+	if !c.committedAt.IsZero() {
 		return fmt.Errorf("%w: %w", ErrUnknown, err)
 	}
 	return notDone(err)
@@ -217,7 +217,7 @@ func (c *call) commit(ctx context.Context) error {
 	if !c.unbind() || ctx.Err() != nil {
 		return notDone(context.Cause(ctx))
 	}
-	c.committed = true
+	c.committedAt = time.Now()
 	if err := c.Send(wire.Go, nil); err != nil {
 		return c.fail(err)
 	}

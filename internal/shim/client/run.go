@@ -99,6 +99,11 @@ func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
 		go r.feed()
 	}
 	exit, err := r.collect()
+	if errors.Is(err, wire.ErrDoubt) && r.ctx.Err() != nil {
+		err = fmt.Errorf("%w: %w", context.Cause(r.ctx), err)
+	} else if errors.Is(err, wire.ErrDoubt) && cmd.Timeout > 0 && time.Since(c.committedAt) >= cmd.Timeout {
+		err = fmt.Errorf("the command's timeout of %v has passed: %w: %w", cmd.Timeout, context.DeadlineExceeded, err)
+	}
 	if err != nil {
 		return Exit{Code: -1}, err
 	}

@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"os"
 	"slices"
 	"time"
 
@@ -11,12 +12,34 @@ import (
 // its parent's name, and "server &" would be reported as the shell.
 const execWait = 100 * time.Millisecond
 
-// leftovers describes the live descendants of a reaper whose command has exited.
-func leftovers() (left wire.Leftovers) {
+// processes lists the job's processes. If /proc cannot be read it lists none, and [job.gone] then
+// does not confirm their end.
+func (j *job) processes() []process {
+	if j.adopts {
+		found, _ := descendants(nil)
+		return found
+	}
+	// An orphan goes to the container's init. It is still known by the session that the command
+	// began, or from an earlier look. One that has left the session unseen is missed.
+	self := os.Getpid()
+	found, _ := trees(nil, func(p process) bool {
+		return p.parent == self || p.session == j.pid || j.seen[p.pid] == p.started
+	})
+	j.seen = map[int]string{}
+	for _, p := range found {
+		j.seen[p.pid] = p.started
+	}
+	return slices.DeleteFunc(found, func(p process) bool { return p.dead }) // init may never reap them
+}
+
+// gone reports whether the job has no process left that can be found.
+func (j *job) gone() bool { return j.reap() && (j.adopts || len(j.processes()) == 0) }
+
+// leftovers describes the live processes of a command that has exited.
+func (j *job) leftovers() (left wire.Leftovers) {
 	var alive []process
 	until(execWait, nap, func() bool {
-		alive, _ = descendants(nil) // if they cannot be listed, the wait for their end says so
-		alive = slices.DeleteFunc(alive, func(p process) bool { return p.dead })
+		alive = slices.DeleteFunc(j.processes(), func(p process) bool { return p.dead })
 		return !slices.ContainsFunc(alive, func(p process) bool { return p.forked })
 	})
 	for _, p := range alive {

@@ -30,6 +30,7 @@ func Serve() error {
 	if err := prepare(shimThreads); err != nil {
 		return err
 	}
+	adopts := becomeSubreaper()
 	for fd := range 2 {
 		if err := unix.SetNonblock(fd, true); err != nil { // so that Close interrupts Read and Write
 			return fmt.Errorf("standard input and output must be open: %w", err)
@@ -38,7 +39,7 @@ func Serve() error {
 	widen(unix.Stdout)
 	// Docker passes on no other descriptors, so it does not matter that old kernels lack this.
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
-	processes := newProcesses()
+	processes := newProcesses(adopts)
 	processes.warm()
 	defer processes.retire(func(*reaper) bool { return true })
 	return server.Serve(stdio{os.NewFile(0, "stdin"), os.NewFile(1, "stdout")}, server.System{
@@ -54,11 +55,11 @@ func prepare(threads int) error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("PR_SET_DUMPABLE: %w", err)
 	}
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("PR_SET_CHILD_SUBREAPER: %w", err)
-	}
 	return reserveThreads(threads)
 }
+
+// becomeSubreaper reports whether this process will adopt the orphans among its descendants.
+func becomeSubreaper() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil }
 
 // reserveThreads makes the runtime start its threads now, by blocking n of them at once. Go crashes
 // when it cannot start one, as it could not once a command had used up the pids limit.

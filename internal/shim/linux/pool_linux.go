@@ -42,15 +42,19 @@ type processes struct {
 
 	room *room
 
+	// adopts says that the kernel has subreapers, so that no process of a command can get out of sight.
+	adopts bool
+
 	// dir is the container's working directory. A command enters it by name, since it may have been
 	// removed and made again while the shim stood in it.
 	dir string
 }
 
-func newProcesses() *processes {
+func newProcesses(adopts bool) *processes {
 	dir, _ := unix.Getwd() // without a name, commands inherit it
 	return &processes{
-		reapers: map[int]bool{}, starting: make(chan struct{}, runtime.NumCPU()), parked: make(chan struct{}), room: newRoom(), dir: dir,
+		reapers: map[int]bool{}, starting: make(chan struct{}, runtime.NumCPU()), parked: make(chan struct{}),
+		room: newRoom(), adopts: adopts, dir: dir,
 	}
 }
 

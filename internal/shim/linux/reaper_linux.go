@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -40,6 +41,7 @@ func Reap() error {
 	if err := prepare(reaperThreads); err != nil {
 		return err
 	}
+	adopts := becomeSubreaper()
 	unix.CloseOnExec(controlFD)
 	control := wire.NewFramer(os.NewFile(controlFD, "control"), wire.MaxRequest)
 	err := control.Send(wire.Ready, nil)
@@ -48,6 +50,7 @@ func Reap() error {
 		if j, err = receiveJob(control); err != nil {
 			break
 		}
+		j.adopts = adopts
 		exit, failure := j.run()
 		switch {
 		case errors.Is(failure, wire.ErrDoubt):
@@ -58,7 +61,7 @@ func Reap() error {
 			err = control.Send(wire.Done, &exit)
 		}
 		if j.Detach {
-			_, _, _ = control.Receive() // the shim has read its last, or is gone
+			_, _, _ = control.Receive() // wait until the shim has stopped reading the output, or is gone
 			j.discardOutput()
 			break
 		}
@@ -73,6 +76,9 @@ type job struct {
 	pid    int
 	exited bool
 	status unix.WaitStatus
+
+	adopts bool           // the reaper is a subreaper
+	seen   map[int]string // if it is not: the start time of each process that was found, by pid
 }
 
 func receiveJob(control *wire.Framer) (*job, error) {
@@ -110,17 +116,16 @@ func (j *job) run() (wire.Exit, error) {
 
 	end := j.await(pidfd)
 	if end == wire.Cancelled {
-		processes, _ := descendants(nil) // if they cannot be listed, the wait for them says so
-		for _, p := range processes {
+		for _, p := range j.processes() {
 			p.signal(unix.SIGTERM, unix.SIGCONT)
 		}
-		until(j.Grace, nap, j.reap)
+		until(j.Grace, nap, j.gone)
 	}
 	exit := wire.Exit{End: end, Code: -1}
-	if end == wire.Exited && !j.Detach && !j.reap() {
-		exit.Killed = leftovers()
+	if end == wire.Exited && !j.Detach && !j.gone() {
+		exit.Killed = j.leftovers()
 	}
-	if (end == wire.Cancelled || !j.Detach) && !j.reap() && !until(killWait, nap, j.kill) {
+	if (end == wire.Cancelled || !j.Detach) && !j.gone() && !until(killWait, nap, j.kill) {
 		return wire.Exit{}, wire.ErrDoubt
 	}
 
@@ -195,7 +200,7 @@ func (j *job) await(pidfd int) wire.End {
 	start := time.Now()
 	for {
 		watch := []unix.PollFd{{Fd: controlFD, Events: unix.POLLIN}, {Fd: int32(pidfd), Events: unix.POLLIN}}
-		_, _ = unix.Poll(watch, int(every.Milliseconds())) // an interruption is one more turn
+		_, _ = unix.Poll(watch, int(every.Milliseconds())) // after an interruption the loop just goes round again
 		j.reap()
 		switch {
 		case j.exited:
@@ -208,7 +213,7 @@ func (j *job) await(pidfd int) wire.End {
 	}
 }
 
-// reap collects the dead, and reports whether the kernel says that no descendant is left.
+// reap collects the dead, and reports whether the kernel says that no child is left.
 func (j *job) reap() (none bool) {
 	for {
 		var status unix.WaitStatus
@@ -223,9 +228,8 @@ func (j *job) reap() (none bool) {
 }
 
 func (j *job) kill() (none bool) {
-	processes, _ := descendants(nil) // if they cannot be listed, they are not confirmed dead either
-	kill(processes)
-	return j.reap()
+	kill(j.processes())
+	return j.gone()
 }
 
 // discardOutput keeps a detached tree's output flowing for as long as the tree lives.
@@ -235,7 +239,9 @@ func (j *job) discardOutput() {
 		watch = append(watch, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
 	}
 	buf := make([]byte, 64<<10)
-	for !j.reap() {
+	// Without a subreaper, an open pipe is the only sign that an orphan may still write.
+	isOpen := func(pipe unix.PollFd) bool { return pipe.Fd >= 0 }
+	for !j.reap() || !j.adopts && slices.ContainsFunc(watch, isOpen) {
 		_, _ = unix.Poll(watch, int(reapEvery.Milliseconds()))
 		for i := range watch {
 			if watch[i].Revents == 0 {

@@ -3,6 +3,7 @@ package linux
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -48,7 +49,7 @@ func (ps *processes) Run(ctx context.Context, p *server.Process) (wire.Exit, err
 	p.Dir = cmp.Or(p.Dir, ps.dir)
 	exit, reusable, err := r.supervise(ctx, p.Command)
 	switch {
-	case err == errReaperLost || err == errSurvivors: //nolint:errorlint // never wrapped
+	case errors.Is(err, errReaperLost) || errors.Is(err, errSurvivors):
 		if ps.bury(r); !ps.sweep() {
 			err = errSurvivors
 		}
@@ -65,6 +66,9 @@ func (ps *processes) Run(ctx context.Context, p *server.Process) (wire.Exit, err
 		ps.bury(r)
 		drain()
 	}
+	if !ps.adopts && (errors.Is(err, errReaperLost) || err == nil && exit.End == wire.Cancelled) {
+		err = errNoSubreaper
+	}
 	return exit, err
 }
 
@@ -72,6 +76,9 @@ var (
 	errReaperLost = fmt.Errorf("%w: the command's supervisor was killed or stopped, so its exit status is lost; "+
 		"all of its processes have been killed", wire.ErrDoubt)
 	errSurvivors = fmt.Errorf("%w: some of the command's processes outlasted SIGKILL, and may still be running", wire.ErrDoubt)
+
+	errNoSubreaper = fmt.Errorf("%w: the command was cut short, and some of its processes may still be running: "+
+		"the container's runtime has no PR_SET_CHILD_SUBREAPER, without which the shim cannot find them all", wire.ErrDoubt)
 )
 
 // supervise gives the reaper its command, and waits for the answer.

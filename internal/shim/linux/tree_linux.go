@@ -15,11 +15,11 @@ const killWait = 2 * time.Second
 
 // A process is a line of the process table.
 type process struct {
-	pid, parent, group int
-	started            string // with pid, it names one process for good
-	name               string
-	dead               bool // it only waits to be reaped
-	forked             bool // it has not yet started a program of its own
+	pid, parent, group, session int
+	started                     string // tells it from a later process with the same pid
+	name                        string
+	dead                        bool // it only waits to be reaped
+	forked                      bool // it has not yet started a program of its own
 }
 
 func readProcess(pid int) (process, bool) {
@@ -34,7 +34,7 @@ func readProcess(pid int) (process, bool) {
 		return process{}, false
 	}
 	// The fields follow the program's name, which may hold anything.
-	const state, parent, group, flags, started = 0, 1, 2, 6, 19
+	const state, parent, group, session, flags, started = 0, 1, 2, 3, 6, 19
 	const forkedWithoutExec = 0x40 // the kernel's PF_FORKNOEXEC
 	open, end := bytes.IndexByte(buf[:n], '('), bytes.LastIndexByte(buf[:n], ')')
 	fields := bytes.Fields(buf[end+1 : n])
@@ -46,12 +46,18 @@ func readProcess(pid int) (process, bool) {
 	p.forked = bits&forkedWithoutExec != 0
 	p.parent, _ = strconv.Atoi(string(fields[parent]))
 	p.group, _ = strconv.Atoi(string(fields[group]))
+	p.session, _ = strconv.Atoi(string(fields[session]))
 	return p, true
 }
 
-// descendants lists this process's descendants, less the trees of the children in spare. They are
-// the only processes that the shim ever signals.
+// descendants lists this process's descendants, less the trees of the children in spare.
 func descendants(spare map[int]bool) ([]process, error) {
+	self := os.Getpid()
+	return trees(spare, func(p process) bool { return p.parent == self })
+}
+
+// trees lists the processes that isTop chooses and their descendants, less the trees of those in spare.
+func trees(spare map[int]bool, isTop func(process) bool) (found []process, err error) {
 	proc, err := os.Open("/proc")
 	if err != nil {
 		return nil, err
@@ -64,14 +70,13 @@ func descendants(spare map[int]bool) ([]process, error) {
 	children := map[int][]process{}
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name); err == nil && !spare[pid] {
-			if p, ok := readProcess(pid); ok {
+			if p, ok := readProcess(pid); ok && isTop(p) {
+				found = append(found, p)
+			} else if ok {
 				children[p.parent] = append(children[p.parent], p)
 			}
 		}
 	}
-	self := os.Getpid()
-	found := children[self]
-	delete(children, self)
 	for i := 0; i < len(found); i++ {
 		pid := found[i].pid
 		found = append(found, children[pid]...)
