@@ -21,7 +21,7 @@ const (
 // lacksShim says why the container cannot have a shim, or returns nil if it can.
 func (t *target) lacksShim() error {
 	switch {
-	case t.engine.ShimPath(t.container, t.fleet.shim) != "":
+	case t.engine.CanHaveShim(t.container, t.fleet.shim):
 		return nil
 	case t.fleet.shim == nil:
 		return fmt.Errorf("%w, and none is configured", ErrNeedsShim)

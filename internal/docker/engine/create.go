@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
 	"github.com/capdock/capdock/internal/bound"
@@ -25,8 +26,12 @@ func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container,
 	if err == nil {
 		user, err = e.account(ctx, spec.Image, spec.User)
 	}
+	var shimMounts []mount.Mount
 	if err == nil {
-		err = e.prepare(ctx, spec, shim)
+		shimMounts, err = e.shimMounts(ctx, shim)
+	}
+	if err == nil {
+		err = e.ensureNetworks(ctx, spec)
 	}
 	if err != nil {
 		return nil, Settled(err)
@@ -34,9 +39,7 @@ func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container,
 	attempt := rand.Text()
 	config, host := containerConfig(spec), hostConfig(spec, volumeMounts(spec, name, attempt))
 	user.makeWritable(name, spec, config, host)
-	if shim != nil {
-		host.Mounts = append(host.Mounts, shim.mount(true))
-	}
+	host.Mounts = append(host.Mounts, shimMounts...)
 	made, err := e.create(ctx, name, config, host)
 	switch {
 	case hasStatus(err, http.StatusConflict):
@@ -55,12 +58,7 @@ func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container,
 	return nil, e.undo(ctx, made.ID, spec, attempt, err)
 }
 
-func (e *Engine) prepare(ctx context.Context, spec *bound.Container, shim *Shim) error {
-	if shim != nil {
-		if err := e.checkArchitecture(ctx, shim); err != nil {
-			return err
-		}
-	}
+func (e *Engine) ensureNetworks(ctx context.Context, spec *bound.Container) error {
 	for _, n := range spec.Networks {
 		if err := e.ensureNetwork(ctx, n); err != nil {
 			return fmt.Errorf("network %s: %w", n.Name, err)

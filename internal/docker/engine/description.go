@@ -40,6 +40,7 @@ type description struct {
 type hostSettings struct {
 	Privileged, ReadonlyRootfs, AutoRemove                           bool
 	NetworkMode, PidMode, IpcMode, UTSMode, UsernsMode, CgroupnsMode string
+	Runtime                                                          string
 	CapAdd, SecurityOpt, DeviceCgroupRules                           []string
 	MaskedPaths, ReadonlyPaths                                       []string
 	Devices                                                          []struct{ PathOnHost string }

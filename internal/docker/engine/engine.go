@@ -66,7 +66,6 @@ type Engine struct {
 	accounts  func() cache.Cache[account] // by image ID and user
 
 	builtInShim atomic.Bool
-	checkedShim atomic.Pointer[Shim]         // is known to have the daemon's architecture
 	filling     mutex                        // at the shim's volume
 	helpers     sync.Map                     // the IDs or names of the helper containers that have yet to be removed
 	seenNew     func() cache.Cache[struct{}] // by ID

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 
 	"github.com/moby/moby/api/types/mount"
@@ -13,79 +14,85 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// install makes sure that all of the shim is at program, and reports whether it had to be written.
-func (e *Engine) install(ctx context.Context, c *Container, program string, s *Shim) (wrote bool, err error) {
-	if err := e.checkArchitecture(ctx, s); err != nil {
+// A shimFile is a build of the shim at a path in a container. It belongs to root.
+type shimFile struct {
+	build shimBuild
+	path  string
+
+	// Linux keeps other processes of the same user out of the memory of a program that they cannot
+	// read, from its first instruction. So the file is readable only for gVisor, which cannot run it otherwise.
+	readable bool
+}
+
+func (f shimFile) mode() int64 {
+	if f.readable {
+		return 0o555
+	}
+	return 0o111
+}
+
+// install makes sure that all of the file is there, and reports whether it had to be written.
+func (e *Engine) install(ctx context.Context, c *Container, file shimFile) (wrote bool, err error) {
+	if _, err := e.nodesBuild(ctx, file.build.of); err != nil {
 		return false, err
 	}
 	// The first calls of several users share one upload, since a second would replace the file under them.
-	_, err, shared := s.installs.Do(c.ID, func() (any, error) {
-		if wrote = !e.holdsShim(ctx, c, program, s); !wrote {
+	_, err, shared := file.build.of.installs.Do(c.ID, func() (any, error) {
+		if wrote = !e.holdsShim(ctx, c, file); !wrote {
 			return nil, nil
 		}
-		if path.Dir(program) == wire.ShimDir {
-			return nil, e.fillVolume(ctx, c, c.shimVolume(), program, s)
+		if path.Dir(file.path) == wire.ShimDir {
+			return nil, e.fillVolume(ctx, c, c.shimVolume(), file)
 		}
-		return nil, e.upload(ctx, c.ID, program, s)
+		return nil, e.upload(ctx, c.ID, file)
 	})
-	return wrote || shared, err
+	if err != nil {
+		return false, fmt.Errorf("installing it: %w", err)
+	}
+	return wrote || shared, nil
 }
 
-func (e *Engine) holdsShim(ctx context.Context, c *Container, program string, s *Shim) bool {
-	file, err := ask(ctx, e, e.docker.ContainerStatPath, c.ID, client.ContainerStatPathOptions{Path: program})
-	return err == nil && file.Stat.Size == s.binary.Size
-}
-
-func (e *Engine) checkArchitecture(ctx context.Context, s *Shim) error {
-	if e.checkedShim.Load() == s {
-		return nil
-	}
-	var version struct{ Arch string }
-	if err := e.get(ctx, "/version", &version); err != nil {
-		return err
-	}
-	if err := s.binary.Suits(version.Arch); err != nil {
-		return err
-	}
-	e.checkedShim.Store(s)
-	return nil
+func (e *Engine) holdsShim(ctx context.Context, c *Container, file shimFile) bool {
+	found, err := ask(ctx, e, e.docker.ContainerStatPath, c.ID, client.ContainerStatPathOptions{Path: file.path})
+	return err == nil && found.Stat.Size == file.build.Size
 }
 
 // fillShimVolume puts the shim into the volume that c mounts, unless all of it is there. A crash
 // can leave the volume empty, and a prune can remove it, so its existence proves nothing.
 func (e *Engine) fillShimVolume(ctx context.Context, c *Container, s *Shim) error {
-	return e.fillVolume(ctx, c, s.name, wire.MountedShim, s)
+	build, err := e.nodesBuild(ctx, s)
+	if err != nil {
+		return err
+	}
+	return e.fillVolume(ctx, c, build.name(), shimFile{build: build, path: wire.MountedShim})
 }
 
-func (e *Engine) fillVolume(ctx context.Context, c *Container, volume, program string, s *Shim) error {
+func (e *Engine) fillVolume(ctx context.Context, c *Container, volume string, file shimFile) error {
 	e.removeHelpers(ctx)
-	if e.holdsShim(ctx, c, program, s) {
+	if e.holdsShim(ctx, c, file) {
 		return nil
 	}
 	if err := e.filling.lock(ctx); err != nil {
 		return err
 	}
 	defer e.filling.unlock()
-	if e.holdsShim(ctx, c, program, s) {
+	if e.holdsShim(ctx, c, file) {
 		return nil
 	}
-	writable := s.mount(false)
-	writable.Source = volume
-	return e.withHelper(ctx, s.name, c.ImageID, []mount.Mount{writable}, func(helper string) error {
-		return e.upload(ctx, helper, program, s)
+	return e.withHelper(ctx, file.build.name(), c.ImageID, []mount.Mount{shimMount(volume, false)}, func(helper string) error {
+		return e.upload(ctx, helper, file)
 	})
 }
 
-func (e *Engine) upload(ctx context.Context, id, target string, s *Shim) error {
-	content, err := s.binary.Content()
+func (e *Engine) upload(ctx context.Context, id string, file shimFile) error {
+	content, err := file.build.Content()
 	if err != nil {
 		return err
 	}
 	const tarOverhead = 4 << 10
 	archive := bytes.NewBuffer(make([]byte, 0, len(content)+tarOverhead))
 	w := tar.NewWriter(archive)
-	// Root's, and unreadable: that keeps other processes of the same user out of its memory.
-	err = w.WriteHeader(&tar.Header{Name: path.Base(target), Mode: 0o111, Size: s.binary.Size})
+	err = w.WriteHeader(&tar.Header{Name: path.Base(file.path), Mode: file.mode(), Size: file.build.Size})
 	if err == nil {
 		_, err = w.Write(content)
 	}
@@ -93,7 +100,7 @@ func (e *Engine) upload(ctx context.Context, id, target string, s *Shim) error {
 		return err
 	}
 	_, err = ask(ctx, e, e.docker.CopyToContainer, id, client.CopyToContainerOptions{
-		DestinationPath: path.Dir(target),
+		DestinationPath: path.Dir(file.path),
 		Content:         archive,
 	})
 	return err

@@ -4,61 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-
-	"github.com/moby/moby/api/types/mount"
-	"golang.org/x/sync/singleflight"
+	"sync"
 
 	shim "github.com/capdock/capdock/internal/shim/client"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 const (
-	shimVolumePrefix = "capdock-shim-"
-
 	// installRounds allows for another process that uploads the shim at the same moment.
 	installRounds = 2
+
+	// maxShimStderr holds the shim's reason for not starting, or the first lines of a crash.
+	maxShimStderr = 400
 )
 
-// A Shim is a checked capdock-shim binary.
-type Shim struct {
-	binary *shim.Binary
-	name   string // differs from build to build
-
-	installs singleflight.Group // by container ID
-}
-
-// NewShim checks that the file at path is a shim that can run in any Linux container of its architecture.
-func NewShim(path string) (*Shim, error) {
-	binary, err := shim.OpenBinary(path)
-	if err != nil {
-		return nil, err
-	}
-	return &Shim{binary: binary, name: fmt.Sprintf("%s%x", shimVolumePrefix, binary.ID)}, nil
-}
-
-// Close releases the shim's file.
-func (s *Shim) Close() { s.binary.Close() }
-
-func (s *Shim) mount(readOnly bool) mount.Mount {
-	// Without NoCopy, an image could plant a shim of its own in a volume that every container shares.
-	return mount.Mount{Type: mount.TypeVolume, Source: s.name, Target: wire.ShimDir, ReadOnly: readOnly, VolumeOptions: &mount.VolumeOptions{NoCopy: true}}
-}
-
-// ShimPath returns where the container has the shim or can be given it, or "" if neither. s may be nil.
-func (e *Engine) ShimPath(c *Container, s *Shim) string {
-	switch {
-	case e.builtInShim.Load():
-		return wire.MountedShim
-	case s == nil || c.host == nil:
-		return ""
-	case c.shimVolume() != "":
-		return wire.MountedShim
-	case c.host.ReadonlyRootfs:
-		return ""
-	}
-	return "/." + s.name
+// CanHaveShim reports whether the container has the shim or can be given it. s may be nil.
+func (e *Engine) CanHaveShim(c *Container, s *Shim) bool {
+	return e.builtInShim.Load() || s != nil && c.host != nil && (c.shimVolume() != "" || !c.host.ReadonlyRootfs)
 }
 
 // shimVolume names the volume from which the container has a shim of any build, if it does.
@@ -71,41 +34,68 @@ func (c *Container) shimVolume() string {
 	return ""
 }
 
-// OpenShim starts the shim as user, after putting it in place if it is missing or cut short. An error
-// means that nothing of the caller's has run.
+// OpenShim starts the shim as user, after putting it in place if it is missing or cut short. The
+// container must pass [Engine.CanHaveShim]. An error means that nothing of the caller's has run.
 func (e *Engine) OpenShim(ctx context.Context, c *Container, s *Shim, user string) (*shim.Session, error) {
-	session, err := e.openShimAt(ctx, c, e.ShimPath(c, s), s, user)
-	// A container keeps the volume that it was made with, so a newer shim goes beside the one in it.
-	if _, other := errors.AsType[shim.OtherProtocol](err); other && s != nil && c.shimVolume() != "" && c.shimVolume() != s.name {
-		return e.openShimAt(ctx, c, wire.ShimDir+"/"+s.name, s, user)
-	}
-	return session, err
-}
-
-func (e *Engine) openShimAt(ctx context.Context, c *Container, program string, s *Shim, user string) (*shim.Session, error) {
-	ours := s != nil && !e.builtInShim.Load() && (program != wire.MountedShim || c.shimVolume() == s.name)
-
-	// A look costs a fifth of a failed start, so it comes first only where the shim is likely missing.
-	if ours && program != wire.MountedShim && e.firstSightOfNew(c) {
-		_, _ = e.install(ctx, c, program, s) // if the shim is missing after all, the rounds below say why
-	}
-	session, err := e.startShim(ctx, c, program, user)
-
-	// A start also fails while another process is writing the file, so one more always follows the
-	// look that finds it whole.
-	for round, wrote := 0, true; ours && wrote && round < installRounds && mayLackShim(ctx, err); round++ {
-		if wrote, err = e.install(ctx, c, program, s); err != nil {
-			return nil, fmt.Errorf("installing the shim: %w", Settled(err))
-		}
-		session, err = e.startShim(ctx, c, program, user)
-	}
-	switch {
-	case mayLackShim(ctx, err):
-		return nil, fmt.Errorf("starting the shim: %w; check that the user exists, and that the container is below its pids limit", Settled(err))
-	case err != nil:
+	session, err := e.openShim(ctx, c, s, user)
+	if err != nil {
 		return nil, fmt.Errorf("starting the shim: %w", Settled(err))
 	}
 	return session, nil
+}
+
+func (e *Engine) openShim(ctx context.Context, c *Container, s *Shim, user string) (*shim.Session, error) {
+	if e.builtInShim.Load() {
+		return e.startShim(ctx, c, wire.MountedShim, user)
+	}
+	build, err := e.containersBuild(ctx, c, s)
+	if err != nil {
+		return nil, err
+	}
+	gVisor, err := e.underGVisor(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	file := shimFile{build: build, path: "/." + build.name(), readable: gVisor}
+	if c.shimVolume() != "" {
+		file.path = wire.ShimDir + "/" + build.name()
+	}
+
+	switch {
+	case gVisor:
+		// gVisor remembers that a file was missing, so the file must be there before the first start.
+		file.path += "-readable"
+		if _, err := e.install(ctx, c, file); err != nil {
+			return nil, err
+		}
+	case c.shimVolume() == build.name():
+		file.path = wire.MountedShim
+	case c.shimVolume() != "":
+		// A container keeps the volume that it was made with. If the build in it speaks another
+		// protocol, ours goes beside it.
+		session, err := e.startShim(ctx, c, wire.MountedShim, user)
+		if _, other := errors.AsType[shim.OtherProtocol](err); !other {
+			return session, err
+		}
+	case e.firstSightOfNew(c):
+		// Checking for the file costs a fifth of a failed start, so it comes first where the file is likely missing.
+		_, _ = e.install(ctx, c, file) // if that fails, startOrInstall says why
+	}
+	return e.startOrInstall(ctx, c, file, user)
+}
+
+func (e *Engine) startOrInstall(ctx context.Context, c *Container, file shimFile, user string) (*shim.Session, error) {
+	session, err := e.startShim(ctx, c, file.path, user)
+
+	// A start also fails while another process is writing the file, so there is always one more
+	// start after the file is found whole.
+	for round, wrote := 0, true; wrote && round < installRounds && mayLackShim(ctx, err); round++ {
+		if wrote, err = e.install(ctx, c, file); err != nil {
+			return nil, err
+		}
+		session, err = e.startShim(ctx, c, file.path, user)
+	}
+	return session, err
 }
 
 // firstSightOfNew reports whether the container was made after this Engine, and is seen for the first
@@ -126,16 +116,60 @@ func mayLackShim(ctx context.Context, err error) bool {
 }
 
 func (e *Engine) startShim(ctx context.Context, c *Container, program, user string) (*shim.Session, error) {
-	stream, err := e.attach(ctx, c, Process{Argv: []string{program}, User: user}, true, io.Discard)
+	var stderr firstBytes
+	stream, err := e.attach(ctx, c, Process{Argv: []string{program}, User: user}, true, &stderr)
 	if err != nil {
 		return nil, err
 	}
 	session, err := shim.Open(ctx, stream)
-	if err != nil {
-		if _, ended := e.exitCode(ctx, c, stream.id); errors.Is(ended, ErrNotStarted) {
-			why, _ := errors.AsType[shim.OtherOutput](err)
-			return nil, fmt.Errorf("%w: %q", ended, string(why))
-		}
+	if err == nil {
+		return session, nil
 	}
-	return session, err
+	said := stderr.String()
+	if _, ended := e.exitCode(ctx, c, stream.id); errors.Is(ended, ErrNotStarted) {
+		stdout, _ := errors.AsType[shim.OtherOutput](err) // where Docker gives its reason
+		said = string(stdout) + said
+		err = fmt.Errorf("%w: %q", ended, said)
+	} else if said != "" {
+		err = fmt.Errorf("%w; its stderr: %q", err, said)
+	}
+	if advice := startAdvice(program, said, !errors.Is(err, ErrNotStarted)); advice != "" && mayLackShim(ctx, err) {
+		err = fmt.Errorf("%w; %s", err, advice)
+	}
+	return nil, err
+}
+
+// startAdvice says what to do, given what the daemon or the shim said of a failed start.
+func startAdvice(program, said string, started bool) string {
+	mentions := func(words string) bool { return strings.Contains(strings.ToLower(said), words) }
+	switch {
+	case mentions(gVisorCannotLoad) && mentions("permission denied"):
+		return "gVisor needs a readable copy of the shim, and gets one if the runtime's name or its program's has runsc or gvisor in it"
+	case mentions(gVisorCannotLoad) && !strings.HasPrefix(program, wire.ShimDir+"/"):
+		return "gVisor may not see a file that is added to a running container; restart the container, or create it from a profile"
+	case !started:
+		return "check that the user exists, and that the container is below its pids limit"
+	case said == "" || mentions("thread"): // Go crashes when it cannot start one
+		return "check that the container is below its pids limit"
+	}
+	return ""
+}
+
+// firstBytes keeps the first maxShimStderr bytes that are written to it.
+type firstBytes struct {
+	mu   sync.Mutex
+	kept []byte
+}
+
+func (f *firstBytes) Write(p []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.kept = append(f.kept, p[:min(len(p), maxShimStderr-len(f.kept))]...)
+	return len(p), nil
+}
+
+func (f *firstBytes) String() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return strings.TrimSpace(string(f.kept))
 }

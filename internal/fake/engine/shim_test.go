@@ -23,7 +23,7 @@ func TestTheLibraryFindsTheShimOnlyWhereItIsPlayed(t *testing.T) {
 
 		web, err := library.Inspect(t.Context(), "web")
 		require.NoError(t, err)
-		require.Equal(t, played, library.ShimPath(web, nil) != "")
+		require.Equal(t, played, library.CanHaveShim(web, nil))
 		if played {
 			session, err := library.OpenShim(t.Context(), web, nil, "")
 			require.NoError(t, err)

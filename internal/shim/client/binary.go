@@ -2,7 +2,6 @@ package shim
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"debug/buildinfo"
 	"debug/elf"
@@ -83,18 +82,6 @@ func (b *Binary) Content() ([]byte, error) {
 	}
 	b.content = content
 	return content, nil
-}
-
-// Suits checks that the build runs on a node's architecture, in Go's words or in Docker's.
-func (b Build) Suits(node string) error {
-	want := cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[node], node, b.Arch)
-	switch want {
-	case b.Arch:
-		return nil
-	case "amd64", "arm64":
-		return misbuilt(fmt.Sprintf("is built for %s, and the node is %s", b.Arch, want), want)
-	}
-	return fmt.Errorf("the shim runs on amd64 and arm64, not on %q", want)
 }
 
 func misbuilt(problem, arch string) error {

@@ -32,7 +32,10 @@ func TestAWrongBinaryIsToldHowToBuildTheRightOne(t *testing.T) {
 	require.NoError(t, err)
 	arch := opened.Arch
 	assert.Equal(t, runtime.GOARCH, arch)
-	assert.NoError(t, opened.Suits(arch))
+	only := shim.Binaries{opened}
+	suited, err := only.For(arch)
+	assert.NoError(t, err)
+	assert.Same(t, opened, suited)
 
 	dynamic := bytes.Clone(good)
 	const programHeadersAt = 32
@@ -49,9 +52,10 @@ func TestAWrongBinaryIsToldHowToBuildTheRightOne(t *testing.T) {
 		assert.ErrorContains(t, err, says)
 		assert.ErrorContains(t, err, "GOARCH="+arch)
 	}
-	err = opened.Suits(map[string]string{"amd64": "aarch64", "arm64": "x86_64"}[arch])
+	_, err = only.For(map[string]string{"amd64": "aarch64", "arm64": "x86_64"}[arch])
 	assert.ErrorContains(t, err, shim.BuildCommand(map[string]string{"amd64": "arm64", "arm64": "amd64"}[arch]))
-	assert.ErrorContains(t, opened.Suits("s390x"), "amd64 and arm64")
+	_, err = only.For("s390x")
+	assert.ErrorContains(t, err, "amd64 and arm64")
 }
 
 func TestTheManualGivesTheBuildCommand(t *testing.T) {
