@@ -112,7 +112,7 @@ func (e *Engine) readAccount(ctx context.Context, helper, name, imageHome string
 func (e *Engine) readArchive(ctx context.Context, id, at string, read func(top *tar.Header, rest *tar.Reader) error) error {
 	var link string
 	request := func(ctx context.Context) error {
-		reply, err := e.docker.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: cmp.Or(link, at)})
+		reply, err := e.docker().CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: cmp.Or(link, at)})
 		if err != nil {
 			return err
 		}

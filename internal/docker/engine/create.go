@@ -131,7 +131,7 @@ func (e *Engine) undo(ctx context.Context, id string, spec *bound.Container, att
 
 func (e *Engine) create(ctx context.Context, name string, config *container.Config, host *container.HostConfig) (made client.ContainerCreateResult, err error) {
 	_, err = e.call(ctx, 0, func(ctx context.Context) (err error) {
-		made, err = e.docker.ContainerCreate(ctx, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
+		made, err = e.docker().ContainerCreate(ctx, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
 		return markUndecodable(err)
 	})
 	return made, err

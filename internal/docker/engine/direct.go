@@ -48,7 +48,10 @@ func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, r
 			return err
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+"/v"+e.docker.ClientVersion()+path, &encoded)
+	if agreed := e.agreed.Load(); agreed != nil {
+		path = "/v" + agreed.client.ClientVersion() + path
+	}
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+path, &encoded)
 	if err != nil {
 		return err
 	}

@@ -4,12 +4,9 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +14,6 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/capdock/capdock/internal/cache"
-	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 const (
@@ -53,12 +49,11 @@ var (
 
 // An Engine is one Docker daemon. It is safe for concurrent use.
 type Engine struct {
-	docker    *client.Client
 	transport *http.Transport // the client has a copy of its own
 	dialer    *dialer
 	began     time.Time
 
-	negotiated  atomic.Bool
+	agreed      atomic.Pointer[agreement] // nil until the daemon has answered a ping
 	negotiating mutex
 
 	// simulated says that the engine runs no program, and so has no accounts or limits.
@@ -82,18 +77,6 @@ func New(endpoint Endpoint) (*Engine, error) {
 	// The dialer does all of the addressing, TLS included. That way an attached exec goes the same
 	// way as any other request, and no proxy variable can divert either.
 	transport := &http.Transport{DialContext: d.dial, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleTimeout, DisableCompression: true}
-	docker, err := client.New(
-		client.WithHost(placeholderHost),
-		client.WithHTTPClient(&http.Client{
-			Transport:     transport,
-			CheckRedirect: func(*http.Request, []*http.Request) error { return client.ErrRedirect },
-		}),
-		client.WithScheme("http"),
-		client.WithHTTPResponseHook(noteResponse),
-	)
-	if err != nil {
-		return nil, err
-	}
 	volumes := sync.OnceValue(func() cache.Cache[map[string]string] {
 		return cache.New(volumeCacheSize, func(key string, options map[string]string) int { return len(key) + 256*(1+len(options)) })
 	})
@@ -104,7 +87,7 @@ func New(endpoint Endpoint) (*Engine, error) {
 		return cache.New(accountCacheSize, func(key string, a account) int { return len(key) + len(a.home) + 64 })
 	})
 	return &Engine{
-		docker: docker, transport: transport, dialer: d, began: time.Now(),
+		transport: transport, dialer: d, began: time.Now(),
 		negotiating: make(mutex, 1), filling: make(mutex, 1), networking: make(mutex, 1),
 		accounts: accounts, volumes: volumes, seenNew: seenNew,
 	}, nil
@@ -116,45 +99,10 @@ func (e *Engine) Close() error {
 	defer cancel()
 	e.removeHelpers(ctx)
 	e.transport.CloseIdleConnections()
-	return e.docker.Close()
-}
-
-// negotiate agrees on an API version. The client would do so by itself, but drops the error.
-func (e *Engine) negotiate(ctx context.Context) error {
-	if e.negotiated.Load() {
+	if e.agreed.Load() == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, lookUpTimeout, errLookUpTimeout)
-	defer cancel()
-	if err := e.negotiating.lock(ctx); err != nil {
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	defer e.negotiating.unlock()
-	if e.negotiated.Load() {
-		return nil
-	}
-	ctx, x := newExchange(ctx)
-	pong, err := e.docker.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true, ForceNegotiate: true})
-	switch {
-	case err != nil:
-		return fmt.Errorf("%w: %w", ErrUnreachable, e.realPingError(ctx, x.cause(ctx, err)))
-	case pong.APIVersion == "":
-		return fmt.Errorf("%w: what answers there is not a Docker engine", ErrUnreachable)
-	}
-	e.builtInShim.Store(x.header.Get(wire.BuiltInShimHeader) != "")
-	e.simulated.Store(x.header.Get(wire.SimulatedHeader) != "")
-	e.negotiated.Store(true)
-	return nil
-}
-
-// realPingError asks again without the client, if that has put advice about its placeholder in the place of
-// the cause. It does so to some of what ssh says.
-func (e *Engine) realPingError(ctx context.Context, err error) error {
-	if !strings.Contains(err.Error(), placeholderHost) {
-		return err
-	}
-	ignore := func(io.Reader) error { return nil }
-	return cmp.Or(e.roundTrip(ctx, http.MethodGet, "/_ping", nil, ignore), err)
+	return e.docker().Close()
 }
 
 // stream makes one request whose response may be read for as long as ctx lasts. If the response does
@@ -162,14 +110,6 @@ func (e *Engine) realPingError(ctx context.Context, err error) error {
 func (e *Engine) stream(ctx context.Context, giveUp context.CancelCauseFunc, request func(context.Context) error) (*exchange, error) {
 	defer time.AfterFunc(lookUpTimeout, func() { giveUp(errLookUpTimeout) }).Stop()
 	return e.send(ctx, request)
-}
-
-func (e *Engine) send(ctx context.Context, request func(context.Context) error) (*exchange, error) {
-	ctx, x := newExchange(ctx)
-	if err := e.negotiate(ctx); err != nil {
-		return x, err
-	}
-	return x, x.classify(ctx, request(ctx))
 }
 
 // call makes one request, which may take extra time on top of replyTimeout.
@@ -181,10 +121,10 @@ func (e *Engine) call(ctx context.Context, extra time.Duration, request func(con
 
 // ask is call for a method of the client that takes a subject, such as an ID, and options.
 func ask[Options, Result any](ctx context.Context, e *Engine,
-	method func(context.Context, string, Options) (Result, error), subject string, options Options,
+	method func(*client.Client, context.Context, string, Options) (Result, error), subject string, options Options,
 ) (result Result, err error) {
 	_, err = e.call(ctx, 0, func(ctx context.Context) (err error) {
-		result, err = method(ctx, subject, options)
+		result, err = method(e.docker(), ctx, subject, options)
 		return err
 	})
 	return result, err

@@ -26,6 +26,10 @@ const longestReconnectPause = 2 * time.Second
 // lifecycle lists the actions that are passed on. The others include exec, whose events hold argv.
 var lifecycle = []string{"create", "start", "restart", "stop", "kill", "die", "oom", "pause", "unpause", "rename", "destroy", "health_status"}
 
+// ownAttributes are what daemons are known to mix in with the labels of an event. A newer one may add
+// more, so an event's labels stand in only for those of a container that was never inspected.
+var ownAttributes = []string{"name", "image", "exitCode", "execDuration", "signal", "oldName", "restarting"}
+
 // An Event is a change in the life of a container.
 type Event struct {
 	Time      time.Time
@@ -66,7 +70,7 @@ func (s *subscription) follow(ctx context.Context) error {
 	defer cancel(nil)
 	var stream client.EventsResult
 	x, err := s.engine.stream(ctx, cancel, func(ctx context.Context) error {
-		stream = s.engine.docker.Events(ctx, client.EventsListOptions{Since: timestamp(s.since), Filters: s.filters})
+		stream = s.engine.docker().Events(ctx, client.EventsListOptions{Since: timestamp(s.since), Filters: s.filters})
 		if status := exchangeOf(ctx).status; status == 0 || status >= 400 {
 			return <-stream.Err
 		}
@@ -96,7 +100,13 @@ func (s *subscription) follow(ctx context.Context) error {
 	if err := s.handle(Event{Time: now, Action: action}); err != nil {
 		return err
 	}
-	for message, err := range messages(stream) {
+	order := eventOrder{handle: s.handle, dead: map[string]bool{}}
+	for message, err := range messages(stream, &order.due) {
+		if errors.Is(err, errDue) {
+			if err = order.flush(); err == nil {
+				continue
+			}
+		}
 		if err != nil {
 			return err // another connection would begin with the same event
 		}
@@ -105,17 +115,20 @@ func (s *subscription) follow(ctx context.Context) error {
 			s.since = next
 		}
 		if event, ok := readEvent(message); ok {
-			if err := s.handle(event); err != nil {
+			if err := order.add(event); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	return order.flush()
 }
 
+// errDue is no end of a stream: it says that a timer has fired.
+var errDue = errors.New("the time is up")
+
 // messages yields a stream's messages until it ends. The only end that it reports is a message that
-// cannot be decoded.
-func messages(stream client.EventsResult) iter.Seq2[events.Message, error] {
+// cannot be decoded. It yields errDue whenever the timer that due points to fires.
+func messages(stream client.EventsResult, due *<-chan time.Time) iter.Seq2[events.Message, error] {
 	return func(yield func(events.Message, error) bool) {
 		for {
 			select {
@@ -124,6 +137,10 @@ func messages(stream client.EventsResult) iter.Seq2[events.Message, error] {
 					yield(events.Message{}, err)
 				}
 				return
+			case <-*due:
+				if !yield(events.Message{}, errDue) {
+					return
+				}
 			case message := <-stream.Messages:
 				if !yield(message, nil) {
 					return
@@ -146,10 +163,9 @@ func readEvent(message events.Message) (Event, bool) {
 	if message.Type != events.ContainerEventType || !slices.Contains(lifecycle, action) {
 		return Event{}, false
 	}
-	// The daemon mixes its own attributes in with the labels.
 	attributes := message.Actor.Attributes
 	c := Container{ID: message.Actor.ID, Name: attributes["name"], Image: attributes["image"], Labels: known(maps.Clone(attributes))}
-	for _, own := range []string{"name", "image", "exitCode", "execDuration", "signal", "oldName"} {
+	for _, own := range ownAttributes {
 		delete(c.Labels, own)
 	}
 	if action == "die" {

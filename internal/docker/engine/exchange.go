@@ -58,6 +58,7 @@ func hasStatus(err error, status int) bool {
 type exchange struct {
 	connected atomic.Bool // from here on, the daemon may have seen it
 	dialError atomic.Pointer[error]
+	read      bool // its method was GET or HEAD
 	status    int
 	header    http.Header
 }
@@ -79,6 +80,7 @@ func exchangeOf(ctx context.Context) *exchange {
 
 func noteResponse(response *http.Response) {
 	x := exchangeOf(response.Request.Context())
+	x.read = response.Request.Method == http.MethodGet || response.Request.Method == http.MethodHead
 	x.status = response.StatusCode
 	x.header = response.Header
 }

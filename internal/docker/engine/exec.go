@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
@@ -48,18 +49,27 @@ func (a *attachment) Close() error { return a.conn.Conn.Close() }
 // attach starts a process. Its standard error goes to stderr while the attachment is read. Only an
 // error that matches [ErrUncertain] can have started anything.
 func (e *Engine) attach(ctx context.Context, c *Container, p Process, withStdin bool, stderr io.Writer) (*attachment, error) {
-	created, err := ask(ctx, e, e.docker.ExecCreate, c.ID, client.ExecCreateOptions{
+	created, err := ask(ctx, e, (*client.Client).ExecCreate, c.ID, client.ExecCreateOptions{
 		Cmd: p.Argv, Env: c.environment(p), User: p.User, WorkingDir: p.Dir,
 		AttachStdin: withStdin, AttachStdout: true, AttachStderr: true,
 	})
+	if isUnknownUser(err) {
+		return nil, fmt.Errorf("%w: %w", ErrNotStarted, err)
+	}
 	if err != nil {
 		return nil, Settled(err) // an exec that is created and never started does nothing
 	}
-	attached, err := ask(ctx, e, e.docker.ExecAttach, created.ID, client.ExecAttachOptions{})
+	attached, err := ask(ctx, e, (*client.Client).ExecAttach, created.ID, client.ExecAttachOptions{})
 	if err != nil {
 		return nil, err
 	}
 	return &attachment{Reader: &frames{source: attached.Reader, stderr: stderr}, id: created.ID, conn: attached.HijackedResponse}, nil
+}
+
+// isUnknownUser recognises how Docker 28 refuses to create an exec. Docker 20.10 creates it, and fails to start it.
+func isUnknownUser(err error) bool {
+	return hasStatus(err, http.StatusBadRequest) &&
+		(strings.Contains(err.Error(), "unable to find user") || strings.Contains(err.Error(), "unable to find group"))
 }
 
 // Exec runs a process to its end, and returns its exit code only if that and all of its output have
@@ -141,11 +151,11 @@ func (e *Engine) exitCode(ctx context.Context, c *Container, id string) (int, er
 // exitedWith looks for the event that the daemon sends only when a process has really ended.
 func (e *Engine) exitedWith(ctx context.Context, containerID, id string, code int) bool {
 	ctx, cancel := context.WithTimeout(ctx, exitEventLag)
-	stream := e.docker.Events(ctx, client.EventsListOptions{
+	stream := e.docker().Events(ctx, client.EventsListOptions{
 		Since: "1", Filters: client.Filters{}.Add("container", containerID).Add("event", "exec_die"),
 	})
 	defer hangUp(stream, cancel)
-	for message, err := range messages(stream) {
+	for message, err := range messages(stream, new(<-chan time.Time)) {
 		if err != nil {
 			return false
 		}

@@ -53,7 +53,7 @@ func (e *Engine) install(ctx context.Context, c *Container, file shimFile) (wrot
 }
 
 func (e *Engine) holdsShim(ctx context.Context, c *Container, file shimFile) bool {
-	found, err := ask(ctx, e, e.docker.ContainerStatPath, c.ID, client.ContainerStatPathOptions{Path: file.path})
+	found, err := ask(ctx, e, (*client.Client).ContainerStatPath, c.ID, client.ContainerStatPathOptions{Path: file.path})
 	return err == nil && found.Stat.Size == file.build.Size
 }
 
@@ -99,7 +99,7 @@ func (e *Engine) upload(ctx context.Context, id string, file shimFile) error {
 	if err = errors.Join(err, w.Close()); err != nil {
 		return err
 	}
-	_, err = ask(ctx, e, e.docker.CopyToContainer, id, client.CopyToContainerOptions{
+	_, err = ask(ctx, e, (*client.Client).CopyToContainer, id, client.CopyToContainerOptions{
 		DestinationPath: path.Dir(file.path),
 		Content:         archive,
 	})

@@ -17,7 +17,7 @@ const removalPatience = time.Second
 // Start starts a container, and reports whether it was not running before.
 func (e *Engine) Start(ctx context.Context, c *Container) (changed bool, err error) {
 	x, err := e.call(ctx, 0, func(ctx context.Context) error {
-		_, err := e.docker.ContainerStart(ctx, c.ID, client.ContainerStartOptions{})
+		_, err := e.docker().ContainerStart(ctx, c.ID, client.ContainerStartOptions{})
 		return err
 	})
 	return x.status != http.StatusNotModified, err
@@ -27,7 +27,7 @@ func (e *Engine) Start(ctx context.Context, c *Container) (changed bool, err err
 func (e *Engine) Stop(ctx context.Context, c *Container, grace *time.Duration) (changed bool, err error) {
 	seconds, wait := c.grace(grace)
 	x, err := e.call(ctx, wait, func(ctx context.Context) error {
-		_, err := e.docker.ContainerStop(ctx, c.ID, client.ContainerStopOptions{Timeout: seconds})
+		_, err := e.docker().ContainerStop(ctx, c.ID, client.ContainerStopOptions{Timeout: seconds})
 		return err
 	})
 	return x.status != http.StatusNotModified, partway(err)
@@ -37,7 +37,7 @@ func (e *Engine) Stop(ctx context.Context, c *Container, grace *time.Duration) (
 func (e *Engine) Restart(ctx context.Context, c *Container, grace *time.Duration) error {
 	seconds, wait := c.grace(grace)
 	_, err := e.call(ctx, wait, func(ctx context.Context) error {
-		_, err := e.docker.ContainerRestart(ctx, c.ID, client.ContainerRestartOptions{Timeout: seconds})
+		_, err := e.docker().ContainerRestart(ctx, c.ID, client.ContainerRestartOptions{Timeout: seconds})
 		return err
 	})
 	return partway(err)
@@ -64,7 +64,7 @@ func (e *Engine) remove(ctx context.Context, c *Container, force, anonymousVolum
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	for {
-		_, err = ask(ctx, e, e.docker.ContainerRemove, c.ID, client.ContainerRemoveOptions{Force: force, RemoveVolumes: anonymousVolumes})
+		_, err = ask(ctx, e, (*client.Client).ContainerRemove, c.ID, client.ContainerRemoveOptions{Force: force, RemoveVolumes: anonymousVolumes})
 		if errors.Is(err, ErrNoContainer) {
 			return false, nil
 		}

@@ -32,7 +32,7 @@ func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout,
 	defer cancel(nil)
 	var body io.ReadCloser
 	_, err := e.stream(ctx, cancel, func(ctx context.Context) (err error) {
-		body, err = e.docker.ContainerLogs(ctx, c.ID, options)
+		body, err = e.docker().ContainerLogs(ctx, c.ID, options)
 		return err
 	})
 	if body != nil {

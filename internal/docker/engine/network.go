@@ -139,7 +139,7 @@ func unsettled(err error) bool {
 }
 
 func (e *Engine) removeNetwork(ctx context.Context, id string) error {
-	_, err := ask(ctx, e, e.docker.NetworkRemove, id, client.NetworkRemoveOptions{})
+	_, err := ask(ctx, e, (*client.Client).NetworkRemove, id, client.NetworkRemoveOptions{})
 	return err
 }
 
@@ -171,7 +171,7 @@ func (e *Engine) connect(ctx context.Context, name string, c *Container) error {
 	if slices.Contains(c.networks, name) {
 		return nil
 	}
-	_, err := ask(ctx, e, e.docker.NetworkConnect, name, client.NetworkConnectOptions{Container: c.ID})
+	_, err := ask(ctx, e, (*client.Client).NetworkConnect, name, client.NetworkConnectOptions{Container: c.ID})
 	if err != nil && strings.Contains(err.Error(), "already exists") {
 		return nil
 	}

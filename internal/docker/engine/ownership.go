@@ -72,7 +72,7 @@ func (e *Engine) chownVolumes(ctx context.Context, c *Container, a account, volu
 }
 
 func (e *Engine) mode(ctx context.Context, id, at string) (fs.FileMode, error) {
-	found, err := ask(ctx, e, e.docker.ContainerStatPath, id, client.ContainerStatPathOptions{Path: at})
+	found, err := ask(ctx, e, (*client.Client).ContainerStatPath, id, client.ContainerStatPathOptions{Path: at})
 	return found.Stat.Mode, err
 }
 
@@ -91,6 +91,6 @@ func (e *Engine) chown(ctx context.Context, id string, a account, folder string,
 	if err := errors.Join(w.WriteHeader(header), w.Close()); err != nil {
 		return err
 	}
-	_, err := ask(ctx, e, e.docker.CopyToContainer, id, client.CopyToContainerOptions{DestinationPath: path.Dir(folder), Content: &archive})
+	_, err := ask(ctx, e, (*client.Client).CopyToContainer, id, client.CopyToContainerOptions{DestinationPath: path.Dir(folder), Content: &archive})
 	return err
 }

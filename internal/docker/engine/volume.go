@@ -155,7 +155,7 @@ func (e *Engine) removeVolumeIf(ctx context.Context, name, label, value string) 
 	}
 	v, err := e.volume(ctx, name)
 	if err == nil && v.Labels[label] == value {
-		_, err = ask(ctx, e, e.docker.VolumeRemove, name, client.VolumeRemoveOptions{})
+		_, err = ask(ctx, e, (*client.Client).VolumeRemove, name, client.VolumeRemoveOptions{})
 		removed = err == nil
 	}
 	if hasStatus(err, http.StatusNotFound) {
