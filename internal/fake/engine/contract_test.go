@@ -64,13 +64,11 @@ func TestContractOnDocker(t *testing.T) {
 	}
 }
 
-// onlyOn2010 skips what later engines do otherwise.
-func (w world) onlyOn2010() {
+// like2010 tells Docker 20.10, which the in-memory engine imitates, from the later engines.
+func (w world) like2010() bool {
 	ping, err := w.Ping(w.ctx, client.PingOptions{})
 	require.NoError(w, err)
-	if ping.APIVersion != "1.41" {
-		w.Skip("the rest is how API 1.41 behaves, and this engine speaks", ping.APIVersion)
-	}
+	return ping.APIVersion == "1.41"
 }
 
 func namesAndPrefixes(w world) {
@@ -287,21 +285,27 @@ func execStdin(w world) {
 }
 
 func execCannotRun(w world) {
-	w.onlyOn2010()
 	id := w.run(container.Config{})
-	for message, options := range map[string]client.ExecCreateOptions{
-		`"absent": executable file not found in $PATH`: {Cmd: []string{"absent"}},
-		"stat /absent: no such file or directory":      {Cmd: []string{"/absent"}},
-		"unable to find user nobody":                   {Cmd: probe("true"), User: "nobody"},
-		"Cwd must be an absolute path":                 {Cmd: probe("true"), WorkingDir: "work"},
-		"hunter2":                                      {Cmd: probe("true"), Env: []string{"A=hunter2\x00"}},
-	} {
+	check := func(options client.ExecCreateOptions, message string, code int) {
 		out, state := w.exec(id, options)
 		assert.Contains(w, out.stdout, message)
 		assert.Empty(w, out.stderr, message)
-		assert.Equal(w, 126, state.ExitCode, message)
+		assert.Equal(w, code, state.ExitCode, message)
 		assert.Zero(w, state.PID, message)
 	}
+	noProgram, badSetting := 126, 126
+	if nobody := (client.ExecCreateOptions{Cmd: probe("true"), User: "nobody"}); w.like2010() {
+		check(nobody, "unable to find user nobody", 126)
+	} else {
+		_, err := w.ExecCreate(w.ctx, id, nobody)
+		assert.True(w, errdefs.IsInvalidArgument(err), "%v", err)
+		assert.ErrorContains(w, err, "unable to find user nobody")
+		noProgram, badSetting = 127, 128
+	}
+	check(client.ExecCreateOptions{Cmd: []string{"absent"}}, `"absent": executable file not found in $PATH`, noProgram)
+	check(client.ExecCreateOptions{Cmd: []string{"/absent"}}, "stat /absent: no such file or directory", noProgram)
+	check(client.ExecCreateOptions{Cmd: probe("true"), WorkingDir: "work"}, "Cwd must be an absolute path", badSetting)
+	check(client.ExecCreateOptions{Cmd: probe("true"), Env: []string{"A=hunter2\x00"}}, "hunter2", badSetting)
 }
 
 func execOutlives(w world) {
@@ -321,7 +325,6 @@ func execOutlives(w world) {
 }
 
 func execDisowned(w world) {
-	w.onlyOn2010()
 	id, stream := w.attach(w.run(container.Config{}), client.ExecCreateOptions{Cmd: probe("lines 20 20ms --then " + strings.Repeat("stderr x --then sleep 20ms --then ", 20) + "sleep")})
 	_, err := stream.Reader.ReadString('\n')
 	require.NoError(w, err)
@@ -380,8 +383,11 @@ func networks(w world) {
 	assert.Equal(w, map[string]string{"a": "b"}, side.Network.Labels)
 	assert.Equal(w, w.inspect(id).NetworkSettings.Networks["side"].IPAddress, side.Network.Containers[id].IPv4Address.Addr())
 
-	w.onlyOn2010()
-	w.expect([]step{{"POST", "/networks/create", `{"Name": "lab"}`, 201}, {"GET", "/networks/lab", "", 400}})
+	if w.like2010() {
+		w.expect([]step{{"POST", "/networks/create", `{"Name": "lab"}`, 201}, {"GET", "/networks/lab", "", 400}})
+	} else {
+		w.expect([]step{{"POST", "/networks/create", `{"Name": "lab"}`, 409}, {"GET", "/networks/lab", "", 200}})
+	}
 }
 
 func (w world) put(id, dir string) error {
