@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"crypto/ed25519"
+	"crypto/tls"
 	"crypto/x509"
 	_ "embed" // the config that init writes
 	"encoding/pem"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,10 +23,7 @@ import (
 	"github.com/capdock/capdock/internal/names"
 )
 
-const (
-	defaultHost = "unix:///var/run/docker.sock"
-	installShim = "CGO_ENABLED=0 go install -ldflags=-s github.com/capdock/capdock/cmd/capdock-shim@latest"
-)
+const installShim = "CGO_ENABLED=0 go install -ldflags=-s github.com/capdock/capdock/cmd/capdock-shim@latest"
 
 //go:embed starter.yaml
 var starterConfig string
@@ -116,22 +115,45 @@ func (a *app) initCommand() *cobra.Command {
 			if node != "" && !names.Valid(node) {
 				return misuse(cmd, "a node's name has "+names.Rule)
 			}
-			address := cmp.Or(host, os.Getenv("DOCKER_HOST"), defaultHost)
+			home, _ := os.UserHomeDir() // without one, there is no docker context to follow
+			found, err := engineFinder{getenv: os.Getenv, home: home}.find(host)
+			if err != nil {
+				return fmt.Errorf("choosing the engine: %w; or give its address with --host", err)
+			}
 			machine, _ := os.Hostname() // without one, the node gets a random name
-			return a.initialize(path, address, cmp.Or(node, nodeName(address, machine)))
+			return a.initialize(path, found, cmp.Or(node, nodeName(found.Host, machine)))
 		},
 	}
-	cmd.Flags().StringVar(&host, "host", "", "the engine's `address`; by default $DOCKER_HOST, or "+defaultHost)
+	cmd.Flags().StringVar(&host, "host", "", "the engine's `address`; by default $DOCKER_HOST, the docker context, or a local socket")
 	cmd.Flags().StringVar(&node, "node", "", "the `name` that tokens give the engine; by default that of its host")
 	return cmd
 }
 
-func (a *app) initialize(path, host, node string) error {
-	if _, err := engine.New(engine.Endpoint{Host: host}); err != nil {
-		return fmt.Errorf("the engine's address: %w; give another with --host, and add any TLS files to the config afterwards", err)
+// starter returns the config that init writes, once it has checked the engine's address.
+func starter(node string, found foundEngine) ([]byte, error) {
+	address, endpoint := strconv.Quote(found.Host), engine.Endpoint{Host: found.Host}
+	if files := found.tls; files != nil {
+		var keys []string
+		for _, file := range [][2]string{{"ca", files.ca}, {"cert", files.cert}, {"key", files.key}} {
+			if file[1] != "" {
+				keys = append(keys, file[0]+": "+strconv.Quote(file[1]))
+			}
+		}
+		address, endpoint.TLS = address+"\n    tls: {"+strings.Join(keys, ", ")+"}", new(tls.Config)
 	}
-	dir := filepath.Dir(path)
-	text, warning := fmt.Appendf(nil, starterConfig, strconv.Quote(node), strconv.Quote(host)), ""
+	if _, err := engine.New(endpoint); err != nil {
+		return nil, fmt.Errorf("the engine's address, from %s: %w; give another with --host, or for TLS set DOCKER_TLS_VERIFY and DOCKER_CERT_PATH",
+			found.Source, err)
+	}
+	return fmt.Appendf(nil, starterConfig, strconv.Quote(node), address), nil
+}
+
+func (a *app) initialize(path string, found foundEngine, node string) error {
+	text, err := starter(node, found)
+	if err != nil {
+		return err
+	}
+	dir, warning := filepath.Dir(path), ""
 	if shim, err := checkShim(config.ShimBeside()); err != nil {
 		text = append(text, "\nshim: none # remove this line once "+config.ShimName+" is rebuilt\n"...)
 		warning = fmt.Sprintf("%v\nThe config says `shim: none`; remove that line once the shim is rebuilt.", err)
@@ -156,14 +178,22 @@ func (a *app) initialize(path, host, node string) error {
 	for _, file := range files {
 		written = append(written, file.path)
 	}
-	a.report(map[string][]string{"wrote": written}, func() {
+	a.report(struct {
+		Wrote  []string    `json:"wrote"`
+		Node   string      `json:"node"`
+		Engine foundEngine `json:"engine"`
+	}{written, node, found}, func() {
 		for _, path := range written {
 			a.stdout.printf("wrote %s\n", cell(path))
 		}
+		a.stdout.printf("the node %s is %s, from %s\n", node, cell(found.Host), cell(found.Source))
 		a.stdout.printf("\nTo run the sample command in a container, from the config's folder:\n"+
 			"  export %s=$(capdock mint --key issuer.key --container NAME --verb exec --command hello --ttl 10m)\n"+
 			"  capdock exec NAME hello\n", tokenVariable)
 	})
+	for _, note := range found.notes {
+		a.notef("%s", note)
+	}
 	if warning != "" {
 		a.notef("%s\nWithout it commands cannot be killed, and file calls and egress fail. On Linux, install it with:\n  %s", warning, installShim)
 	}

@@ -133,7 +133,7 @@ func inspect(file io.ReaderAt, size int64, program *elf.File, arch string) (prob
 	return ""
 }
 
-// contains reads in overlapping pieces, since fresh memory costs more than the search does.
+// contains reads in small overlapping pieces, since a buffer for the whole file takes longer to allocate than to search.
 func contains(r io.ReaderAt, text []byte) bool {
 	piece := make([]byte, 32<<10)
 	for at := int64(0); ; at += int64(len(piece) - len(text)) {

@@ -160,7 +160,7 @@ func (c *call) violation(format string, args ...any) error {
 
 // next returns the next frame, or the call's final error.
 func (c *call) next() (wire.Tag, []byte, error) {
-	if cause := c.abortCause(); cause != nil { // a deadline does not stop a reader that never waits
+	if cause := c.abortCause(); cause != nil { // a read of buffered data ignores the deadline that abort sets
 		return 0, nil, c.fail(cause)
 	}
 	tag, payload, err := c.Receive()

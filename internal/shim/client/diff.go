@@ -49,7 +49,7 @@ func parseDiff(diff string) ([]fileDiff, error) {
 	if !strings.HasSuffix(diff, "\n") {
 		diff += "\n" // a file's missing newline has its own marker
 	}
-	// With its own lines ending in CRLF, a diff no longer says which of the file's lines do.
+	// If all of a diff's lines were converted to CRLF, the file's own line endings cannot be told.
 	_, header, _ := strings.Cut(diff, "\n+++ ")
 	if header, _, _ = strings.Cut(header, "\n"); strings.HasSuffix(header, "\r") {
 		return nil, errSavedWithCRLF()

@@ -17,7 +17,7 @@ type naming int
 const (
 	prefixed naming = iota // it is a prefix, since the two sides have different ones
 	bare                   // it is a folder
-	guessed                // it is a/ or b/, on its usual side, and no other side confirms it as a prefix
+	guessed                // it is a/ or b/, but the header has no second name to confirm that it is a prefix
 )
 
 // nameFiles returns the path of each file. Where a/ or b/ could be a prefix or a folder, and the
@@ -40,7 +40,7 @@ func nameFiles(files []fileDiff) ([]string, error) {
 	}
 	someBare, somePrefixed := slices.Contains(namings, bare), slices.Contains(namings, prefixed)
 	for i, file := range files {
-		// To compare two folders, git names a file that only one of them has by that one, on both sides.
+		// When git compares two folders and only one has the file, both names start with that folder.
 		oneOfTwo := namings[i] == bare && file.git != "" && (file.IsNew || file.IsDelete)
 		if namings[i] == guessed && someBare || oneOfTwo && somePrefixed {
 			return nil, wire.Refuse(wire.Invalid, paths[i], "the diff uses a first name both as a folder and as a prefix; give every file the prefixes a/ and b/")
@@ -85,7 +85,7 @@ func (f fileDiff) plainName() (string, naming, error) {
 	return name, bare, nil
 }
 
-// settle adds to what the parser found of a file's being new or deleted, and returns its name.
+// settle marks a file as new or deleted where the parser missed that, and returns its name.
 func (f fileDiff) settle(isNew, isDelete bool) string {
 	if f.IsDelete = f.IsDelete || isDelete; f.IsDelete {
 		f.NewName = ""

@@ -10,7 +10,7 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// A fileDiff is one file's part of a diff, with what follows the first words of its header's lines.
+// A fileDiff is one file's part of a diff, with the file names as its header lines spell them.
 type fileDiff struct {
 	*gitdiff.File
 	git, before, after string // "diff --git ", "--- " and "+++ "; empty where there is no such line
@@ -30,7 +30,7 @@ var (
 	mercurial = regexp.MustCompile(`^diff -r [0-9a-f]{12} `)
 )
 
-// An outline reads the lines between the hunks, of which the parser says nothing.
+// An outline reads the lines between the hunks, which the parser skips.
 type outline struct {
 	files []fileDiff
 	hunks []*gitdiff.TextFragment // those of the last file that are yet to come

@@ -9,7 +9,7 @@ import (
 type Holder int64
 
 // places shares out a fixed number of places. A holder gets another only while it has fewer than
-// are free. So one takes at most half, the next half of the rest, and a newcomer finds some left.
+// are free. So one takes at most half, the next half of the rest, and a new holder finds some left.
 type places struct {
 	mu      sync.Mutex
 	free    int

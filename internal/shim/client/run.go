@@ -194,10 +194,10 @@ func (r *run) feed() {
 				return
 			}
 			if r.SendInPlace(wire.Stdin, frame) != nil {
-				return // collect meets the same failure
+				return // collect gets the same error, and reports it
 			}
 		}
-		if err == io.EOF { //nolint:errorlint // a wrapped one is input that broke
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF means that the input failed
 			_ = r.Send(wire.StdinEnd, nil)
 			return
 		}

@@ -32,8 +32,8 @@ type Filter struct {
 	// Keep, if set, leaves out each path for which it returns false. Such paths count toward
 	// nothing: neither Limit, nor Truncated, nor Skipped.
 	Keep func(path string) bool
-	// Impartial promises that Keep guards no file's content more than another's. Grep then saves
-	// the listing by which it otherwise avoids opening the files that Keep refuses.
+	// Impartial says that Keep hides no file's content from the caller. Without it, Grep lists the
+	// files first, so that it opens none that Keep refuses.
 	Impartial bool
 	// Limit caps the results. Zero means defaultLimit.
 	Limit int
@@ -77,7 +77,7 @@ func (s *Session) Grep(ctx context.Context, root Root, name string, search Searc
 		pattern = "(?i)" + pattern
 	}
 	q := &wire.Query{Root: root, Path: name, Glob: cmp.Or(search.Glob, "**"), Pattern: pattern}
-	// To drop a refused file's matches is not enough: the time taken would tell what it holds.
+	// Dropping a refused file's matches is not enough: the time that the search takes would hint at its content.
 	var listing Results[Entry]
 	if q.Listed = filter.Keep != nil && !filter.Impartial; q.Listed {
 		var err error

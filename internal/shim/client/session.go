@@ -117,7 +117,7 @@ func (s *Session) Close() error {
 }
 
 // reserve takes one of slots, and counts a stream that Close must wait for. If the holder has its
-// share it waits for as long as patience, or with none, as long as ctx.
+// share already, it waits until patience runs out or ctx ends. A patience of zero sets no limit.
 func (s *Session) reserve(ctx context.Context, slots *places, patience time.Duration) (release func(), err error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

@@ -21,7 +21,7 @@ func Apply(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Ver
 	return t.apply(ctx, batch)
 }
 
-// applyToMissingRoot leaves the root's folder made only if the batch puts a file in it.
+// applyToMissingRoot makes the root's folder, and removes it again unless the batch puts a file in it.
 func applyToMissingRoot(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
 	versions, drafts, err := tree{root: missingRoot{}}.plan(ctx, batch)
 	if len(drafts) == 0 {
@@ -41,7 +41,7 @@ func applyToMissingRoot(ctx context.Context, fsys FS, batch *wire.Batch) (versio
 	return versions, changed, err
 }
 
-// apply closes the tree.
+// apply plans the batch and commits it. It closes the tree.
 func (t tree) apply(ctx context.Context, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
 	defer t.close()
 	versions, drafts, err := t.plan(ctx, batch)
@@ -98,8 +98,8 @@ type draft struct {
 	exists bool
 	data   []byte
 	mode   fs.FileMode
-	dirty  bool // data, not original, is the content so far
-	parted bool // the batch deletes it, so a file that follows under its name keeps nothing of it
+	dirty  bool // a change has set data, which then takes the place of original
+	parted bool // the batch deletes it, so a later write to its name inherits no owner, mode or attributes
 	blind  bool // the caller may not learn whether it held this content already
 }
 

@@ -24,11 +24,11 @@ func (t tree) commit(root wire.Root, drafts []*draft) error {
 
 // commitOne needs only a rename, so its journal is never written.
 func (t tree) commitOne(root wire.Root, j *wire.Journal, drafts []*draft) error {
-	// A staged file that a crash leaves must be found by the next write, so its name is fixed. Each
-	// root has its own, since two mounts can give one folder to roots whose locks never meet.
+	// A staged file that a crash leaves must be found by the next write, so its name is fixed. The name
+	// differs by root, since two roots can reach one folder through different mounts, with no lock in common.
 	j.ID = string(wire.VersionOf([]byte(root.Path)))[:idLength]
 	if err := t.place(j, drafts, root.Mode); err != nil {
-		_ = t.undo(j) // the file is as it was, so what stays is only litter
+		_ = t.undo(j) // the file is unchanged, so a failure here leaves only a temporary file
 		return wire.At(root.Path, err)
 	}
 	// The old file is gone, so there is no way back. A directory that its user may write and not
@@ -126,7 +126,7 @@ func (t tree) stage(j *wire.Journal, drafts []*draft, mode fs.FileMode) error {
 		}
 		err := t.at(d.Path, func(dir Dir, current string) error {
 			name := stagedNames(j, i).next
-			_ = dir.Remove(name) // if one is left and stays, Create says so
+			_ = dir.Remove(name) // a crash may have left one; if it cannot be removed, Create fails
 			if d.Existed && !d.parted {
 				return dir.CreateSuccessor(name, d.data, d.mode, current)
 			}
@@ -146,8 +146,8 @@ func swap(dir Dir, name string, staged staged, d *draft, keepOld bool) error {
 	case !d.exists:
 		return dir.Remove(name)
 	}
-	// A second link keeps the name in place throughout. Where links are not to be had, it is
-	// missing between the two renames.
+	// With a hard link to the old file, its name is never missing. On a file system without hard
+	// links, the name is missing between the two renames.
 	if keepOld && d.Existed && dir.Link(name, staged.old) != nil {
 		if err := dir.Rename(name, staged.old); err != nil {
 			return err

@@ -7,8 +7,8 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// Edits and patches work on bytes, so whatever they do not name stays exactly as it was. What they
-// bring takes the line endings of the file.
+// Edits and patches work on bytes, so the rest of the file stays exactly as it was. The text that
+// they add takes the file's line endings.
 
 // maxEffort bounds the bytes that one batch searches, to a second or so. Each edit reads its whole
 // file, and so does each hunk that is not at its line.
@@ -57,13 +57,13 @@ func advice(data, missing []byte) string {
 
 func (e *effort) patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
 	out := make([]byte, 0, len(data))
-	// A mark that the diff knows nothing of stays at the start of the file.
+	// A byte order mark that the diff does not mention stays at the start of the file.
 	if len(hunks) > 0 && bytes.HasPrefix(data, byteOrderMark) && !bytes.HasPrefix(hunks[0].Old, byteOrderMark) {
 		out, data = append(out, byteOrderMark...), data[len(byteOrderMark):]
 	}
 	style := endingOf(data)
 	if len(hunks) == 1 && bytes.Equal(hunks[0].Old, data) && endingOf(hunks[0].New) != unsettled {
-		style = unsettled // the diff gives the whole file anew, with endings of its own
+		style = unsettled // the diff replaces the whole file, so its own line endings are kept
 	}
 	line := 0 // how many lines come before data, by the diff's count
 	for i, hunk := range hunks {
@@ -104,7 +104,7 @@ func (e *effort) locate(data []byte, hunk wire.Hunk, skip int) (int, error) {
 		return 0, wire.NoMatch
 	}
 
-	// Sent a second time, a hunk must not move on to a twin of the lines that it has changed.
+	// A hunk that is sent twice must not be applied again to identical lines elsewhere in the file.
 	applied := skip == 0 && fits(data, at, wire.Hunk{Old: hunk.New})
 
 	found := -1

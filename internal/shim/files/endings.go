@@ -40,8 +40,8 @@ func (e ending) give(text []byte) []byte {
 	return text
 }
 
-// adapt gives a text and its replacement the ending of their file, unless to change the endings is
-// all that the replacement does.
+// adapt converts a text and its replacement to the file's line ending. It leaves them alone if they
+// differ only in their line endings, since that is then the change that was asked for.
 func (e ending) adapt(old, replacement []byte) (_, _ []byte) {
 	adaptedOld, adapted := e.give(old), e.give(replacement)
 	if bytes.Equal(adaptedOld, old) && bytes.Equal(adapted, old) {

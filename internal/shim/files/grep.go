@@ -25,8 +25,8 @@ const (
 )
 
 // Grep sends each line that matches q.Pattern, in q.Path or in the files below it that match q.Glob.
-// With q.Listed it looks in q.Paths instead. A binary file is reported as skipped, unless it was only
-// come across and is known to hold no match.
+// With q.Listed it looks in q.Paths instead. A binary file is reported as skipped, unless it was found
+// in a folder and is known to hold no match.
 func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
 	pattern, err := compile(q.Pattern)
 	if err != nil {
@@ -168,7 +168,7 @@ func (g *grep) eachMatch(text []byte, found func(index int, line []byte)) error 
 	return nil
 }
 
-// match may answer wrongly once the caller has gone.
+// match stops early if the call is cancelled, and its answer then means nothing.
 func (g *grep) match(line []byte) bool {
 	if len(line) <= longLine {
 		return g.pattern.Match(line)

@@ -36,7 +36,7 @@ func (t tree) begin(j *wire.Journal) error {
 		return wire.Refuse(wire.ReasonOf(err), "", "a batch of several files must create %s in its root", journalName)
 	}
 	if err = t.root.Sync(); err != nil {
-		_ = t.root.Remove(journalName) // one that stays has nothing to undo
+		_ = t.root.Remove(journalName) // if it cannot be removed, recovery finds nothing to undo
 	}
 	return err
 }
@@ -73,7 +73,7 @@ func (t tree) finish(j *wire.Journal) error {
 	return nil
 }
 
-// clear removes a committed batch's old files. Any that stay are only litter.
+// clear removes a committed batch's old files. One that cannot be removed only takes up space.
 func (t tree) clear(j *wire.Journal) {
 	for i, step := range j.Steps {
 		_ = t.at(step.Path, func(dir Dir, _ string) error { return dir.Remove(stagedNames(j, i).old) })
@@ -91,7 +91,7 @@ func (t tree) ours(name string) bool {
 
 func (t tree) interrupted() bool { return t.ours(journalName) || t.ours(doneName) }
 
-// recover needs the root's lock.
+// recover undoes a batch that a crash interrupted, or clears up after one. The caller holds the root's lock.
 func (t tree) recover() error {
 	if t.ours(doneName) {
 		j, err := t.readJournal(doneName)
@@ -154,14 +154,14 @@ func (t tree) undo(j *wire.Journal) error {
 		}
 	}
 	for _, p := range slices.Backward(j.Dirs) {
-		_ = t.at(p, Dir.RemoveDir) // one that is not empty has found another use
+		_ = t.at(p, Dir.RemoveDir) // this fails, as it should, if something else has put a file in it
 	}
 	return first
 }
 
 // undoStep leaves alone a file that a command has changed since the crash.
 func undoStep(dir Dir, name string, staged staged, step wire.Step) error {
-	_ = dir.Remove(staged.next) // only litter, if it stays
+	_ = dir.Remove(staged.next) // if it cannot be removed, it only takes up space
 	if step.Existed {
 		if _, err := dir.Stat(staged.old); err != nil {
 			return err // NotFound: the batch never reached this file
@@ -187,7 +187,7 @@ func undoStep(dir Dir, name string, staged staged, step wire.Step) error {
 	if err != nil {
 		return err
 	}
-	_ = dir.Remove(staged.old) // it stays if it was not needed, or is a second link to the same file
+	_ = dir.Remove(staged.old) // still there if it was not restored, or if the rename met a link to the same file
 	return dir.Sync()
 }
 

@@ -97,20 +97,20 @@ func makeRoot(fsys FS, root wire.Root) (unmake func(), err error) {
 			defer t.close()
 			folder := root.Path
 			for _, parent := range slices.Backward(t.above[len(t.above)-made:]) {
-				_ = parent.RemoveDir(path.Base(folder)) // one that is not empty has found another use
+				_ = parent.RemoveDir(path.Base(folder)) // this fails, as it should, if something else has put a file in it
 				folder = path.Dir(folder)
 			}
 		}
 	}, nil
 }
 
-// A missingRoot stands in for a root's folder that is not there, for a plan to be tried on.
+// A missingRoot acts as an empty folder, so that a batch can be planned before its root is made.
 type missingRoot struct{ Dir }
 
 func (missingRoot) OpenDir(string) (Dir, error) { return nil, wire.NotFound }
 func (missingRoot) Stat(string) (Info, error)   { return Info{}, wire.NotFound }
 
-// lock takes the root's lock, and a share in that of each folder above it, so that batches on roots
+// lock takes the root's lock, and a shared lock on each folder above it, so that batches on roots
 // that overlap exclude each other too. It polls, because a blocking flock would cost a thread and
 // could not be cancelled.
 func (t tree) lock(ctx context.Context) error {

@@ -75,7 +75,7 @@ func (w *walk) enter(parent Dir, name, prefix string, depth int) error {
 		}
 		rel := prefix + child.Name
 		p := path.Join(w.start, rel)
-		if err := wire.CheckPath(p); err != nil { // the shim's own, or too long for any call to name
+		if err := wire.CheckPath(p); err != nil { // one of the shim's own files, or a path that is too long
 			if folder := path.Dir(p); errors.Is(err, wire.TooLarge) {
 				w.sink(wire.Skipped, (*wire.Text)(&folder))
 			}

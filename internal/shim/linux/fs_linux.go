@@ -32,7 +32,7 @@ func newFS() *fileSystem {
 	return &fileSystem{turns: make(chan struct{}, fileThreads), uid: uint32(os.Geteuid())}
 }
 
-// do makes a system call in its turn.
+// do makes a system call once fewer than fileThreads are in progress.
 func (f *fileSystem) do(call func() error) error {
 	f.turns <- struct{}{}
 	defer func() { <-f.turns }()
@@ -197,7 +197,7 @@ func (d *dir) Mkdir(name string, mode fs.FileMode) error {
 	if err := d.fs.do(func() error { return unix.Mkdirat(d.fd, name, uint32(mode)) }); err != nil {
 		return err
 	}
-	// The umask is the commands' too, so it stays, and the mode is set through a descriptor.
+	// Commands inherit the umask, so it is left alone, and the mode is set afterwards.
 	fd, err := d.fs.open(d.fd, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW)
 	if err != nil {
 		return err
@@ -233,7 +233,7 @@ func (d *dir) Sync() error {
 	}
 	defer self.Close()
 	return d.fs.do(func() error {
-		if err := self.Sync(); !errors.Is(err, unix.EINVAL) { // some shared folders cannot
+		if err := self.Sync(); !errors.Is(err, unix.EINVAL) { // some shared file systems cannot flush a folder
 			return err
 		}
 		return nil

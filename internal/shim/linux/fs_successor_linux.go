@@ -41,7 +41,7 @@ func (d *dir) CreateSuccessor(name string, data []byte, mode fs.FileMode, of str
 	return d.create(name, data, func(fd int) error { return old.passOn(fd, mode) })
 }
 
-// read also refuses a file that a new one under its name would not truly replace.
+// read notes the file's owner and attributes. It refuses a mount, and a file with hard links or capabilities.
 func (p *predecessor) read(fd int) error {
 	if err := unix.Fstat(fd, &p.Stat_t); err != nil {
 		return err
@@ -80,8 +80,8 @@ func (p *predecessor) read(fd int) error {
 	return nil
 }
 
-// passOn gives the group first, so that the mode never opens the file to another, and the owner
-// last, since only an owner is sure to be let set the rest.
+// passOn sets the group first, so that the mode never opens the file to the wrong group. It sets the
+// owner last, since the other changes may need the shim to own the file.
 func (p *predecessor) passOn(fd int, mode fs.FileMode) error {
 	const keep = -1
 	var now unix.Stat_t
@@ -121,7 +121,7 @@ func (p *predecessor) passOnAttributes(fd int) error {
 		return err
 	}
 	for name, value := range p.attributes {
-		// A label that the system gave both files may be one that nobody can set.
+		// Skip a value that is there already, such as an SELinux label, which the user may not be allowed to set.
 		has := make([]byte, len(value))
 		if n, err := unix.Fgetxattr(fd, name, has); name == accessList || err == nil && n == len(value) && bytes.Equal(has, value) {
 			continue

@@ -35,7 +35,7 @@ func withFD(file *os.File, f func(fd int)) {
 	}
 }
 
-// widen is for speed alone, so it may fail.
+// widen enlarges a pipe. A failure costs only speed.
 func widen(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, widePipe) }
 
 func newPipes(input bool) (*pipes, error) {
@@ -116,7 +116,7 @@ type outlet struct {
 func (o *outlet) Read(p []byte) (n int, err error) {
 	if !o.draining {
 		n, err = o.pipe.Read(p)
-		if o.total < widePipe && o.total+n >= widePipe { // wide pipes are rationed, so it must be earned
+		if o.total < widePipe && o.total+n >= widePipe { // Linux limits a user's pipe memory, so only a busy pipe is widened
 			withFD(o.pipe, widen)
 		}
 		o.total += n

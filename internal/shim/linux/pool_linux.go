@@ -16,10 +16,10 @@ import (
 
 const (
 	// Starting a reaper costs more than a small command does, and keeping one costs its threads. So
-	// one waits out an agent's pause for another command, and any others only for the next of a burst.
+	// one idle reaper is kept through an agent's usual pause, and any others only through a burst.
 	firstLinger = time.Minute
 	otherLinger = time.Second
-	// warmLinger is for a reaper that was started on a guess.
+	// warmLinger is for the reaper that is started with the session, before any command asks for one.
 	warmLinger = 100 * time.Millisecond
 	// maxJobs retires a reaper before its garbage, which it never collects, amounts to much.
 	maxJobs = 200
@@ -51,7 +51,7 @@ type processes struct {
 }
 
 func newProcesses(adopts bool) *processes {
-	dir, _ := unix.Getwd() // without a name, commands inherit it
+	dir, _ := unix.Getwd() // if that fails, commands inherit the shim's directory
 	return &processes{
 		reapers: map[int]bool{}, starting: make(chan struct{}, runtime.NumCPU()), parked: make(chan struct{}),
 		room: newRoom(), adopts: adopts, dir: dir,
@@ -63,7 +63,7 @@ type reaper struct {
 	*wire.Framer
 	pid    int
 	socket *os.File
-	ready  bool // it has said so
+	ready  bool // it has sent Ready
 	jobs   int
 	linger *time.Timer
 }

@@ -15,12 +15,12 @@ import (
 const (
 	// keptFraction of the pids limit is left for holders who run nothing yet.
 	keptFraction = 8
-	// newcomerPids is held for a command until the kernel's count can be expected to include it: its
+	// startingPids is set aside for a command until the kernel's count can be expected to include it: its
 	// reaper, and a small program with a few threads.
-	newcomerPids = 8
+	startingPids = 8
 	// settleTime is how long a program takes to start its threads.
 	settleTime = 300 * time.Millisecond
-	// recountEvery is how often a waiting command looks again, since pids also come free unannounced.
+	// recountEvery is how often a waiting command looks again, since processes also end without the shim hearing of it.
 	recountEvery = 100 * time.Millisecond
 )
 
@@ -72,7 +72,7 @@ func (r *room) hasSpare(running int) bool {
 	used, limit, limited := countPids()
 	for _, began := range r.began {
 		if began.IsZero() || time.Since(began) < settleTime {
-			used += newcomerPids
+			used += startingPids
 		}
 	}
 	return !limited || limit-used > limit/keptFraction+running

@@ -93,7 +93,7 @@ func (f *Framer) Receive() (Tag, []byte, error) {
 	return Tag(header[0]), f.buf[:size], err
 }
 
-// Detach hands the last payload to the caller for good.
+// Detach lets the caller keep the last payload: the next Receive uses a new buffer.
 func (f *Framer) Detach() { f.buf = nil }
 
 // Send writes one frame. A nil m makes it empty.

@@ -30,9 +30,9 @@ const (
 	beat = 500 * time.Millisecond
 	// hostPatience is how long the library bears silence: far above a busy machine's stalls.
 	hostPatience = 5 * time.Second
-	// shimPatience is longer, because the shim's verdict kills commands.
+	// shimPatience is longer, because the shim kills its commands when it gives up.
 	shimPatience = 10 * time.Second
-	// stuckAfter bounds a write or a ping to a peer that talks but does not listen.
+	// stuckAfter bounds a write or a ping to a peer that still sends but has stopped reading.
 	stuckAfter = 20 * time.Second
 	// closeWait is how long the shim may keep a stream that the library has closed.
 	closeWait = 10 * time.Second
