@@ -132,16 +132,17 @@ func prepare(tree *ast.AST) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	planner := planner{tree: tree, patternSizes: literals.patternSizes, labelReads: map[int64]string{}}
+	planner := planner{tree: tree, patternSizes: literals.patternSizes, labelReads: map[int64]string{}, imageTests: map[int64]string{}}
 	p := &Program{cost: planner.plan(tree.Expr()), patterns: literals.patterns.Spent}
 	p.reads, p.sources = planner.reads, planner.sources
 	if p.modestSteps, _ = p.cost.estimate(slices.Repeat([]extent{modestFact}, len(p.sources)), 0); p.modestSteps > maxSteps {
 		return nil, fmt.Errorf("1:1: %w; use a shorter list or a simpler pattern", ErrTooCostly)
 	}
-	if p.cel, err = env.PlanProgram(tree, cel.EvalOptions(cel.OptOptimize), readLabelsDirectly(planner.labelReads)); err != nil {
+	images := tryEachSpelling(planner.imageTests)
+	if p.cel, err = env.PlanProgram(tree, cel.EvalOptions(cel.OptOptimize), readLabelsDirectly(planner.labelReads), images); err != nil {
 		return nil, fmt.Errorf("1:1: %s", printable(err.Error()))
 	}
-	s := splitter{env: env, tree: tree}
+	s := splitter{env: env, tree: tree, images: images}
 	if p.logic = s.split(tree.Expr()); p.logic.operands == nil {
 		p.logic.program = func() (cel.Program, error) { return p.cel, nil }
 	} else {

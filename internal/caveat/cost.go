@@ -59,6 +59,7 @@ const (
 	searchTerm            // contains
 	factLoopTerm          // its operand is the body
 	listLoopTerm          // its operands are the body and the list
+	imageTerm             // its operand runs for each spelling of an image
 )
 
 // estimate bounds the steps that t takes and the size of its value, given the extent of each source
@@ -73,6 +74,9 @@ func (t *term) estimate(sources []extent, element float64) (steps, size float64)
 		over := sources[t.source]
 		body, _ := t.operands[0].estimate(sources, over.item)
 		return t.steps + over.count*body, scalarSize
+	case imageTerm:
+		test, _ := t.operands[0].estimate(sources, element)
+		return sources[t.source].count * (t.steps + test), scalarSize
 	case listLoopTerm:
 		list := &t.operands[1]
 		steps, _ = list.estimate(sources, 0)
@@ -109,6 +113,7 @@ type planner struct {
 	sources    []source
 	reads      Fact
 	labelReads map[int64]string // by node, the key of each container.labels["key"]
+	imageTests map[int64]string // by node, the variable that it tests
 }
 
 func (p *planner) plan(e ast.Expr) term {
@@ -148,6 +153,10 @@ func (p *planner) plan(e ast.Expr) term {
 		p.planLoop(&t, e.AsComprehension())
 	case ast.CallKind:
 		p.planCall(&t, e)
+		if variable := testedImage(e); variable != "" {
+			p.imageTests[e.ID()] = variable
+			return term{kind: imageTerm, steps: stepsPerNode, source: p.measure(source{variable: variable}), operands: []term{t}}
+		}
 	}
 	return t
 }

@@ -42,6 +42,10 @@ func (f *Facts) measure(s *source) (x extent) {
 		for key, value := range f.Labels {
 			x.add(key, float64(len(value)))
 		}
+	case s.variable == imageVariable || s.variable == imageIDVariable:
+		for _, spelling := range f.spellings(s.variable, true) {
+			x.size, x.count = max(x.size, float64(len(spelling))), x.count+1
+		}
 	default:
 		text, _ := f.textOf(s.variable)
 		x.size = float64(len(text))

@@ -20,6 +20,9 @@ type Facts struct {
 	ID, Name, Image, ImageID, State string
 	Labels                          map[string]string
 	Created                         time.Time
+
+	// ImageAliases are other names and IDs of the image, beyond the spellings that follow from Image.
+	ImageAliases []string
 }
 
 // A Fact is a set of the things that a caveat can read.
@@ -53,23 +56,23 @@ type variable struct {
 
 // variables lists each field of container as a variable of its own, so that each can be unbound.
 var variables = map[string]variable{
-	"node":               {cel.StringType, call},
-	"verb":               {cel.StringType, call},
-	"effect":             {cel.StringType, call},
-	"command":            {cel.StringType, call},
-	"profile":            {cel.StringType, call},
-	"path":               {cel.StringType, Path},
-	"now":                {cel.TimestampType, Now},
-	"force":              {cel.BoolType, Options},
-	"volumes":            {cel.BoolType, Options},
-	argsVariable:         {cel.MapType(cel.StringType, cel.DynType), Args},
-	"container.id":       {cel.StringType, ID},
-	"container.name":     {cel.StringType, Name},
-	"container.image":    {cel.StringType, origin},
-	"container.image_id": {cel.StringType, origin},
-	"container.created":  {cel.TimestampType, origin},
-	"container.state":    {cel.StringType, State},
-	labelsVariable:       {cel.MapType(cel.StringType, cel.StringType), labels},
+	"node":              {cel.StringType, call},
+	"verb":              {cel.StringType, call},
+	"effect":            {cel.StringType, call},
+	"command":           {cel.StringType, call},
+	"profile":           {cel.StringType, call},
+	"path":              {cel.StringType, Path},
+	"now":               {cel.TimestampType, Now},
+	"force":             {cel.BoolType, Options},
+	"volumes":           {cel.BoolType, Options},
+	argsVariable:        {cel.MapType(cel.StringType, cel.DynType), Args},
+	"container.id":      {cel.StringType, ID},
+	"container.name":    {cel.StringType, Name},
+	imageVariable:       {cel.StringType, origin},
+	imageIDVariable:     {cel.StringType, origin},
+	"container.created": {cel.TimestampType, origin},
+	"container.state":   {cel.StringType, State},
+	labelsVariable:      {cel.MapType(cel.StringType, cel.StringType), labels},
 }
 
 // ResolveName gives CEL the value of a variable.
@@ -87,6 +90,8 @@ func (r *Run) ResolveName(name string) (any, bool) {
 		return timestamp(r.Created)
 	case labelsVariable:
 		return labelMap{r}, r.Labels != nil
+	case runVariable:
+		return r, true
 	}
 	text, bound := r.textOf(name)
 	return r.text(text), bound
@@ -111,9 +116,9 @@ func (f *Facts) textOf(name string) (text string, bound bool) {
 		text = f.ID
 	case "container.name":
 		text = f.Name
-	case "container.image":
+	case imageVariable:
 		text = f.Image
-	case "container.image_id":
+	case imageIDVariable:
 		text = f.ImageID
 	case "container.state":
 		text = f.State

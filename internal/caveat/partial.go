@@ -86,6 +86,7 @@ func (c *clause) run(facts *partial) outlook {
 type splitter struct {
 	env      *cel.Env
 	tree     *ast.AST
+	images   cel.ProgramOption // see tryEachSpelling
 	programs int
 }
 
@@ -109,7 +110,7 @@ func (s *splitter) split(e ast.Expr) (c clause) {
 	s.programs++
 	c.program = sync.OnceValues(func() (cel.Program, error) {
 		part := ast.NewCheckedAST(ast.NewAST(e, s.tree.SourceInfo()), s.tree.TypeMap(), s.tree.ReferenceMap())
-		return s.env.PlanProgram(part, cel.EvalOptions(cel.OptOptimize))
+		return s.env.PlanProgram(part, cel.EvalOptions(cel.OptOptimize), s.images)
 	})
 	return c
 }
@@ -122,7 +123,7 @@ type partial struct {
 }
 
 func (p *partial) ResolveName(name string) (any, bool) {
-	if v, isFact := variables[strings.TrimPrefix(name, ".")]; !isFact || v.fact&p.unknown != 0 {
+	if v, isFact := variables[strings.TrimPrefix(name, ".")]; !isFact && name != runVariable || v.fact&p.unknown != 0 {
 		return types.NewUnknown(0, nil), true
 	}
 	return p.run.ResolveName(name)
