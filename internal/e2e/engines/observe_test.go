@@ -1,0 +1,146 @@
+package engines_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/capdock/capdock/primitives"
+)
+
+func (contract) ListAndInspectAgree(t *testing.T, w *world) {
+	ctx, client := t.Context(), w.client(setup{})
+	up := w.run("up", `{"Labels":{"team":"blue"}}`)
+	down := w.daemon.CreateNamed(t, w.name("down"), `{"Labels":{"team":"red"}}`)
+	w.daemon.Create(t, "outside", `{"Labels":{"team":"blue"}}`)
+
+	listed, err := client.List(ctx)
+	require.NoError(t, err)
+	states := map[string]primitives.State{}
+	for _, c := range listed {
+		states[c.ID] = c.State
+		full, err := client.Inspect(ctx, c.Name)
+		require.NoError(t, err)
+		assert.Equal(t, []any{full.ID, full.Image, full.ImageID, full.Labels, full.State}, []any{c.ID, c.Image, c.ImageID, c.Labels, c.State})
+		assert.WithinDuration(t, full.Created, c.Created, time.Second)
+	}
+	assert.Equal(t, map[string]primitives.State{up.ID: primitives.Running, down.ID: primitives.Created}, states)
+
+	listed, err = client.List(ctx, primitives.Labels(map[string]string{"team": "blue"}))
+	require.NoError(t, err)
+	require.Len(t, listed, 1)
+	assert.Equal(t, up.ID, listed[0].ID)
+}
+
+func (contract) LogsKeepTheStreamsApart(t *testing.T, w *world) {
+	ctx, client := t.Context(), w.client(setup{})
+	c := w.run("a", `{"Cmd":["/probe","stderr","oops","--then","sleep","100ms","--then","lines","3","200ms"]}`)
+	out, err := client.Logs(ctx, c.Name, primitives.Follow())
+	require.NoError(t, err)
+	assert.Equal(t, []string{"line 1\nline 2\nline 3\n", "oops\n"}, []string{string(out.Stdout), string(out.Stderr)})
+
+	out, err = client.Logs(ctx, c.Name, primitives.Tail(1))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"line 3\n", ""}, []string{string(out.Stdout), string(out.Stderr)})
+	out, err = client.Logs(ctx, c.Name, primitives.Since(time.Now().Add(time.Hour)))
+	require.NoError(t, err)
+	assert.Zero(t, len(out.Stdout)+len(out.Stderr))
+}
+
+func (contract) StatsNeedARunningContainer(t *testing.T, w *world) {
+	ctx, client, c := t.Context(), w.client(setup{}), w.run("a", `{"HostConfig":{"Memory":67108864}}`)
+	stats, err := client.Stats(ctx, c.Name)
+	require.NoError(t, err)
+	assert.EqualValues(t, 64<<20, stats.MemoryLimit)
+	assert.NotZero(t, stats.MemoryBytes)
+	assert.NotZero(t, stats.Pids)
+
+	w.is(primitives.Done)(client.Stop(ctx, c.Name))
+	_, err = client.Stats(ctx, c.Name)
+	require.ErrorIs(t, err, primitives.ErrNotRunning)
+}
+
+func (contract) HealthIsAwaitedAndListed(t *testing.T, w *world) {
+	client := w.client(setup{catalog: `
+profiles:
+  well: {image: $IMAGE, healthcheck: {argv: [/probe, "true"], interval: 1s}}
+  ill: {image: $IMAGE, healthcheck: {argv: [/probe, exit, "1"], interval: 1s, retries: 1}}
+`})
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	well, ill := w.name("well"), w.name("ill")
+	w.is(primitives.Done)(client.Create(ctx, well, "well", nil))
+	w.is(primitives.Done)(client.Create(ctx, ill, "ill", nil))
+	assert.Equal(t, primitives.Healthy, w.is(primitives.Done)(client.Start(ctx, well, primitives.WaitHealthy())).Health)
+	_, err := client.Start(ctx, ill, primitives.WaitHealthy())
+	require.ErrorContains(t, err, "its health check fails")
+
+	listed, err := client.List(ctx)
+	require.NoError(t, err)
+	health := map[string]primitives.Health{}
+	for _, c := range listed {
+		health[c.Name] = c.Health
+	}
+	assert.Equal(t, map[string]primitives.Health{well: primitives.Healthy, ill: primitives.Unhealthy}, health)
+}
+
+func (contract) EventsTellALifeInOrder(t *testing.T, w *world) {
+	ctx, client := t.Context(), w.client(setup{})
+	labels := map[string]string{"life": w.prefix}
+	next := w.watch(client, primitives.Labels(labels))
+	c := w.run("a", `{"Cmd":["/probe","stubborn"],"Labels":{"life":"`+w.prefix+`"}}`)
+	expect := func(want primitives.Action) primitives.Container {
+		t.Helper()
+		event := next()
+		for event.Action == primitives.ActionKill { // there is one for each signal, or none
+			event = next()
+		}
+		require.Equal(t, want, event.Action)
+		assert.Equal(t, []any{c.ID, c.Name, w.daemon.Image(t), labels},
+			[]any{event.Container.ID, event.Container.Name, event.Container.Image, event.Container.Labels}, want)
+		return event.Container
+	}
+	expect(primitives.ActionCreate)
+	expect(primitives.ActionStart)
+	w.awaitLog(client, c.Name, "ready\n")
+	w.is(primitives.Done)(client.Stop(ctx, c.Name, primitives.Grace(time.Second)))
+	assert.Equal(t, 137, expect(primitives.ActionDie).ExitCode)
+	expect(primitives.ActionStop)
+	w.is(primitives.Done)(client.Remove(ctx, c.Name))
+	expect(primitives.ActionDestroy)
+
+	// The container cannot be inspected any more, so these have only the events' own attributes to go by.
+	next = w.watch(client, primitives.Labels(labels), primitives.SinceAgo(time.Hour))
+	for _, action := range []primitives.Action{
+		primitives.ActionCreate, primitives.ActionStart, primitives.ActionDie, primitives.ActionStop, primitives.ActionDestroy,
+	} {
+		expect(action)
+	}
+}
+
+// watch follows the events from now until the case ends, and returns a function that waits for the next.
+func (w *world) watch(client *primitives.Client, opts ...primitives.Option) (next func() primitives.Event) {
+	t, events, ended := w.t, make(chan primitives.Event, 100), make(chan struct{})
+	opts = append([]primitives.Option{primitives.Since(time.Now())}, opts...)
+	go func() {
+		defer close(ended)
+		err := client.Events(t.Context(), func(e primitives.Event) error { events <- e; return nil }, opts...)
+		assert.True(t, errors.Is(err, context.Canceled), "%v", err)
+	}()
+	t.Cleanup(func() { <-ended })
+	return func() primitives.Event {
+		t.Helper()
+		select {
+		case e := <-events:
+			return e
+		case <-ended:
+		case <-time.After(patience):
+		}
+		require.FailNow(t, "no event came")
+		return primitives.Event{}
+	}
+}
