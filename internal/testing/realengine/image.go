@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/capdock/capdock/internal/testing/probe/program"
 )
@@ -138,7 +139,13 @@ func (e *Engine) build(ctx context.Context, tag string, entries []entry) ([]byte
 	return archive(file("manifest.json", 0o644, manifest), file("config.json", 0o644, config), file("layer.tar", 0o644, layer))
 }
 
+// compiled holds the probe by architecture, since a process may load it into many daemons.
+var compiled sync.Map
+
 func compile(ctx context.Context, arch string) ([]byte, error) {
+	if probe, ok := compiled.Load(arch); ok {
+		return probe.([]byte), nil
+	}
 	dir, err := os.MkdirTemp("", "capdock-probe")
 	if err != nil {
 		return nil, err
@@ -150,7 +157,11 @@ func compile(ctx context.Context, arch string) ([]byte, error) {
 	if _, err := output(cmd); err != nil {
 		return nil, err
 	}
-	return os.ReadFile(binary)
+	probe, err := os.ReadFile(binary)
+	if err == nil {
+		compiled.Store(arch, probe)
+	}
+	return probe, err
 }
 
 func output(cmd *exec.Cmd) (string, error) {

@@ -31,8 +31,9 @@ func Wrap(e *realengine.Engine) *Engine {
 	return &Engine{e, sync.OnceValues(func() (string, error) { return e.ProbeImage(context.Background()) })}
 }
 
-// Local returns the machine's engine, which other tests share. If CAPDOCK_TEST_ENGINE names a
-// [Dockerd], it returns a private daemon of that build.
+// Local returns the machine's engine, which other tests share. The last of them to end removes the test
+// images and shim volumes that they added. If CAPDOCK_TEST_ENGINE names a [Dockerd], Local returns
+// a private daemon of that build.
 func Local(t testing.TB) *Engine {
 	t.Helper()
 	SkipIfShort(t)
@@ -43,6 +44,7 @@ func Local(t testing.TB) *Engine {
 	if err != nil {
 		Unavailable(t, err)
 	}
+	share(t, e)
 	return Wrap(e)
 }
 

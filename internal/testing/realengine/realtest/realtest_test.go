@@ -2,11 +2,13 @@ package realtest_test
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -168,6 +170,8 @@ func (v *verdict) Fatalf(format string, args ...any) {
 }
 
 func TestMissingEngineSkipsExceptInCI(t *testing.T) {
+	t.Setenv("CAPDOCK_TEST_ENGINE", "")
+	setShort(t, false)
 	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "absent.sock"))
 	for ci, want := range map[string]string{"": "^skip: ", "true": "^fail: "} {
 		t.Setenv("CI", ci)
@@ -177,4 +181,46 @@ func TestMissingEngineSkipsExceptInCI(t *testing.T) {
 		wg.Wait()
 		assert.Regexp(t, want+".*absent.sock", v.said)
 	}
+}
+
+func setShort(t *testing.T, short bool) {
+	before := testing.Short()
+	require.NoError(t, flag.Set("test.short", strconv.FormatBool(short)))
+	t.Cleanup(func() { require.NoError(t, flag.Set("test.short", strconv.FormatBool(before))) })
+}
+
+func TestShortSkipsAlsoInCI(t *testing.T) {
+	t.Setenv("CI", "true")
+	setShort(t, true)
+	for _, helper := range []func(testing.TB){func(t testing.TB) { realtest.Local(t) }, func(t testing.TB) { realtest.Private(t) }} {
+		v := &verdict{TB: t}
+		var wg sync.WaitGroup
+		wg.Go(func() { helper(v) })
+		wg.Wait()
+		assert.Regexp(t, "^skip: -short", v.said)
+	}
+}
+
+func TestTheLastTestOnAnEngineRemovesWhatTheyAllAdded(t *testing.T) {
+	daemon := realtest.Private(t)
+	t.Setenv("DOCKER_HOST", daemon.Host())
+	t.Setenv("CAPDOCK_TEST_ENGINE", "")
+	addVolume := func(name string) { daemon.Must(t, "POST", "/volumes/create", `{"Name":"`+name+`"}`, nil) }
+	has := func(path string) bool { return daemon.Call(t.Context(), "GET", path, "", nil) == nil }
+	addVolume("capdock-shim-earlier")
+	var image string
+	t.Run("longer", func(t *testing.T) {
+		realtest.Local(t)
+		t.Run("shorter", func(t *testing.T) {
+			image = "/images/" + realtest.Local(t).Image(t) + "/json"
+			addVolume("capdock-shim-added")
+			addVolume("another-programs")
+		})
+		assert.True(t, has(image))
+		assert.True(t, has("/volumes/capdock-shim-added"))
+	})
+	assert.False(t, has(image))
+	assert.False(t, has("/volumes/capdock-shim-added"))
+	assert.True(t, has("/volumes/capdock-shim-earlier"))
+	assert.True(t, has("/volumes/another-programs"))
 }
