@@ -29,6 +29,7 @@ type Cluster struct {
 // NewCluster starts a server for this test alone, so that the test can crash it.
 func NewCluster(t testing.TB) *Cluster {
 	t.Helper()
+	skipIfShort(t)
 	c, err := startCluster()
 	requireInstalled(t, err)
 	t.Cleanup(func() { require.NoError(t, c.remove()) })

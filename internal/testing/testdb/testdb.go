@@ -3,6 +3,7 @@
 // For PostgreSQL it uses the server that CAPDOCK_TEST_POSTGRES names. Without that it starts a private
 // one, once for each test binary, which is stopped and removed when the binary ends, however it
 // ends. No TestMain is needed. Where PostgreSQL is not installed the test skips, or with CI=true fails.
+// Under -short it always skips.
 package testdb
 
 import (
@@ -60,12 +61,20 @@ var shared = sync.OnceValues(startCluster)
 // Postgres returns an empty schema, on a server that other tests share.
 func Postgres(t testing.TB) DB {
 	t.Helper()
+	skipIfShort(t)
 	if dsn := os.Getenv("CAPDOCK_TEST_POSTGRES"); dsn != "" {
 		return newSchema(t, dsn)
 	}
 	cluster, err := shared()
 	requireInstalled(t, err)
 	return newSchema(t, cluster.dsn())
+}
+
+func skipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that need PostgreSQL")
+	}
 }
 
 func requireInstalled(t testing.TB, err error) {

@@ -3,6 +3,7 @@ package testdb_test
 import (
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -42,7 +43,7 @@ func TestAClusterIsRemovedEvenIfItsTestBinaryDies(t *testing.T) {
 		os.Stdout.WriteString(testdb.NewCluster(t).DB().DSN)
 		os.Exit(3)
 	}
-	child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	child := exec.Command(os.Args[0], "-test.v", "-test.short="+strconv.FormatBool(testing.Short()), "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), "CAPDOCK_TEST_DIE=1")
 	output, err := child.Output()
 	if strings.Contains(string(output), "--- SKIP") {
