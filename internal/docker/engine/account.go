@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"path"
 	"strings"
 
@@ -44,7 +43,7 @@ func (e *Engine) account(ctx context.Context, image, name string) (a account, er
 			Env  []string
 		}
 	}
-	if err := e.get(ctx, (&url.URL{Path: "/images/" + image + "/json"}).EscapedPath(), &found); err != nil {
+	if err := e.get(ctx, imagePath(image, "json"), &found); err != nil {
 		return a, err
 	}
 	key := found.ID + " " + name

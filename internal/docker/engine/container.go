@@ -25,6 +25,10 @@ type Container struct {
 	OOMKilled                  bool
 	Addresses                  map[string]netip.Addr // by network
 
+	// ImageAliases holds the name that Podman has for a local image, if Image is not that.
+	ImageAliases []string
+	manifest     string // the digest of the image's manifest, if the containerd store gives it
+
 	// These come only from an inspect.
 	tty         bool
 	env         func() []string // a function, so that no verb of fmt can show its secrets
@@ -68,7 +72,9 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 	if !names.IsID(found.ID) || found.State == nil || found.Config == nil || found.HostConfig == nil {
 		return nil, errors.New("the daemon's description of the container is incomplete")
 	}
-	return found.container(), nil
+	c := found.container()
+	e.nameImage(c)
+	return c, nil
 }
 
 func labelFilters(labels map[string]string) client.Filters {

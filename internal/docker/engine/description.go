@@ -34,6 +34,8 @@ type description struct {
 	HostConfig      *hostSettings
 	Mounts          []container.MountPoint
 	NetworkSettings networkSettings
+
+	ImageManifestDescriptor struct{ Digest string }
 }
 
 // hostSettings holds what makes a hazard, what the daemon may discard, and what affects the shim.
@@ -70,7 +72,7 @@ func (d *description) container() *Container {
 		Labels: known(d.Config.Labels), State: d.State.Status,
 		Created: parseTime(d.Created), Started: parseTime(d.State.StartedAt), Finished: parseTime(d.State.FinishedAt),
 		ExitCode: d.State.ExitCode, OOMKilled: d.State.OOMKilled, Addresses: d.NetworkSettings.addresses(),
-		tty: d.Config.Tty, user: d.Config.User, env: func() []string { return env },
+		manifest: d.ImageManifestDescriptor.Digest, tty: d.Config.Tty, user: d.Config.User, env: func() []string { return env },
 		host: d.HostConfig, mounts: d.Mounts, networks: slices.Collect(maps.Keys(d.NetworkSettings.Networks)),
 	}
 	if seconds := d.Config.StopTimeout; seconds != nil {

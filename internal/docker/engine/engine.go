@@ -36,6 +36,7 @@ const (
 
 	// Each of these holds what is known of some thousands of containers.
 	volumeCacheSize  = 4 << 20
+	digestCacheSize  = 1 << 20
 	accountCacheSize = 1 << 20
 	seenNewCacheSize = 256 << 10
 
@@ -66,6 +67,9 @@ type Engine struct {
 	seenNew     func() cache.Cache[struct{}] // by ID
 	networking  mutex
 	volumes     func() cache.Cache[map[string]string] // their options, by container and name
+
+	exporting     mutex                      // an image, to find the digest of its config
+	configDigests func() cache.Cache[string] // by image ID and manifest
 }
 
 // New prepares to call a daemon. It connects only when first used.
@@ -86,10 +90,14 @@ func New(endpoint Endpoint) (*Engine, error) {
 	accounts := sync.OnceValue(func() cache.Cache[account] {
 		return cache.New(accountCacheSize, func(key string, a account) int { return len(key) + len(a.home) + 64 })
 	})
+	configDigests := sync.OnceValue(func() cache.Cache[string] {
+		return cache.New(digestCacheSize, func(key, digest string) int { return len(key) + len(digest) })
+	})
 	return &Engine{
 		transport: transport, dialer: d, began: time.Now(),
 		negotiating: make(mutex, 1), filling: make(mutex, 1), networking: make(mutex, 1),
 		accounts: accounts, volumes: volumes, seenNew: seenNew,
+		exporting: make(mutex, 1), configDigests: configDigests,
 	}, nil
 }
 

@@ -115,6 +115,7 @@ func (s *subscription) follow(ctx context.Context) error {
 			s.since = next
 		}
 		if event, ok := readEvent(message); ok {
+			s.engine.nameImage(&event.Container)
 			if err := order.add(event); err != nil {
 				return err
 			}

@@ -20,9 +20,10 @@ type eventOrder struct {
 func (o *eventOrder) add(event Event) error {
 	id := event.Container.ID
 	wasDead := o.dead[id]
-	if event.Action != "kill" { // which the daemon may log after the die that it caused
-		delete(o.dead, id)
+	if slices.Contains([]string{"kill", "oom", "health_status"}, event.Action) {
+		return o.handle(event) // the daemon logs these on either side of a die
 	}
+	delete(o.dead, id)
 	if i := slices.IndexFunc(o.held, func(stop Event) bool { return stop.Container.ID == id }); i >= 0 {
 		pair := []Event{o.held[i], event}
 		if o.held = slices.Delete(o.held, i, i+1); event.Action == "die" {

@@ -17,6 +17,7 @@ type summary struct {
 	Created                       int64
 	Labels                        map[string]string
 	NetworkSettings               networkSettings
+	ImageManifestDescriptor       struct{ Digest string }
 }
 
 // List returns every container that has the labels, stopped ones included, in one request.
@@ -28,6 +29,7 @@ func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Containe
 	containers := make([]Container, len(listed))
 	for i := range listed {
 		containers[i] = summarize(&listed[i])
+		e.nameImage(&containers[i])
 	}
 	return containers, nil
 }
@@ -53,6 +55,6 @@ func summarize(s *summary) Container {
 	case strings.HasSuffix(s.Status, "(health: starting)"):
 		c.Health = string(container.Starting)
 	}
-	c.Addresses = s.NetworkSettings.addresses()
+	c.Addresses, c.manifest = s.NetworkSettings.addresses(), s.ImageManifestDescriptor.Digest
 	return c
 }
