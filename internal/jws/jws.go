@@ -1,13 +1,11 @@
 // Package jws signs and opens the one kind of JWS that capdock uses: compact, EdDSA, and with a
-// single spelling. General JOSE parsers take many spellings of one signature, and headers that
-// change what is signed.
+// single spelling. go-jose signs. The reader is our own, since general JOSE parsers take many
+// spellings of one signature, and headers that change what is signed.
 package jws
 
 import (
 	"bytes"
-	"crypto"
 	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -34,35 +32,6 @@ type header struct {
 	Algorithm string  `json:"alg"`
 	KeyID     *string `json:"kid,omitzero"`
 	Type      string  `json:"typ"`
-}
-
-// Sign signs claims under the given typ. An empty keyID is left out of the header.
-func Sign(signer crypto.Signer, typ, keyID string, claims any) (string, error) {
-	h := header{Algorithm: algorithm, Type: typ}
-	if keyID != "" {
-		h.KeyID = &keyID
-	}
-	head, err := json.Marshal(h)
-	if err != nil {
-		return "", err
-	}
-	payload, err := json.Marshal(claims, json.Deterministic(true))
-	if err != nil {
-		return "", errors.New("the claims hold text that is not UTF-8")
-	}
-	signed := strictBase64.AppendEncode(nil, head)
-	signed = strictBase64.AppendEncode(append(signed, '.'), payload)
-	signature, err := signer.Sign(rand.Reader, signed, crypto.Hash(0))
-	if err != nil {
-		return "", fmt.Errorf("signing: %w", err)
-	}
-	// A remote signer may use another key or scheme, which is best found out now.
-	if _, local := signer.(ed25519.PrivateKey); !local {
-		if key, _, err := Identify(signer); err != nil || !ed25519.Verify(key, signed, signature) {
-			return "", errors.New("signing: the signer gave no plain Ed25519 signature by its own public key")
-		}
-	}
-	return string(strictBase64.AppendEncode(append(signed, '.'), signature)), nil
 }
 
 // A Message is a JWS split into its parts, none of which has been read yet.
