@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
@@ -23,8 +26,8 @@ const maxKeyFileLen = 1 << 20
 func Thumbprint(key ed25519.PublicKey) (string, error) { return jws.KeyID(key) }
 
 // ParsePublicKeys reads Ed25519 public keys from PEM blocks, a JWK or a JWKS. It passes over keys
-// of other types if there is an Ed25519 key beside them, as in a JWKS that other services share.
-// The data may have 1 MiB.
+// of other types, and a JWK whose use or key_ops rule out verifying, if there is a usable key beside
+// them, as in a JWKS that other services share. The data may have 1 MiB.
 func ParsePublicKeys(data []byte) ([]ed25519.PublicKey, error) {
 	public, private, err := parseKeys(data)
 	if len(private) > 0 {
@@ -72,9 +75,27 @@ func parseKeys(data []byte) (public []ed25519.PublicKey, private []ed25519.Priva
 		}
 	}
 	if len(public)+len(private) == 0 {
-		return nil, nil, errors.New("found no Ed25519 key; give one as PEM, JWK or JWKS, in UTF-8")
+		return nil, nil, explainNoKey(data, keys)
 	}
 	return public, private, nil
+}
+
+// notForSigning stands for an Ed25519 JWK that is marked for some other use.
+type notForSigning struct{}
+
+// sshToPEM needs no ssh-keygen, most releases of which cannot export an Ed25519 key. The last 32 bytes
+// of the SSH form are the key, and the constant is the start of every Ed25519 key in PEM.
+const sshToPEM = `(echo '-----BEGIN PUBLIC KEY-----'; printf MCowBQYDK2VwAyEA; ` +
+	`grep -o 'AAAAC3[^[:space:]]*' KEY.pub | base64 -d | tail -c 32 | base64; echo '-----END PUBLIC KEY-----')`
+
+func explainNoKey(data []byte, passedOver []any) error {
+	if i := slices.IndexFunc(passedOver, func(key any) bool { return key == notForSigning{} }); i >= 0 {
+		return fmt.Errorf(`key %d is not for signatures, by its "use" or "key_ops"; give a signing key`, i+1)
+	}
+	if bytes.Contains(data, []byte("ssh-ed25519")) {
+		return errors.New("this is an OpenSSH public key; convert it to PEM, one key at a time, with: " + sshToPEM)
+	}
+	return errors.New("found no Ed25519 key; give one as PEM, JWK or JWKS, in UTF-8")
 }
 
 func pemKeys(data []byte) (keys []any, err error) {
@@ -88,7 +109,7 @@ func pemKeys(data []byte) (keys []any, err error) {
 		default:
 			return nil, fmt.Errorf(`key %d is a PEM block of type %.40q; use "PUBLIC KEY", or "PRIVATE KEY" without a passphrase`, len(keys)+1, block.Type)
 		}
-		if err != nil {
+		if err != nil && !ofAnotherType(block) {
 			return nil, fmt.Errorf("key %d is damaged: its PEM block holds no key", len(keys)+1)
 		}
 		keys = append(keys, key)
@@ -98,6 +119,27 @@ func pemKeys(data []byte) (keys []any, err error) {
 		return nil, fmt.Errorf("only %d of %d PEM blocks can be read; look for indented, joined or missing lines, or CR line ends", len(keys), blocks)
 	}
 	return keys, nil
+}
+
+var ed25519OID = asn1.ObjectIdentifier{1, 3, 101, 112}
+
+// ofAnotherType tells a key of a type that package x509 lacks, such as Ed448, from a damaged one.
+func ofAnotherType(block *pem.Block) bool {
+	var public struct {
+		Algorithm pkix.AlgorithmIdentifier
+		Key       asn1.BitString
+	}
+	var private struct {
+		Version   int
+		Algorithm pkix.AlgorithmIdentifier
+		Key       []byte
+	}
+	outline, algorithm := any(&public), &public.Algorithm
+	if block.Type == "PRIVATE KEY" {
+		outline, algorithm = &private, &private.Algorithm
+	}
+	rest, err := asn1.Unmarshal(block.Bytes, outline)
+	return err == nil && len(rest) == 0 && !algorithm.Algorithm.Equal(ed25519OID)
 }
 
 // jsonKeys passes on no decoder's error, since they quote their input.
@@ -112,12 +154,34 @@ func jsonKeys(data []byte) (keys []any, err error) {
 		set.Keys = []jsontext.Value{data}
 	}
 	for i, raw := range set.Keys {
-		var kind jwk
-		var key jose.JSONWebKey
-		if json.Unmarshal(raw, &kind) != nil || kind.Curve == "Ed25519" && key.UnmarshalJSON(raw) != nil {
+		key, ok := jsonKey(raw)
+		if !ok {
 			return nil, fmt.Errorf("key %d is no valid Ed25519 JWK", i+1)
 		}
-		keys = append(keys, key.Key)
+		keys = append(keys, key)
 	}
 	return keys, nil
+}
+
+// jsonKey returns nil for a key of another type.
+func jsonKey(raw jsontext.Value) (key any, ok bool) {
+	var kind jwk
+	if err := json.Unmarshal(raw, &kind); err != nil || kind.Curve != "Ed25519" {
+		return nil, err == nil
+	}
+	var parsed jose.JSONWebKey
+	var marks struct {
+		Operations []string `json:"key_ops"` // which go-jose does not read
+	}
+	if parsed.UnmarshalJSON(raw) != nil || json.Unmarshal(raw, &marks) != nil {
+		return nil, false
+	}
+	needed := "sign"
+	if parsed.IsPublic() {
+		needed = "verify"
+	}
+	if parsed.Use != "" && parsed.Use != "sig" || marks.Operations != nil && !slices.Contains(marks.Operations, needed) {
+		return notForSigning{}, true
+	}
+	return parsed.Key, true
 }

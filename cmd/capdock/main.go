@@ -4,6 +4,7 @@ package main
 
 import (
 	"os"
+	_ "time/tzdata" // caveats may name a time zone, and a small image has no zone files
 
 	"github.com/capdock/capdock/internal/app/cli"
 )
