@@ -10,14 +10,16 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	fakeengine "github.com/capdock/capdock/internal/fake/engine"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
+	"github.com/capdock/capdock/primitives/primitivestest"
 )
 
 func Example() {
 	ctx := context.Background()
-	daemon := exampleDaemon() // runs bench-7 and mariadb
+	daemon := must(primitivestest.OpenEngine(primitivestest.EngineConfig{ // a Docker engine in memory
+		Containers: []primitivestest.Container{{Name: "bench-7"}, {Name: "mariadb"}},
+	}))
 	defer daemon.Close()
 
 	issuerPub, issuerKey, _ := ed25519.GenerateKey(nil)
@@ -87,16 +89,11 @@ func ExampleClient_Offers() {
 	// exec "site.migrate": write
 }
 
-func exampleDaemon() *fakeengine.Engine {
-	daemon := fakeengine.New(fakeengine.Config{})
-	must(daemon.Add(fakeengine.Container{Name: "bench-7"}))
-	must(daemon.Add(fakeengine.Container{Name: "mariadb"}))
-	daemon.Handle([]string{"bench"}, fakeengine.Reply("migrated\n", "", 0))
-	return daemon
-}
-
 func exampleClient() (client *primitives.Client, done func()) {
-	daemon := exampleDaemon()
+	daemon := must(primitivestest.OpenEngine(primitivestest.EngineConfig{
+		Containers: []primitivestest.Container{{Name: "bench-7"}, {Name: "mariadb"}},
+	}))
+	daemon.Handle([]string{"bench"}, primitivestest.Reply("migrated\n", "", 0))
 	issuerPub, issuerKey, _ := ed25519.GenerateKey(nil)
 	token := must(capability.Mint(issuerKey, capability.Spec{TTL: time.Minute, Grants: []capability.Grant{{
 		Nodes: []string{"node-a"}, Containers: []string{"bench-*"}, Verbs: []capability.Verb{capability.List, capability.Exec},

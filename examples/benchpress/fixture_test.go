@@ -20,6 +20,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
 	"github.com/capdock/capdock/examples/benchpress/stage"
+	"github.com/capdock/capdock/examples/practice"
 	"github.com/capdock/capdock/internal/testing/realengine"
 	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 	"github.com/capdock/capdock/internal/testing/testdb"
@@ -114,7 +115,7 @@ func newRealNode(t *testing.T, name string) realNode {
 	t.Helper()
 	daemon := realtest.Private(t)
 	daemon.ShellImage(t) // skips where there is no busybox
-	machine, err := stage.Open(t.Context(), daemon.Engine.Engine)
+	machine, err := stage.Open(t.Context(), &practice.Docker{Socket: daemon.Socket})
 	require.NoError(t, err)
 	return realNode{daemon, machine, Node{name, primitives.Node{Host: machine.Host}, realtest.Shim(t), machine.RootPassword}}
 }

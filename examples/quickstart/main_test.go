@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -30,6 +31,30 @@ func tour(t *testing.T) string {
 func TestItRunsOnDocker(t *testing.T) {
 	docker := realtest.Local(t)
 	assert.Contains(t, tour(t), "on the Docker engine at "+docker.Host())
+}
+
+func TestItLeavesNothingOnDocker(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a daemon")
+	}
+	daemon := realtest.Private(t)
+	t.Setenv("DOCKER_HOST", daemon.Host())
+	held := func() (containers, images, volumes int) {
+		var usage struct{ Containers, Images, Volumes []any }
+		daemon.Must(t, "GET", "/system/df", "", &usage)
+		return len(usage.Containers), len(usage.Images), len(usage.Volumes)
+	}
+	_, images, _ := held()
+
+	_, _, cleanUp, err := setUp(t.Context(), io.Discard)
+	require.NoError(t, err)
+	containers, imagesInUse, _ := held()
+	assert.Equal(t, []int{1, images + 1}, []int{containers, imagesInUse}, "the count sees what the quickstart makes")
+	cleanUp()
+
+	assert.Contains(t, tour(t), daemon.Host())
+	containers, imagesLeft, volumes := held()
+	assert.Equal(t, []int{0, images, 0}, []int{containers, imagesLeft, volumes})
 }
 
 func TestWithoutDockerItRunsInMemoryAndSaysSo(t *testing.T) {

@@ -1,15 +1,3 @@
-// Package primitivestest lets a test prove what a token can and cannot do, with no Docker.
-//
-// [New] gives a test keys, a fake clock, an enforcer, a store, an approver, an audit log and a fleet
-// over engines in memory. Only the daemon is played: the gate and the Docker client are the real ones.
-// Tests share nothing, so they may run in parallel.
-//
-//   - [Kit.Allowed] and [Kit.Denied] check one call.
-//   - [Kit.Reach] tries a token on everything in the fixture.
-//   - [Kit.Sweep] runs your own code under tokens that must not work.
-//   - Package bypass finds code that goes around the fleet.
-//
-// [NewEngine] gives one engine alone, for a fleet of your own.
 package primitivestest
 
 import (
@@ -292,7 +280,7 @@ func newKey() ed25519.PrivateKey {
 
 func public(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }
 
-func must(t testing.TB, err error) {
+func must(t reporter, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatalf("primitivestest: %v", err)

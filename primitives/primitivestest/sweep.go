@@ -159,28 +159,25 @@ func (k *Kit) unguarded(call func() error) (changes []string, err error) {
 
 func accountsFor(record enforce.Record, r Request) bool {
 	same := r.Container == "" || r.Container == record.ContainerName || r.ContainerID != "" && r.ContainerID == record.ContainerID
-	return record.Event == enforce.EventAllowed && same && slices.Contains(requestsOf(record.Verb), r.Op)
+	return record.Event == enforce.EventAllowed && same && slices.Contains(requestsOf(record.Verb), fakeengine.Op(r.Op))
 }
 
 // requestsOf returns the changing requests that a verb may send.
-func requestsOf(verb capability.Verb) []Op {
+func requestsOf(verb capability.Verb) []fakeengine.Op {
 	switch verb {
 	case capability.Create:
-		return []Op{OpCreate, OpRemove, fakeengine.OpVolumeCreate, fakeengine.OpVolumeRemove, fakeengine.OpNetworkCreate, fakeengine.OpNetworkConnect}
-	case capability.Start:
-		return []Op{OpStart}
-	case capability.Stop:
-		return []Op{OpStop}
-	case capability.Restart:
-		return []Op{OpRestart}
+		return []fakeengine.Op{
+			fakeengine.OpCreate, fakeengine.OpRemove, fakeengine.OpVolumeCreate, fakeengine.OpVolumeRemove,
+			fakeengine.OpNetworkCreate, fakeengine.OpNetworkConnect,
+		}
 	case capability.Remove:
-		return []Op{OpRemove, fakeengine.OpVolumeRemove}
+		return []fakeengine.Op{fakeengine.OpRemove, fakeengine.OpVolumeRemove}
 	case capability.Exec:
-		return []Op{fakeengine.OpExecCreate, OpExecStart}
+		return []fakeengine.Op{fakeengine.OpExecCreate, fakeengine.OpExecStart}
 	case capability.FileWrite:
-		return []Op{OpWriteFile, OpDeleteFile}
+		return []fakeengine.Op{fakeengine.OpWriteFile, fakeengine.OpDeleteFile}
 	case capability.FileDelete:
-		return []Op{OpDeleteFile}
+		return []fakeengine.Op{fakeengine.OpDeleteFile}
 	}
-	return nil
+	return []fakeengine.Op{fakeengine.Op(verb)} // a plain verb, such as stop, sends the one request of its name
 }

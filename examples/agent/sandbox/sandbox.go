@@ -22,8 +22,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/testing/realengine"
-	"github.com/capdock/capdock/internal/testing/shimbuild"
+	"github.com/capdock/capdock/examples/practice"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
 )
@@ -47,15 +46,18 @@ type Sandbox struct {
 	Issuer    ed25519.PrivateKey // signs its tokens
 
 	dir       string
+	docker    *practice.Docker
+	image     string
 	registry  *httptest.Server
 	downloads atomic.Int64
 	fleet     *primitives.Fleet
 	operator  *primitives.Client
 }
 
-// Start makes a sandbox. The working directory must be in this module, since it builds the shim and the image.
+// Start makes a sandbox. It builds the shim and the image, so the working directory must be in a module
+// that requires capdock.
 func Start(ctx context.Context) (*Sandbox, error) {
-	s := &Sandbox{Container: realengine.UniqueName("agent")}
+	s := &Sandbox{Container: practice.UniqueName("agent")}
 	s.registry = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		s.downloads.Add(1)
 		_, _ = io.WriteString(w, "vat_percent = 20\n")
@@ -117,28 +119,29 @@ func (s *Sandbox) Close() (err error) {
 	if s.fleet != nil {
 		err = errors.Join(err, s.fleet.Close())
 	}
+	if s.image != "" {
+		err = errors.Join(err, s.docker.RemoveImage(context.Background(), s.image))
+	}
 	s.registry.Close()
 	return errors.Join(err, os.RemoveAll(s.dir))
 }
 
 // build makes the image, the shim and the catalog's file.
-func (s *Sandbox) build(ctx context.Context) error {
-	docker, err := realengine.Find(ctx)
-	if err != nil {
+func (s *Sandbox) build(ctx context.Context) (err error) {
+	if s.docker, err = practice.Find(ctx); err != nil {
 		return err
 	}
-	image, err := docker.ProbeImage(ctx)
-	if err != nil {
+	if s.image, err = s.docker.MakeImage(ctx, "capdock-agent"); err != nil {
 		return err
 	}
 	if s.dir, err = os.MkdirTemp("", "capdock-agent"); err != nil {
 		return err
 	}
-	if s.Shim, err = shimbuild.Into(ctx, s.dir); err != nil {
+	if s.Shim, err = s.docker.BuildShim(ctx, s.dir); err != nil {
 		return err
 	}
-	s.Host, s.Catalog = docker.Host(), filepath.Join(s.dir, "capdock.yaml")
-	filled := strings.NewReplacer("$IMAGE", image, "$REGISTRY", s.registry.Listener.Addr().String()).Replace(declared)
+	s.Host, s.Catalog = s.docker.Host(), filepath.Join(s.dir, "capdock.yaml")
+	filled := strings.NewReplacer("$IMAGE", s.image, "$REGISTRY", s.registry.Listener.Addr().String()).Replace(declared)
 	return os.WriteFile(s.Catalog, []byte(filled), 0o600)
 }
 

@@ -1,76 +1,54 @@
 package stage
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"embed"
-	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"strings"
 
-	"github.com/capdock/capdock/internal/testing/realengine"
+	"github.com/capdock/capdock/examples/practice"
 )
 
-const repository = "capdock-benchpress"
+const busybox = "/bin/busybox"
 
 //go:embed programs
 var programs embed.FS
 
-// image returns the tag of the stand-in image, which it makes if the engine lacks it.
-func image(ctx context.Context, docker *realengine.Engine) (tag string, err error) {
-	base, err := docker.ShellImage(ctx)
+// image makes the stand-in image: this machine's busybox, the programs, and the folders that they expect.
+func image(ctx context.Context, docker *practice.Docker) (string, error) {
+	shell, err := os.ReadFile(busybox)
+	if err != nil {
+		return "", fmt.Errorf("install busybox-static: %w", err)
+	}
+	applets, err := exec.CommandContext(ctx, busybox, "--list").Output()
 	if err != nil {
 		return "", err
 	}
-	layer, err := archive()
+	scripts, err := programs.ReadDir("programs")
 	if err != nil {
 		return "", err
-	}
-	version := fmt.Sprintf("%.6x", sha256.Sum256(append([]byte(base), layer...)))
-	tag = repository + ":" + version
-	if err := docker.Call(ctx, "GET", "/images/"+tag+"/json", "", nil); !realengine.IsNotFound(err) {
-		return tag, err
 	}
 
-	c, err := docker.Create(ctx, realengine.UniqueName(repository), fmt.Sprintf(`{"Image": %q}`, base))
-	if err != nil {
-		return "", err
+	var files []practice.File
+	for _, folder := range []string{"bin/", "sites/", "backups/", "databases/", "routes/", "etc/wireguard/"} {
+		files = append(files, practice.File{Name: folder, Mode: 0o755})
 	}
-	defer func() { err = errors.Join(err, docker.Remove(context.WithoutCancel(ctx), c.ID)) }()
-	reply, err := docker.Open(ctx, "PUT", "/containers/"+c.ID+"/archive?path=/", bytes.NewReader(layer))
-	if err != nil {
-		return "", err
-	}
-	reply.Close()
-	return tag, docker.Call(ctx, "POST", "/commit?container="+c.ID+"&repo="+repository+"&tag="+version, "{}", nil)
-}
-
-// archive holds the programs, and the folders that they expect.
-func archive() ([]byte, error) {
-	var layer bytes.Buffer
-	w := tar.NewWriter(&layer)
-	for _, folder := range []string{"sites/", "backups/", "databases/", "routes/", "etc/wireguard/"} {
-		if err := w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: folder, Mode: 0o755}); err != nil {
-			return nil, err
-		}
-	}
-	files, err := programs.ReadDir("programs")
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range files {
-		script, err := programs.ReadFile("programs/" + file.Name())
-		if err == nil {
-			err = w.WriteHeader(&tar.Header{Name: "bin/" + file.Name(), Mode: 0o755, Size: int64(len(script))})
-		}
-		if err == nil {
-			_, err = w.Write(script)
-		}
+	files = append(files, practice.File{Name: "bin/busybox", Mode: 0o755, Data: shell})
+	taken := map[string]bool{"busybox": true}
+	for _, script := range scripts {
+		text, err := programs.ReadFile("programs/" + script.Name())
 		if err != nil {
-			return nil, err
+			return "", err
+		}
+		files = append(files, practice.File{Name: "bin/" + script.Name(), Mode: 0o755, Data: text})
+		taken[script.Name()] = true
+	}
+	for applet := range strings.FieldsSeq(string(applets)) {
+		if !taken[applet] {
+			files = append(files, practice.File{Name: "bin/" + applet, LinkTo: "busybox"})
 		}
 	}
-	err = w.Close()
-	return layer.Bytes(), err
+	return docker.MakeImage(ctx, "capdock-benchpress", files...)
 }

@@ -14,8 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/capdock/capdock/internal/testing/realengine"
-	"github.com/capdock/capdock/internal/testing/shimbuild"
+	"github.com/capdock/capdock/examples/practice"
 )
 
 const prefix = "benchpress-"
@@ -24,7 +23,7 @@ const prefix = "benchpress-"
 type Machine struct {
 	Host, Image, RootPassword string
 
-	docker *realengine.Engine
+	docker *practice.Docker
 	found  []network // were there before
 }
 
@@ -32,7 +31,7 @@ type network struct{ ID, Name string }
 
 // Local is [Open] on the local engine.
 func Local(ctx context.Context) (*Machine, error) {
-	docker, err := realengine.Find(ctx)
+	docker, err := practice.Find(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -41,25 +40,19 @@ func Local(ctx context.Context) (*Machine, error) {
 
 // Open starts the shared containers. If one of their names is taken, it leaves that container alone
 // and fails.
-func Open(ctx context.Context, docker *realengine.Engine) (m *Machine, err error) {
+func Open(ctx context.Context, docker *practice.Docker) (m *Machine, err error) {
 	m = &Machine{Host: docker.Host(), RootPassword: rand.Text(), docker: docker}
-	if m.Image, err = image(ctx, docker); err != nil {
-		return nil, err
-	}
 	if m.found, err = m.networks(ctx); err != nil {
 		return nil, err
 	}
+	if m.Image, err = image(ctx, docker); err != nil {
+		return nil, err
+	}
 	config := fmt.Sprintf(`{"Image": %q, "Env": ["ROOT_PASSWORD=%s"], "HostConfig": {"NetworkMode": "bridge"}}`, m.Image, m.RootPassword)
-	var started []string
 	for _, service := range []string{"db", "cache", "gateway"} {
-		c, err := docker.Run(ctx, prefix+service, config)
-		if err != nil {
-			for _, id := range started {
-				err = errors.Join(err, docker.Remove(context.WithoutCancel(ctx), id))
-			}
-			return nil, fmt.Errorf("starting %s: %w", prefix+service, err)
+		if _, err := docker.Run(ctx, prefix+service, config); err != nil {
+			return nil, errors.Join(fmt.Errorf("starting %s: %w", prefix+service, err), m.removeImage(context.WithoutCancel(ctx)))
 		}
-		started = append(started, c.ID)
 	}
 	return m, nil
 }
@@ -72,15 +65,23 @@ func (m *Machine) FillNetwork(ctx context.Context, name string) error {
 
 // BuildShim builds capdock-shim for the engine into dir, and returns its path.
 func (m *Machine) BuildShim(ctx context.Context, dir string) (string, error) {
-	var engine struct{ Arch string }
-	if err := m.docker.Call(ctx, "GET", "/version", "", &engine); err != nil {
-		return "", err
-	}
-	return shimbuild.Into(ctx, dir, "GOARCH="+engine.Arch)
+	return m.docker.BuildShim(ctx, dir)
 }
 
-// Close removes the containers of the stand-in image, their sites, and the networks made for them.
+// Close removes the stand-in image, its containers, their sites, and the networks made for them.
 func (m *Machine) Close(ctx context.Context) error {
+	errs := []error{m.removeImage(ctx)}
+	networks, err := m.networks(ctx)
+	for _, n := range networks {
+		if strings.HasPrefix(n.Name, prefix) && !slices.Contains(m.found, n) {
+			errs = append(errs, m.docker.Call(ctx, "DELETE", "/networks/"+n.ID, "", nil))
+		}
+	}
+	return errors.Join(append(errs, err)...)
+}
+
+// removeImage removes the image's containers and their sites too. Only this machine has used it.
+func (m *Machine) removeImage(ctx context.Context) error {
 	var containers []struct {
 		ID     string
 		Mounts []struct{ Name, Destination string }
@@ -95,13 +96,7 @@ func (m *Machine) Close(ctx context.Context) error {
 			}
 		}
 	}
-	networks, err := m.networks(ctx)
-	for _, n := range networks {
-		if strings.HasPrefix(n.Name, prefix) && !slices.Contains(m.found, n) {
-			errs = append(errs, m.docker.Call(ctx, "DELETE", "/networks/"+n.ID, "", nil))
-		}
-	}
-	return errors.Join(append(errs, err)...)
+	return errors.Join(append(errs, m.docker.RemoveImage(ctx, m.Image))...)
 }
 
 func (m *Machine) networks(ctx context.Context) (all []network, err error) {

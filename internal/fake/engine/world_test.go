@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	fakeengine "github.com/capdock/capdock/internal/fake/engine"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/memprobe"
 	"github.com/capdock/capdock/internal/testing/realengine"
 )
@@ -45,7 +46,7 @@ func newWorld(t *testing.T, dial realengine.DialFunc, image string) world {
 func inMemory(t *testing.T, config fakeengine.Config, containers ...fakeengine.Container) (*fakeengine.Engine, world) {
 	e := fakeengine.New(config)
 	t.Cleanup(e.Close)
-	memprobe.Install(e)
+	memprobe.Install(inner.New(e))
 	for _, c := range containers {
 		_, err := e.Add(c)
 		require.NoError(t, err)

@@ -8,20 +8,17 @@ import (
 	"strings"
 
 	fakeengine "github.com/capdock/capdock/internal/fake/engine"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/probe/program"
 )
 
 // Image is the name of the image that [Install] adds.
 const Image = "capdock-probe:memory"
 
-// An Engine is an in-memory engine, bare or from the test kit.
-type Engine interface {
-	AddImage(fakeengine.Image) string
-	Handle(prefix []string, run fakeengine.Script)
-}
-
 // Install adds [Image], and scripts the probe with the subcommands that need no real machine.
-func Install(e Engine) {
+// It takes the test kit's engine, or a bare one in [inner.New].
+func Install(engine inner.Holder[*fakeengine.Engine]) {
+	e := inner.Of(engine)
 	e.AddImage(fakeengine.Image{
 		Name: Image, Command: []string{program.Path, "sleep"}, Env: []string{"PATH=/bin:/"}, Users: []string{"root", "app"},
 		Folders: []string{"/tmp", "/work", "/home/app"},

@@ -47,10 +47,6 @@ func (p Process) onMachine(ctx context.Context, name string, args []string) erro
 		return p.tree(ctx, arg(args, 0, "root"))
 	case "fetch":
 		return p.fetch(arg(args, 0, ""), arg(args, 1, ""))
-	case "check":
-		return p.check(arg(args, 0, ""))
-	case "diff":
-		return p.diff(arg(args, 0, ""))
 	case "hog":
 		for held := [][]byte{}; ; {
 			held = append(held, bytes.Repeat([]byte{byte(len(held)) | 1}, 1<<20))

@@ -32,8 +32,6 @@
 //	tree                     grow six processes that are hard to kill, and print "ready"
 //	hog                      take memory until killed
 //	fetch URL [PATH]         get a URL through $http_proxy, and print it or save it
-//	check FILE               a toy test runner: hold the formulas in */*.calc to FILE's expect lines
-//	diff DIR                 print the lines in which the working directory differs from DIR
 //	signal NAME ARGV         send a signal, such as KILL, to each process with that command line, or to "self"
 //	await PATH TEXT          spin until a file holds TEXT
 //	renew DIR                remove a folder and make it again

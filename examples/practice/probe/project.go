@@ -1,51 +1,16 @@
-package program
+package main
 
 import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 )
-
-// fetch speaks HTTP by hand, because net/http would double the probe's size and slow its start. It
-// goes only through a proxy, so it never looks a name up.
-func (p Process) fetch(url, path string) error {
-	proxy, ok := strings.CutPrefix(p.getenv("http_proxy"), "http://")
-	if !ok {
-		return errors.New("no http_proxy is set")
-	}
-	conn, err := net.Dial("tcp", proxy)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.0\r\n\r\n", url); err != nil {
-		return err
-	}
-	reply, err := io.ReadAll(conn)
-	if err != nil {
-		return err
-	}
-	head, body, _ := strings.Cut(string(reply), "\r\n\r\n")
-	if status, _, _ := strings.Cut(head, "\r\n"); !strings.Contains(status, " 200 ") {
-		return fmt.Errorf("%s: %s", status, strings.TrimSpace(body))
-	}
-	if path == "" {
-		_, err = io.WriteString(p.Stdout, body)
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	return errors.Join(os.WriteFile(path, []byte(body), 0o644), p.println("fetched", path))
-}
 
 // formulas maps each name to what follows it in a line such as "total = price * count + postage".
 type formulas map[string][]string
@@ -81,7 +46,7 @@ func (f formulas) value(term string, depth int) (int, error) {
 }
 
 // check reads the formulas in */*.calc, and then a file of formulas and "expect NAME NUMBER" lines.
-func (p Process) check(tests string) error {
+func check(tests string) error {
 	sources, _ := filepath.Glob("*/*.calc") // the pattern is well formed
 	defined := formulas{}
 	var verdict error
@@ -101,9 +66,9 @@ func (p Process) check(tests string) error {
 				}
 				report := fmt.Sprintf("ok   %s is %d", words[1], got)
 				if strconv.Itoa(got) != words[2] {
-					report, verdict = fmt.Sprintf("FAIL %s is %d, not %s", words[1], got, words[2]), exitCode(1)
+					report, verdict = fmt.Sprintf("FAIL %s is %d, not %s", words[1], got, words[2]), errTestsFailed
 				}
-				fmt.Fprintln(p.Stdout, report)
+				fmt.Println(report)
 			}
 		}
 	}
@@ -111,8 +76,8 @@ func (p Process) check(tests string) error {
 }
 
 // diff prints the lines that the files below base and their namesakes in the working directory do not share.
-func (p Process) diff(base string) error {
-	out := bufio.NewWriter(p.Stdout)
+func diff(base string) error {
+	out := bufio.NewWriter(os.Stdout)
 	err := fs.WalkDir(os.DirFS(base), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
