@@ -1,11 +1,3 @@
-// Package capability mints, narrows and verifies tokens.
-//
-// A token is a chain of signed links. An issuer signs the first with [Mint]. Whoever has the token
-// can add a link with [Token.Attenuate], offline, and since every link must allow a call, each one
-// can only take authority away. A token that names a [Spec.Holder] is useless without that
-// holder's key; see [Token.Present].
-//
-// This package knows who signed what. Package enforce decides what a token allows.
 package capability
 
 import (

@@ -1,9 +1,3 @@
-// Package auditfile keeps an audit log in a file that shows tampering.
-//
-// Each line is an [enforce.Record] in JSON, whose first member, "prev", is the SHA-256 of the line
-// before. So [Verify] finds a line that was changed, added, removed or moved. The chain has no key:
-// whoever can write the file can cut off its end, or rewrite it from any line on. Only a head that
-// was kept elsewhere shows that.
 package auditfile
 
 import (

@@ -1,9 +1,3 @@
-// Package catalog holds what an operator declares: the commands that exec may run, the profiles
-// that create may make, and the roots under which files may be reached. A caller selects among
-// them, and never supplies.
-//
-// A catalog does not make a program safe: a declared command does whatever that program does with
-// the values that its parameters admit.
 package catalog
 
 import (
