@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -185,12 +187,6 @@ func (k *Kit) rehearse(ctx context.Context, c *primitives.Client, token capabili
 		_, err = c.Stats(ctx, name, dry)
 	case capability.Create:
 		_, err = c.Create(ctx, name, a.Entry, a.Args, dry)
-	case capability.Start:
-		_, err = c.Start(ctx, name, dry)
-	case capability.Stop:
-		_, err = c.Stop(ctx, name, dry)
-	case capability.Restart:
-		_, err = c.Restart(ctx, name, dry)
 	case capability.Remove:
 		var force primitives.Option
 		if a.Force {
@@ -206,9 +202,25 @@ func (k *Kit) rehearse(ctx context.Context, c *primitives.Client, token capabili
 	case capability.FileDelete:
 		_, err = c.DeleteFile(ctx, name, a.Entry, a.Path, dry, primitives.RootArgs(a.Args))
 	default:
-		err = fmt.Errorf("no way to try the verb %s", a.Verb)
+		method, found := plainMethod(c, a.Verb)
+		if !found {
+			return fmt.Errorf("no way to try the verb %s", a.Verb)
+		}
+		_, err = method(ctx, name, dry)
 	}
 	return err
+}
+
+// A plainCall needs nothing but a container, as start, stop and restart do.
+type plainCall = func(ctx context.Context, container string, opts ...primitives.Option) (primitives.Result, error)
+
+// plainMethod finds the client's method that is named for a verb, so that a new one needs no line here.
+func plainMethod(c *primitives.Client, verb capability.Verb) (plainCall, bool) {
+	method := reflect.ValueOf(c).MethodByName(strings.ToUpper(string(verb[:1])) + string(verb[1:]))
+	if !method.IsValid() {
+		return nil, false
+	}
+	return reflect.TypeAssert[plainCall](method)
 }
 
 type unauditedKey struct{}
