@@ -1,8 +1,3 @@
-// Package sqlstore keeps an enforcer's durable state in SQLite or PostgreSQL.
-//
-// It imports no driver: open the database with modernc.org/sqlite or github.com/jackc/pgx/v5/stdlib.
-// Any number of processes may share it. Its tables begin with "capdock_", so they can live beside
-// others. Whoever can write to them can undo a revocation.
 package sqlstore
 
 import (
@@ -47,11 +42,13 @@ type tables struct {
 var _ enforce.Store = (*Store)(nil)
 
 // An Option changes a default of [New].
-type Option func(*tables)
+type Option func(*settings)
+
+type settings struct{ retention time.Duration }
 
 // WithRetention sets how long a finished operation is kept, in place of 30 days. After that its ID
 // counts as new, so a call that repeats it runs again. An operation left unknown is kept for good.
-func WithRetention(d time.Duration) Option { return func(s *tables) { s.retention = d } }
+func WithRetention(d time.Duration) Option { return func(s *settings) { s.retention = d } }
 
 // New returns a store on db, and creates or upgrades its tables. It refuses those of a later release
 // with [ErrNewerSchema]. The caller still owns db.
@@ -59,10 +56,11 @@ func WithRetention(d time.Duration) Option { return func(s *tables) { s.retentio
 // A SQLite file needs no pragmas, and is switched to write-ahead logging. SQLite in memory works
 // only after db.SetMaxOpenConns(1), since each connection would have a database of its own.
 func New(ctx context.Context, db *sql.DB, options ...Option) (*Store, error) {
-	s := &tables{db: db, readers: make(chan struct{}, maxReaders), retention: defaultRetention}
+	chosen := settings{retention: defaultRetention}
 	for _, option := range options {
-		option(s)
+		option(&chosen)
 	}
+	s := &tables{db: db, readers: make(chan struct{}, maxReaders), retention: chosen.retention}
 	s.nextPrune.Store(new(time.Time))
 	if err := s.open(ctx); err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
