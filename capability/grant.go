@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
 // A Grant allows each of its verbs, on each of its containers, on each of its nodes.
@@ -44,9 +45,9 @@ func (g *Grant) check() error {
 	}{
 		{"nodes", g.Nodes, true},
 		{"containers", g.Containers, true},
-		{"commands", g.Commands, slices.Contains(g.Verbs, Exec)},
-		{"profiles", g.Profiles, slices.Contains(g.Verbs, Create)},
-		{"roots", g.Roots, slices.ContainsFunc(g.Verbs, Verb.OnFiles)},
+		{"commands", g.Commands, g.needs(verbs.Command)},
+		{"profiles", g.Profiles, g.needs(verbs.Profile)},
+		{"roots", g.Roots, g.needs(verbs.Root)},
 	} {
 		if len(list.patterns) == 0 && (list.needed || list.patterns != nil) {
 			return fmt.Errorf(`lists no %s; name some, or "*" for all`, list.name)
@@ -78,6 +79,10 @@ func (g *Grant) check() error {
 		}
 	}
 	return nil
+}
+
+func (g *Grant) needs(entry verbs.Entry) bool {
+	return slices.ContainsFunc(g.Verbs, func(v Verb) bool { return verbs.Of(v).Entry == entry })
 }
 
 type word interface {

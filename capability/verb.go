@@ -1,6 +1,10 @@
 package capability
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/capdock/capdock/internal/verbs"
+)
 
 // A Verb names one kind of call. Each primitive fixes its own.
 type Verb string
@@ -24,38 +28,16 @@ const (
 )
 
 // Verbs returns every verb, the mildest first.
-func Verbs() []Verb {
-	return []Verb{
-		List, Inspect, Logs, Stats, Events, FileRead,
-		Create, Start, Stop, Restart, FileWrite,
-		Remove, FileDelete, Exec,
-	}
-}
+func Verbs() []Verb { return verbs.All[Verb]() }
 
 // Valid reports whether v is one of [Verbs].
-func (v Verb) Valid() bool { return v == Exec || v.Effect() != "" }
+func (v Verb) Valid() bool { return verbs.Of(v).Name != "" }
 
 // Effect returns the effect of v. It is empty for [Exec], where each command declares its own.
-func (v Verb) Effect() Effect {
-	switch v {
-	case List, Inspect, Logs, Stats, Events, FileRead:
-		return Read
-	case Create, Start, Stop, Restart, FileWrite:
-		return Write
-	case Remove, FileDelete:
-		return Destructive
-	}
-	return ""
-}
+func (v Verb) Effect() Effect { return Effect(verbs.Of(v).Effect) }
 
 // OnFiles reports whether v acts on files under a declared root.
-func (v Verb) OnFiles() bool { return v == FileRead || v == FileWrite || v == FileDelete }
-
-// Lists reports whether v names no container, and shows each one that the token may see.
-func (v Verb) Lists() bool { return v == List || v == Events }
-
-// Ends reports whether v ends a container, and so has nothing to do if there is none.
-func (v Verb) Ends() bool { return v == Stop || v == Remove }
+func (v Verb) OnFiles() bool { return verbs.Of(v).Entry == verbs.Root }
 
 // An Effect says how much a call can change.
 type Effect string

@@ -130,7 +130,7 @@ func TestAnApprovalIsSpentByTheCallAndNotByADryRun(t *testing.T) {
 		require.NoError(t, k.Check(t.Context(), k.token, r))
 		require.NoError(t, k.Authorize(t.Context(), k.token, r))
 		assert.Contains(t, denied(t, enforce.CodeApproval, k.Authorize(t.Context(), k.token, r)).Reason, "used already")
-		expect(t, enforce.CodeApproval, k.Rehearse(t.Context(), k.token, byName(r), k.daemon.resolve))
+		expect(t, enforce.CodeApproval, dryRun(t.Context(), k.Enforcer, k.token, byName(r), k.daemon.resolve))
 	})
 }
 

@@ -32,9 +32,9 @@ const (
 	EventCancelled Event = "cancelled"
 	EventEgress    Event = "egress" // a running command asked for a connection
 	EventOutcome   Event = "outcome"
-	EventRevoked   Event = "revoked"  // the last of its links
 	EventRejected  Event = "rejected" // an approver refused a call; Call is the digest of its request
 	EventResumed   Event = "resumed"  // the log takes records again, after some could not be written
+	EventRevoked   Event = "revoked"  // the last of its links
 )
 
 // A Record is one line of the audit log. It never holds a token, a secret, or data sent or received.

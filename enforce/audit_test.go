@@ -19,6 +19,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/forge"
 )
 
@@ -73,7 +74,7 @@ func TestNoRecordNoAction(t *testing.T) {
 	expect(t, enforce.CodeAudit, err)
 	assert.Nil(t, permit)
 	expect(t, enforce.CodeCaveat, g.Authorize(t.Context(), anyVerb("false"), stop()))
-	assert.Error(t, running.Egress("example.com:443", nil))
+	assert.Error(t, inner.Of(running).Egress("example.com:443", nil))
 
 	err = running.Finish(enforce.Report{Outcome: enforce.Done})
 	assert.ErrorIs(t, err, g.auditErr)

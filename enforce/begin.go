@@ -6,12 +6,12 @@ import (
 	"errors"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/caveat"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
-// ErrNoContainer is how a [Resolver] says that there is no such container. Package primitives does
-// not pass it on: its calls give their own ErrNotFound.
+// ErrNoContainer says that there is no such container. It is also primitives.ErrNotFound.
 var ErrNoContainer = errors.New("no such container")
 
 // A Resolver looks up the container that a request names.
@@ -41,68 +41,75 @@ type finder = func(ctx context.Context, id string) (Container, error)
 //
 // Begin keeps the request's maps and slices. Do not change them afterwards.
 func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver) (*Permit, error) {
-	return stages{e}.Begin(ctx, token, request, resolve, nil)
+	permit, _, err := stages{e}.Begin(ctx, token, request, resolve, nil)
+	return permit, err
 }
 
 // Begin is [Enforcer.Begin] for a caller that can also find a container by its ID. An operation then
-// goes on after a rename, and gets a permit even if its container is gone.
-func (s stages) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver, findByID finder) (*Permit, error) {
-	p := &Permit{decision: s.e.staged(&request), findByID: findByID}
+// goes on after a rename, and gets a permit even if its container is gone. Beside an error, it returns
+// the call's outcome.
+func (s stages) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver, findByID finder) (*Permit, Outcome, error) {
+	p := &Permit{decision: s.e.toLookUp(&request), findByID: findByID}
+	p.heldPart = inner.New(held{p})
 	err := p.begin(ctx, token, resolve)
-	if _, denied := errors.AsType[*Denial](err); denied {
-		return nil, p.conclude(ctx, err)
-	}
-	if err != nil {
-		if failure := p.finish(ctx, p.unsent(err)); failure != nil {
-			return nil, p.explain(failure)
+	switch _, denied := errors.AsType[*Denial](err); {
+	case denied:
+		err = p.conclude(ctx, err)
+	case err != nil:
+		err = cmp.Or(p.explain(p.finish(ctx, p.unsent(err))), err)
+	case p.recorded != nil:
+		err = p.explain(p.write(ctx, p.record(EventReplayed)))
+	default:
+		if err = p.allow(ctx); err != nil && p.attempt != nil {
+			_ = p.e.keeper.finish(ctx, p.attempt, p.unsent(err)) // the caller needs the first error
 		}
-		return nil, err
-	}
-
-	if p.recorded != nil {
-		err = p.write(ctx, p.record(EventReplayed))
-	} else if err = p.allow(ctx); err != nil && p.attempt != nil {
-		_ = p.e.keeper.finish(ctx, p.attempt, p.unsent(err)) // the caller needs the first error
 	}
 	if err != nil {
-		return nil, p.explain(err)
+		return nil, request.outcomeOf(err), err
 	}
 	p.watch(ctx)
-	return p, nil
+	return p, "", nil
 }
 
-// unsent is the report of a call that ended in the gate. Nothing ran, so a later attempt may.
+// hasNothingToDo reports whether err says that the call's job is done, since there is no container.
+func (r *Request) hasNothingToDo(err error) bool {
+	return errors.Is(err, ErrNoContainer) && verbs.Of(r.Verb).Ends
+}
+
+// outcomeOf returns the outcome of a call that ended with err before it could run.
+func (r *Request) outcomeOf(err error) Outcome {
+	denial, denied := errors.AsType[*Denial](err)
+	switch {
+	case denied && denial.Code == CodeCancelled && r.Operation != "":
+		return Unknown // another executor may be at it
+	case denied:
+		return Failed
+	case r.hasNothingToDo(err):
+		return Unchanged
+	case errors.Is(err, ledger.ErrInDoubt):
+		return Unknown
+	}
+	return Failed
+}
+
+// unsent is the report of such a call. Nothing ran, so a later attempt may.
 func (p *Permit) unsent(err error) Report {
 	report := Report{Outcome: Failed, RetrySafe: true, NothingSent: true, Error: err.Error()}
 	switch {
-	case errors.Is(err, ErrNoContainer) && p.request.Verb.Ends():
+	case p.request.hasNothingToDo(err):
 		report.Outcome = Unchanged
-	case p.InDoubt() || errors.Is(err, ledger.ErrInDoubt):
+	case held{p}.InDoubt() || errors.Is(err, ledger.ErrInDoubt):
 		report.Outcome = Unknown
 	}
 	return report
 }
 
-// Rehearse is the dry run of [Enforcer.Begin], as if the operation ID were new. It spends nothing
-// and records nothing.
-func (e *Enforcer) Rehearse(ctx context.Context, token capability.Token, request Request, resolve Resolver) error {
-	d := e.staged(&request)
-	err := d.openStaged(ctx, token, resolve)
-	if err == nil {
-		err = d.lookUp(ctx, resolve)
-	}
-	if err == nil {
-		err = d.canSpend(ctx)
-	}
-	return d.explain(err)
-}
-
-func (e *Enforcer) staged(request *Request) decision {
+func (e *Enforcer) toLookUp(request *Request) decision {
 	return decision{e: e, request: request, named: request.Container.reference()}
 }
 
 func (p *Permit) begin(ctx context.Context, token capability.Token, resolve Resolver) error {
-	if err := p.openStaged(ctx, token, resolve); err != nil {
+	if err := p.precheck(ctx, token, resolve); err != nil {
 		return err
 	}
 	if p.request.Operation != "" {
@@ -125,63 +132,4 @@ func (p *Permit) allow(ctx context.Context) error {
 		}
 	}
 	return p.lastLook(ctx)
-}
-
-// openStaged checks all that needs no daemon.
-func (d *decision) openStaged(ctx context.Context, token capability.Token, resolve Resolver) error {
-	first := beforeInspect
-	if resolve == nil {
-		first = beforeListing
-	}
-	if err := d.open(ctx, token, d.searching(first)); err != nil {
-		return err
-	}
-	if resolve == nil && (!d.request.Verb.Lists() || d.request.Operation != "") {
-		return badRequest("only list and events name no container, and they take no operation ID")
-	}
-	return d.unmeetable(d.demand())
-}
-
-// searching leaves the caveats on path to each path that a search finds.
-func (d *decision) searching(s stage) stage {
-	if d.request.Verb == capability.FileRead && len(d.request.Paths) == 0 {
-		s.unknown |= caveat.Path
-	}
-	return s
-}
-
-// lookUp resolves the container, once, and makes the checks that remain.
-func (d *decision) lookUp(ctx context.Context, resolve Resolver) error {
-	if resolve == nil {
-		return d.checkApprovals()
-	}
-	container, err := resolve(ctx)
-	s := fullyKnown
-	switch {
-	case errors.Is(err, ErrNoContainer):
-		s = containerAbsent
-	case err != nil:
-		return err
-	default:
-		d.request.Container = container
-	}
-	if denial := d.rejudge(ctx, s); denial != nil {
-		return denial
-	}
-	if err != nil {
-		// An absent container costs no use, but a token with none left is told nothing and records nothing.
-		return cmp.Or(d.canSpend(ctx), err)
-	}
-	return d.checkApprovals()
-}
-
-// rejudge checks a request again, after time has passed.
-func (d *decision) rejudge(ctx context.Context, s stage) error {
-	if err := d.checkLive(ctx); err != nil {
-		return err
-	}
-	if err := d.judge(d.searching(s)); err != nil || d.request.Container.State != stateGone {
-		return err
-	}
-	return d.checkLeftovers()
 }

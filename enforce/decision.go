@@ -14,6 +14,7 @@ import (
 type decision struct {
 	e       *Enforcer
 	request *Request
+	given   bool   // the caller gave the container's facts, so there is nothing to look up
 	named   string // the container, as the caller named it
 	id      string // of the call, once it has a record
 
@@ -49,17 +50,6 @@ var (
 	containerAbsent = stage{notFound, caveat.Container}
 	fullyKnown      = stage{container: inspected}
 )
-
-// decide makes every check of a request whose facts are all at hand.
-func (d *decision) decide(ctx context.Context, token capability.Token) error {
-	if err := d.open(ctx, token, fullyKnown); err != nil {
-		return err
-	}
-	if d.request.Operation != "" {
-		return badRequest("an operation ID needs its outcome recorded; use Begin")
-	}
-	return d.checkApprovals()
-}
 
 // open verifies the token and checks the request as far as it is known.
 func (d *decision) open(ctx context.Context, token capability.Token, s stage) error {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/forge"
 )
 
@@ -144,7 +145,7 @@ func TestAppendedLinksCannotProbeAnUnseenContainer(t *testing.T) {
 		for name, probe := range probes {
 			answer := func(parent capability.Spec, guess string) error {
 				d := &daemon{container: bench7()}
-				return newGate(t).Rehearse(t.Context(), chain(parent, probe(guess)), byID(exec()), d.resolve)
+				return dryRun(t.Context(), newGate(t).Enforcer, chain(parent, probe(guess)), byID(exec()), d.resolve)
 			}
 			require.NoError(t, answer(link(grant(capability.Exec)), "hunter2"))
 			require.Error(t, answer(spec, "hunter2"))
@@ -164,7 +165,7 @@ func TestADenialStaysOneShortLineOfText(t *testing.T) {
 		"argument":  g.Check(t.Context(), token, exec(arg(long, long))),
 		"path":      g.Check(t.Context(), token, files(capability.FileRead, strings.ToValidUTF8(long, ""))),
 		"caveat":    g.Check(t.Context(), token, stop()),
-		"cause":     g.Refuse(t.Context(), token, stop(), enforce.CodeArgument, errors.New(hostile)),
+		"cause":     inner.Of(g).Refuse(t.Context(), token, stop(), enforce.CodeArgument, errors.New(hostile)),
 	} {
 		require.ErrorIs(t, err, enforce.ErrDenied, name)
 		assert.False(t, strings.ContainsFunc(err.Error(), func(r rune) bool { return !strconv.IsPrint(r) }), "%s: %q", name, err)

@@ -117,9 +117,9 @@ func New(config Config) (*Enforcer, error) {
 // To look the container up only once the token has passed, to record the outcome, or to use an
 // operation ID, call [Enforcer.Begin] instead.
 func (e *Enforcer) Authorize(ctx context.Context, token capability.Token, request Request) error {
-	d := decision{e: e, request: e.borrow(&request)}
+	d := decision{e: e, request: e.borrow(&request), given: true}
 	defer e.giveBack(d.request)
-	err := d.decide(ctx, token)
+	err := d.decide(ctx, token, nil)
 	if err == nil {
 		err = d.pay(ctx)
 	}
@@ -131,13 +131,9 @@ func (e *Enforcer) Authorize(ctx context.Context, token capability.Token, reques
 
 // Check is the dry run of [Enforcer.Authorize]. It spends nothing and records nothing.
 func (e *Enforcer) Check(ctx context.Context, token capability.Token, request Request) error {
-	d := decision{e: e, request: e.borrow(&request)}
+	d := decision{e: e, request: e.borrow(&request), given: true}
 	defer e.giveBack(d.request)
-	err := d.decide(ctx, token)
-	if err == nil {
-		err = d.canSpend(ctx)
-	}
-	return d.explain(err)
+	return d.dryRun(ctx, token, nil)
 }
 
 // borrow returns a recycled copy of request. A decision would otherwise move its request to the
@@ -154,47 +150,4 @@ func (e *Enforcer) borrow(request *Request) *Request {
 func (e *Enforcer) giveBack(request *Request) {
 	*request = Request{}
 	e.requests.Put(request)
-}
-
-// Identify is plumbing for a server, which must know who is asking before it does any costly work. It
-// checks a token's signatures, time and revocation, compiles no caveat, records nothing and allows no
-// call. If the signatures are good it returns the contents, even beside a denial. Do not change them.
-func (e *Enforcer) Identify(ctx context.Context, token capability.Token) (capability.Contents, error) {
-	d := decision{e: e, request: &Request{Node: "token"}} // which is what a denial then says it is of
-	err := d.verify(ctx, token)
-	return d.token, d.explain(err)
-}
-
-// Admit checks a token's signatures, time and revocation, and that it is good for something on the
-// node. It allows no call.
-func (e *Enforcer) Admit(ctx context.Context, token capability.Token, node string) error {
-	d := decision{e: e, request: &Request{Node: node}}
-	err := d.verify(ctx, token)
-	if err == nil {
-		err = d.checkNode()
-	}
-	if err != nil {
-		return d.conclude(ctx, err)
-	}
-	return nil
-}
-
-// Refuse denies a call that its primitive has found fault with, such as a bad argument, and records
-// the denial. If the token fails on its own account it returns that denial instead, so that a
-// stranger learns nothing from cause.
-func (e *Enforcer) Refuse(ctx context.Context, token capability.Token, request Request, code Code, cause error) error {
-	d := decision{e: e, request: &request}
-	err := d.verify(ctx, token)
-	if err == nil && request.Verb == "" {
-		err = d.checkNode()
-	} else if err == nil {
-		err = d.judge(anyCall)
-	}
-	if err == nil {
-		if cause == nil {
-			cause = errors.New("the primitive refused the call")
-		}
-		err = &Denial{Code: cmp.Or(code, CodeRequest), Reason: cause.Error(), Cause: cause}
-	}
-	return d.conclude(ctx, err)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/forge"
 )
 
@@ -107,11 +108,11 @@ func TestZeroValuesAreDenied(t *testing.T) {
 	expect(t, enforce.CodeIssuer, new(enforce.Enforcer).Authorize(t.Context(), token, stop()))
 	expect(t, enforce.CodeMalformed, g.Authorize(t.Context(), capability.Token{}, stop()))
 	expect(t, enforce.CodeRequest, g.Authorize(t.Context(), token, enforce.Request{}))
-	expect(t, enforce.CodeNode, g.Admit(t.Context(), token, ""))
+	expect(t, enforce.CodeNode, inner.Of(g).Admit(t.Context(), token, ""))
 
 	nameless, d := enforce.Request{Node: "node-a", Verb: capability.Stop}, &daemon{container: bench7()}
 	expect(t, enforce.CodeContainer, g.Authorize(t.Context(), token, nameless))
-	assert.ErrorIs(t, g.Rehearse(t.Context(), token, nameless, d.resolve), enforce.ErrDenied)
+	assert.ErrorIs(t, dryRun(t.Context(), g.Enforcer, token, nameless, d.resolve), enforce.ErrDenied)
 	assert.Zero(t, d.asked)
 
 	g.now = time.Time{}
@@ -164,13 +165,13 @@ func TestAdmitChecksTheTokenAndTheNodeAlone(t *testing.T) {
 		return with(grant(capability.Stop), func(g *capability.Grant) { g.Nodes = patterns })
 	}
 	token := chain(link(nodes("node-*"), "false"), only("false"), capability.Spec{Grants: grants{nodes("edge"), nodes("node-a")}})
-	require.NoError(t, g.Admit(t.Context(), token, "node-a"))
+	require.NoError(t, inner.Of(g).Admit(t.Context(), token, "node-a"))
 	assert.Empty(t, g.records)
 
-	assert.EqualError(t, g.Admit(t.Context(), token, "edge"), "denied (node): edge: link 1 grant 1 covers only the nodes node-*")
-	assert.Equal(t, 3, denied(t, enforce.CodeNode, g.Admit(t.Context(), token, "node-b")).Link)
+	assert.EqualError(t, inner.Of(g).Admit(t.Context(), token, "edge"), "denied (node): edge: link 1 grant 1 covers only the nodes node-*")
+	assert.Equal(t, 3, denied(t, enforce.CodeNode, inner.Of(g).Admit(t.Context(), token, "node-b")).Link)
 	g.now = epoch.Add(time.Hour)
-	expect(t, enforce.CodeExpired, g.Admit(t.Context(), token, "node-a"))
+	expect(t, enforce.CodeExpired, inner.Of(g).Admit(t.Context(), token, "node-a"))
 	assert.Equal(t, slices.Repeat([]enforce.Event{enforce.EventDenied}, 3), g.events())
 }
 
@@ -179,7 +180,7 @@ func TestRefuseGivesItsCauseOnlyToATokenThatCoversTheCall(t *testing.T) {
 	cause := errors.New("lines must be from 1 to 1000")
 	senseless := byName(exec(enforce.Arg{Name: "lines", Type: enforce.IntArg, Values: []string{"many"}, Declared: true}))
 
-	err := g.Refuse(t.Context(), token, senseless, enforce.CodeArgument, cause)
+	err := inner.Of(g).Refuse(t.Context(), token, senseless, enforce.CodeArgument, cause)
 	assert.EqualError(t, err, "denied (argument): exec node-a/bench-7: lines must be from 1 to 1000")
 	assert.ErrorIs(t, err, cause)
 	assert.Equal(t, []enforce.Event{enforce.EventDenied}, g.events())
@@ -189,11 +190,11 @@ func TestRefuseGivesItsCauseOnlyToATokenThatCoversTheCall(t *testing.T) {
 		enforce.CodeVerb:      chain(link(grant(capability.Stop))),
 		enforce.CodeCaveat:    chain(link(grant(capability.Exec), `command != "site.migrate"`)),
 	} {
-		denial := denied(t, code, g.Refuse(t.Context(), token, senseless, enforce.CodeArgument, cause))
+		denial := denied(t, code, inner.Of(g).Refuse(t.Context(), token, senseless, enforce.CodeArgument, cause))
 		assert.NotContains(t, denial.Error(), "1000")
 		assert.NotErrorIs(t, denial, cause)
 	}
-	expect(t, enforce.CodeRequest, g.Refuse(t.Context(), token, exec(), "", nil))
+	expect(t, enforce.CodeRequest, inner.Of(g).Refuse(t.Context(), token, exec(), "", nil))
 }
 
 func TestOffersWhatSomeCallCouldUse(t *testing.T) {
@@ -216,34 +217,34 @@ func TestOffersWhatSomeCallCouldUse(t *testing.T) {
 		"silent, inherited": {chain(root, capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), values{"site": {"crm", "erp", "shop"}}},
 		"none listed":       {chain(link(grant(capability.Exec))), values{}},
 	} {
-		offered, err := g.Offers(t.Context(), test.token, menu)
+		offered, err := inner.Of(g).Offers(t.Context(), test.token, menu)
 		require.NoError(t, err, name)
 		assert.Equal(t, test.want, offered, name)
 
 		// The result is the caller's own, and no part of the remembered token.
 		clear(offered["site"])
-		offered, _ = g.Offers(t.Context(), test.token, menu)
+		offered, _ = inner.Of(g).Offers(t.Context(), test.token, menu)
 		assert.Equal(t, test.want, offered, name)
 	}
 
 	choice := with(menu, func(r *enforce.Request) { r.Args = []enforce.Arg{{Name: "site", Declared: true}} })
-	offered, err := g.Offers(t.Context(), chain(capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), choice)
+	offered, err := inner.Of(g).Offers(t.Context(), chain(capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), choice)
 	require.NoError(t, err)
 	assert.Empty(t, offered, "the silent grant allows every choice")
-	offered, err = g.Offers(t.Context(), chain(link(signing("crm"))), choice)
+	offered, err = inner.Of(g).Offers(t.Context(), chain(link(signing("crm"))), choice)
 	require.NoError(t, err)
 	assert.Equal(t, values{"site": {"crm"}}, offered)
 
 	menu.Args = []enforce.Arg{{Name: "site", Values: []string{"main"}}}
-	offered, err = g.Offers(t.Context(), chain(capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), menu)
+	offered, err = inner.Of(g).Offers(t.Context(), chain(capability.Spec{Grants: grants{signing("crm"), grant(capability.Exec)}}), menu)
 	require.NoError(t, err)
 	assert.Equal(t, values{"site": {"crm", "main"}}, offered, "the silent grant allows the default")
 
-	_, err = g.Offers(t.Context(), chain(root, only(`effect == "read"`)), menu)
+	_, err = inner.Of(g).Offers(t.Context(), chain(root, only(`effect == "read"`)), menu)
 	expect(t, enforce.CodeCaveat, err)
-	_, err = g.Offers(t.Context(), chain(link(elsewhere)), menu)
+	_, err = inner.Of(g).Offers(t.Context(), chain(link(elsewhere)), menu)
 	expect(t, enforce.CodeCommand, err)
-	_, err = g.Offers(t.Context(), chain(link(grant(capability.FileWrite))), files(capability.FileWrite))
+	_, err = inner.Of(g).Offers(t.Context(), chain(link(grant(capability.FileWrite))), files(capability.FileWrite))
 	assert.NoError(t, err)
 	assert.Empty(t, g.records)
 }

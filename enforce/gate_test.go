@@ -68,7 +68,7 @@ func TestOnlyACallThatMayPassIsLookedUp(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, d := newGate(t), &daemon{container: r.Container}
-			expect(t, test.code, g.Rehearse(t.Context(), test.token, byName(r), d.resolve))
+			expect(t, test.code, dryRun(t.Context(), g.Enforcer, test.token, byName(r), d.resolve))
 			assert.Equal(t, test.lookUps, d.asked)
 			assert.Empty(t, g.records)
 
@@ -87,9 +87,9 @@ func TestTheContainerThatAnswersIsTheOneChecked(t *testing.T) {
 	token := chain(link(with(grant(capability.Stop), func(g *capability.Grant) { g.Containers = []string{"db"} })))
 	r := enforce.Request{Node: "node-a", Verb: capability.Stop, Container: enforce.Container{Name: "db"}}
 	d := &daemon{container: enforce.Container{ID: benchID, Name: "db"}}
-	require.NoError(t, newGate(t).Rehearse(t.Context(), token, r, d.resolve))
+	require.NoError(t, dryRun(t.Context(), newGate(t).Enforcer, token, r, d.resolve))
 	d.container = enforce.Container{ID: otherID, Name: "payroll"}
-	denial := denied(t, enforce.CodeContainer, newGate(t).Rehearse(t.Context(), token, r, d.resolve))
+	denial := denied(t, enforce.CodeContainer, dryRun(t.Context(), newGate(t).Enforcer, token, r, d.resolve))
 	assert.Equal(t, "db", denial.Container)
 }
 
@@ -144,8 +144,8 @@ func TestAbsenceIsToldOnlyToATokenThatCoversTheReference(t *testing.T) {
 func TestAbsentAndOutOfScopeLookAlike(t *testing.T) {
 	g, r := newGate(t), byID(stop())
 	absent, other := &daemon{err: enforce.ErrNoContainer}, &daemon{container: enforce.Container{ID: benchID, Name: "payroll"}}
-	denial := denied(t, enforce.CodeContainer, g.Rehearse(t.Context(), anyVerb(), r, absent.resolve))
-	assert.Equal(t, denial, g.Rehearse(t.Context(), anyVerb(), r, other.resolve))
+	denial := denied(t, enforce.CodeContainer, dryRun(t.Context(), g.Enforcer, anyVerb(), r, absent.resolve))
+	assert.Equal(t, denial, dryRun(t.Context(), g.Enforcer, anyVerb(), r, other.resolve))
 }
 
 func TestAListShowsOnlyWhatPassesTheSameCheck(t *testing.T) {
@@ -165,8 +165,8 @@ func TestAListShowsOnlyWhatPassesTheSameCheck(t *testing.T) {
 	}
 	assert.Len(t, g.records, 1)
 
-	expect(t, enforce.CodeVerb, g.Rehearse(t.Context(), chain(link(grant(capability.Stop))), list, nil))
-	expect(t, enforce.CodeRequest, g.Rehearse(t.Context(), token, byName(stop()), nil))
+	expect(t, enforce.CodeVerb, dryRun(t.Context(), g.Enforcer, chain(link(grant(capability.Stop))), list, nil))
+	expect(t, enforce.CodeRequest, dryRun(t.Context(), g.Enforcer, token, byName(stop()), nil))
 }
 
 func TestASearchLeavesOutRefusedPaths(t *testing.T) {
@@ -175,7 +175,7 @@ func TestASearchLeavesOutRefusedPaths(t *testing.T) {
 	for path, shown := range map[string]bool{"src/a": true, ".env": false, "src/../.env": false, "": false} {
 		assert.Equal(t, shown, permit.AllowsPath(path), path)
 	}
-	expect(t, enforce.CodeRequest, g.Rehearse(t.Context(), token, byName(files(capability.FileWrite)), d.resolve))
+	expect(t, enforce.CodeRequest, dryRun(t.Context(), g.Enforcer, token, byName(files(capability.FileWrite)), d.resolve))
 }
 
 func TestExpiryEndsStreamsAndNothingElse(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/forge"
 )
 
@@ -120,7 +121,7 @@ func parse(encoded string) capability.Token {
 func bench7() enforce.Container {
 	return enforce.Container{
 		ID: benchID, Name: "bench-7", Image: "app:1", ImageID: "sha256:1", State: "running",
-		Labels: labels{"team": "blue", "vault": "hunter2"}, Created: epoch.Add(-time.Hour),
+		Labels: labels{"team": "blue", "vault": "hunter2"}, Created: epoch.Add(-time.Hour), Hazards: []capability.Hazard{},
 	}
 }
 
@@ -187,4 +188,9 @@ func denied(t *testing.T, code enforce.Code, err error, message ...any) *enforce
 	require.ErrorIs(t, err, enforce.ErrDenied)
 	require.Equal(t, code, denial.Code, "%v %v", err, message)
 	return denial
+}
+
+func dryRun(ctx context.Context, e *enforce.Enforcer, token capability.Token, r enforce.Request, resolve enforce.Resolver) error {
+	_, err := inner.Of(e).DryRun(ctx, token, r, resolve)
+	return err
 }

@@ -55,7 +55,7 @@ func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
 func (p *Permit) recordIntent(ctx context.Context, input string, resolve Resolver) (err error) {
 	// That a container was gone is recorded too, so that a repeat leaves a new one of its name alone.
 	found := p.lookUp(ctx, resolve)
-	absent := errors.Is(found, ErrNoContainer) && p.request.Verb.Ends()
+	absent := p.request.hasNothingToDo(found)
 	if found != nil && !absent {
 		return found
 	}
@@ -84,7 +84,7 @@ func (p *Permit) recordIntent(ctx context.Context, input string, resolve Resolve
 
 // nextAttempt prepares to hold an operation.
 func (d *decision) nextAttempt(op ledger.Operation) *attempt {
-	next := &attempt{op: op, inDoubt: op.Outcome == string(Unknown), renewed: time.Now()}
+	next := &attempt{op: op, inDoubt: op.Outcome == string(Unknown), renewed: time.Now(), background: d.request.Background}
 	next.op.Attempts++
 	next.op.Executor, next.op.Running = ledger.Executor(rand.Text()), true
 	next.op.Report, next.op.Payers = ledger.Report{RetrySafe: d.request.repeatable()}, nil

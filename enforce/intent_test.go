@@ -19,8 +19,8 @@ func TestOnlyBeginTakesAnOperationID(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		r := with(stop(), func(r *enforce.Request) { r.Operation = "op" })
 		expect(t, enforce.CodeRequest, k.Authorize(t.Context(), k.token, r))
-		assert.Equal(t, "op", k.start(r).Operation().ID)
-		assert.Nil(t, k.start(stop()).Operation())
+		assert.Equal(t, "op", inner.Of(k.start(r)).Operation().ID)
+		assert.Nil(t, inner.Of(k.start(stop())).Operation())
 	})
 }
 
@@ -30,8 +30,8 @@ func TestAnOperationRunsUntilItIsDoneAndOnlyForItsOwnCall(t *testing.T) {
 		assert.True(t, k.attempt(r, enforce.Failed))
 		second := k.start(r)
 		assert.Equal(t, benchID, second.Container().ID)
-		assert.True(t, second.Repeatable())
-		assert.False(t, second.InDoubt())
+		assert.True(t, inner.Of(second).Repeatable())
+		assert.False(t, inner.Of(second).InDoubt())
 		require.NoError(t, second.Finish(enforce.Report{Outcome: enforce.Done}))
 		assert.False(t, k.attempt(r, enforce.Done))
 		_ = k.refused(enforce.CodeConflict, under("op", exec()))
@@ -73,7 +73,7 @@ func TestAFailingStoreStopsAnOperationAtEachStep(t *testing.T) {
 			k.store.before(method, nil)
 		}
 		permit := k.start(r)
-		assert.Equal(t, 2, permit.Operation().Attempts)
+		assert.Equal(t, 2, inner.Of(permit).Operation().Attempts)
 		k.store.fail("Finish", errDown)
 		assert.ErrorIs(t, permit.Finish(enforce.Report{Outcome: enforce.Done}), errDown)
 	})
@@ -209,7 +209,7 @@ func TestLeasesAreRenewedTogetherWhateverBecomesOfTheOutput(t *testing.T) {
 		var permits []*enforce.Permit
 		for i := range 50 {
 			permit := k.start(under(fmt.Sprint("op", i), stop()))
-			inner.Of(k.Enforcer).Share(permit, func() (ledger.Update, func()) {
+			inner.Of(permit).Share(func() (ledger.Update, func()) {
 				return ledger.Update{Add: []ledger.Piece{{Data: make([]byte, 1<<20)}}}, func() {}
 			})
 			permits = append(permits, permit)

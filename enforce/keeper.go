@@ -24,8 +24,9 @@ const (
 
 // An attempt is an operation that this process holds.
 type attempt struct {
-	op      ledger.Operation
-	inDoubt bool // an earlier attempt may have happened
+	op         ledger.Operation
+	inDoubt    bool // an earlier attempt may have happened
+	background bool // no caller waits for its end
 
 	// The keeper's lock guards the rest, once it holds the attempt.
 	renewed time.Time               // on the monotonic clock, from before the store was asked

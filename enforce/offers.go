@@ -13,17 +13,17 @@ import (
 // The request's Args describe the parameters: whether every value is Declared, and otherwise any
 // default. The result has an entry for each parameter that the token holds to a list, with all the
 // values that it may allow.
-func (e *Enforcer) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
+func (s stages) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
 	parameters := request.Args
 	request.Args = nil
-	d := decision{e: e, request: &request}
+	d := decision{e: s.e, request: &request}
 	if err := d.open(ctx, token, anyCall); err != nil {
 		return nil, d.explain(err)
 	}
 	offered := map[string][]string{}
 	for i := range d.token.Links {
-		s := d.scope(i, request.Verb, anyContainer)
-		for name, values := range s.listed(parameters) {
+		link := d.scope(i, request.Verb, anyContainer)
+		for name, values := range link.listed(parameters) {
 			if earlier, bound := offered[name]; bound {
 				values = slices.DeleteFunc(values, func(v string) bool { return !slices.Contains(earlier, v) })
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 )
 
 func TestASearchIsDeniedIfNoPathCouldPass(t *testing.T) {
@@ -25,7 +26,7 @@ func TestASearchIsDeniedIfNoPathCouldPass(t *testing.T) {
 			code enforce.Code
 		}{{labels{"team": "blue"}, allowed}, {labels{"team": "red"}, enforce.CodeCaveat}, {labels{}, enforce.CodeCaveat}} {
 			d := &daemon{container: with(bench7(), func(c *enforce.Container) { c.Labels = test.has })}
-			expect(t, test.code, newGate(t).Rehearse(t.Context(), anyVerb(text), search, d.resolve), text, test.has)
+			expect(t, test.code, dryRun(t.Context(), newGate(t).Enforcer, anyVerb(text), search, d.resolve), text, test.has)
 		}
 	}
 }
@@ -41,7 +42,7 @@ func TestACallThatNoContainerCouldPassIsDeniedWithoutOne(t *testing.T) {
 		`container.name == "bench-7" && container.id == "unknown"`: allowed,
 	} {
 		absent := &daemon{err: enforce.ErrNoContainer}
-		err := newGate(t).Rehearse(t.Context(), anyVerb(text), byName(stop()), absent.resolve)
+		err := dryRun(t.Context(), newGate(t).Enforcer, anyVerb(text), byName(stop()), absent.resolve)
 		if code == allowed {
 			require.ErrorIs(t, err, enforce.ErrNoContainer, text)
 			continue
@@ -53,14 +54,14 @@ func TestACallThatNoContainerCouldPassIsDeniedWithoutOne(t *testing.T) {
 
 func TestAListingIsDeniedIfNoContainerCouldPass(t *testing.T) {
 	token := anyVerb(`container.labels["a"] == "b" && verb == "list"`)
-	expect(t, allowed, newGate(t).Rehearse(t.Context(), token, enforce.Request{Node: "node-a", Verb: capability.List}, nil))
-	expect(t, enforce.CodeCaveat, newGate(t).Rehearse(t.Context(), token, enforce.Request{Node: "node-a", Verb: capability.Events}, nil))
+	expect(t, allowed, dryRun(t.Context(), newGate(t).Enforcer, token, enforce.Request{Node: "node-a", Verb: capability.List}, nil))
+	expect(t, enforce.CodeCaveat, dryRun(t.Context(), newGate(t).Enforcer, token, enforce.Request{Node: "node-a", Verb: capability.Events}, nil))
 }
 
 func TestAVerbThatACaveatRulesOutIsNotOffered(t *testing.T) {
 	token := anyVerb(`verb == "stop" && !force && container.state == "running" && now > container.created`)
-	_, err := newGate(t).Offers(t.Context(), token, enforce.Request{Node: "node-a", Verb: capability.Stop})
+	_, err := inner.Of(newGate(t)).Offers(t.Context(), token, enforce.Request{Node: "node-a", Verb: capability.Stop})
 	require.NoError(t, err)
-	_, err = newGate(t).Offers(t.Context(), token, enforce.Request{Node: "node-a", Verb: capability.Remove})
+	_, err = inner.Of(newGate(t)).Offers(t.Context(), token, enforce.Request{Node: "node-a", Verb: capability.Remove})
 	assert.False(t, denied(t, enforce.CodeCaveat, err).Retryable, "no time and no state would help")
 }

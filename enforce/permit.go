@@ -8,9 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/inner"
-	"github.com/capdock/capdock/internal/ledger"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
 // watchInterval is how often a running call looks for its revocation. Most looks cost no query.
@@ -35,6 +33,7 @@ type Permit struct {
 	cancel   context.CancelCauseFunc
 	watchers sync.WaitGroup
 	ended    atomic.Bool
+	heldPart
 }
 
 // Container returns the container that was checked. Act on its ID, never on the caller's reference.
@@ -45,33 +44,8 @@ func (p *Permit) Container() Container { return p.request.Container }
 // logs and events. [context.Cause] says which it was.
 func (p *Permit) Context() context.Context { return p.ctx }
 
-// Repeatable reports whether making the call twice does no more than making it once.
-func (p *Permit) Repeatable() bool { return p.request.repeatable() }
-
-// InDoubt reports whether this is another attempt at an operation whose outcome was [Unknown]. If
-// this one does nothing, the outcome is still unknown.
-func (p *Permit) InDoubt() bool { return p.attempt != nil && p.attempt.inDoubt }
-
 // Recorded returns the record that answers a repeated operation. If it is not nil, run nothing.
 func (p *Permit) Recorded() *Operation { return p.recorded }
-
-// Operation returns the operation that the call holds, if it has an operation ID and is to run. Its
-// times are the store's to set: [Enforcer.Operation] has them.
-func (p *Permit) Operation() *Operation {
-	if p.attempt == nil {
-		return nil
-	}
-	held := &p.attempt.op
-	return &Operation{ID: held.ID, Request: *p.request, Attempts: held.Attempts, Running: true,
-		Report: Report{RetrySafe: held.RetrySafe}, storedPart: inner.New(held)}
-}
-
-// Share has the output of a permit's operation stored as it comes, for other processes to read.
-func (s stages) Share(p *Permit, output ledger.Source) {
-	if p.attempt != nil {
-		s.e.keeper.share(p.attempt, output)
-	}
-}
 
 // Allows reports whether a container that a list or an event names passes the same check.
 func (p *Permit) Allows(container Container) bool {
@@ -97,20 +71,6 @@ func (p *Permit) passes(request *Request) bool {
 func (p *Permit) Live() error {
 	d := decision{e: p.e, request: p.request, named: p.named, token: p.token}
 	return d.explain(d.checkLive(p.ctx))
-}
-
-// Egress records that the running command asked for a connection, and why it was refused if it
-// was. If Egress fails, make no connection.
-func (p *Permit) Egress(destination string, refusal error) error {
-	if p.e.audit == nil {
-		return nil
-	}
-	record := p.record(EventEgress)
-	record.Destination = destination
-	if refusal != nil {
-		record.Code, record.Reason = CodeEgress, refusal.Error()
-	}
-	return p.write(p.ctx, record)
 }
 
 // Finish records the outcome and ends the permit. Its error matches [ErrUnrecorded]. Only the
@@ -158,7 +118,7 @@ func (p *Permit) finish(ctx context.Context, report Report) error {
 func (p *Permit) watch(ctx context.Context) {
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	p.caller = ctx
-	stream := p.request.Verb == capability.Events || p.request.Verb == capability.Logs
+	stream := verbs.Of(p.request.Verb).Streams
 	if p.e.store != nil || stream {
 		p.watchers.Go(func() { p.watchToken(stream) })
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/forge"
 	"github.com/capdock/capdock/internal/testing/seeded"
 )
@@ -108,7 +109,7 @@ func TestBeginAgreesWithAuthorize(t *testing.T) {
 			d := &daemon{container: r.Container}
 			permit, err := g.Begin(t.Context(), token, named, d.resolve)
 			require.Equal(t, whole == nil, err == nil, "Authorize: %v\nBegin, after %d look-ups: %v", whole, d.asked, err)
-			require.Equal(t, err, g.Rehearse(t.Context(), token, named, d.resolve))
+			require.Equal(t, err, dryRun(t.Context(), g.Enforcer, token, named, d.resolve))
 			if err == nil {
 				require.NoError(t, permit.Finish(enforce.Report{Outcome: enforce.Done}))
 			}
@@ -122,12 +123,12 @@ func TestNoEarlyStageRefusesWhatTheFullCheckAllows(t *testing.T) {
 		if g.Check(t.Context(), token, r) != nil {
 			return false
 		}
-		require.NoError(t, g.Admit(t.Context(), token, r.Node))
-		_, err := g.Offers(t.Context(), token, enforce.Request{Node: r.Node, Verb: r.Verb, Command: r.Command, Root: r.Root, Effect: r.Effect})
+		require.NoError(t, inner.Of(g).Admit(t.Context(), token, r.Node))
+		_, err := inner.Of(g).Offers(t.Context(), token, enforce.Request{Node: r.Node, Verb: r.Verb, Command: r.Command, Root: r.Root, Effect: r.Effect})
 		require.NoError(t, err)
 		for _, named := range []enforce.Request{byName(r), byID(r)} {
 			d := &daemon{err: errors.New("reached the daemon")}
-			require.Equal(t, d.err, g.Rehearse(t.Context(), token, named, d.resolve))
+			require.Equal(t, d.err, dryRun(t.Context(), g.Enforcer, token, named, d.resolve))
 		}
 		return true
 	})

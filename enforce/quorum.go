@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
 // demand is a call's need for approval. Its zero value needs none.
@@ -78,7 +79,7 @@ func (d *decision) checkApprovals() error {
 		return err
 	}
 	// A name alone could pass to another container between the approval and the call.
-	if r := d.request; r.Container.ID == "" && r.Verb != capability.Create && !r.Verb.Lists() {
+	if r := d.request; r.Container.ID == "" && verbs.Of(r.Verb).Target == verbs.Existing {
 		return &Denial{Code: CodeApproval, Link: need.link, Reason: need.why + ", and an approval needs the container's ID"}
 	}
 	request, err := d.approvalRequest()

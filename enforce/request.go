@@ -9,6 +9,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
 // A Request describes one call. Node, Verb and Container are enough for most verbs.
@@ -76,7 +77,7 @@ type Entry struct {
 
 // A Container holds the facts of the container that a call acts on. A fact left at its zero value
 // is unknown, and whatever depends on it is refused. So a container with no labels has an empty
-// map, not a nil one.
+// map, not a nil one, and one with no hazards has an empty slice.
 type Container struct {
 	ID      string            `json:"id,omitzero"`
 	Name    string            `json:"name,omitzero"`
@@ -89,8 +90,7 @@ type Container struct {
 	// Started is when it last started. It shows a repeated start or stop that an earlier attempt took effect.
 	Started time.Time `json:"started,omitzero"`
 
-	// Hazards matters only to exec, create and the file verbs. It is the one fact whose zero value
-	// is taken at its word: the container has none.
+	// Hazards matters only to exec, create and the file verbs.
 	Hazards []capability.Hazard `json:"hazards,omitempty"`
 }
 
@@ -111,25 +111,19 @@ func (r *Request) effectOf(verb capability.Verb) capability.Effect {
 
 // repeatable reports whether making the call twice does no more than making it once.
 func (r *Request) repeatable() bool {
-	switch r.Verb {
-	case capability.Start, capability.Stop, capability.Remove:
-		return true
-	}
-	return r.Entry.Idempotent || r.effect() == capability.Read
+	return verbs.Of(r.Verb).Repeatable || r.Entry.Idempotent || r.effect() == capability.Read
 }
 
 // check refuses a request that makes no sense, whatever the token.
 func (r *Request) check() error {
-	switch {
-	case !r.Verb.Valid():
+	switch verb := verbs.Of(r.Verb); {
+	case verb.Name == "":
 		return badRequest("the verb is none of %v", capability.Verbs())
 	case r.Node == "":
 		return badRequest("no node is named")
 	case r.Effect != "" && !r.Effect.Valid():
 		return badRequest("the effect is none of read, write and destructive")
-	case r.Verb == capability.Exec && r.Command == "",
-		r.Verb == capability.Create && r.Profile == "",
-		r.Verb.OnFiles() && r.Root == "":
+	case verb.Entry == verbs.Command && r.Command == "", verb.Entry == verbs.Profile && r.Profile == "", verb.Entry == verbs.Root && r.Root == "":
 		return badRequest("exec needs a command, create a profile, and the file verbs a root")
 	case len(r.Deletes) > 0 && r.Verb != capability.FileWrite:
 		return badRequest("only a file-write can also delete")

@@ -87,9 +87,9 @@ func TestATokenThatLapsesWhileItsUseIsSpentIsDenied(t *testing.T) {
 func TestADryRunSaysThatTheUsesAreGone(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		k.token = narrowed(k.token, "uses", "1")
-		expect(t, allowed, k.Rehearse(t.Context(), k.token, byName(stop()), k.daemon.resolve))
+		expect(t, allowed, dryRun(t.Context(), k.Enforcer, k.token, byName(stop()), k.daemon.resolve))
 		k.attempt(byName(stop()), enforce.Done)
-		expect(t, enforce.CodeUsedUp, k.Rehearse(t.Context(), k.token, byName(stop()), k.daemon.resolve))
+		expect(t, enforce.CodeUsedUp, dryRun(t.Context(), k.Enforcer, k.token, byName(stop()), k.daemon.resolve))
 		expect(t, enforce.CodeUsedUp, k.Check(t.Context(), k.token, stop()))
 		_ = k.refused(enforce.CodeUsedUp, under("op", stop()))
 	})

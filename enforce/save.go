@@ -49,7 +49,11 @@ func (k *keeper) finish(ctx context.Context, a *attempt, report Report) error {
 	k.add(a)
 	k.mu.Unlock()
 
-	waiting, giveUp := context.WithTimeout(context.Background(), leasesToWait*k.lease)
+	patience := leasesToWait * k.lease
+	if a.background {
+		patience = k.lease // its process is one that stays
+	}
+	waiting, giveUp := context.WithTimeout(context.Background(), patience)
 	defer giveUp()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Until(unsaved.since.Add(storeTimeout)), giveUp) })()
 	select {

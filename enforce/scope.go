@@ -7,6 +7,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
 // A fit says how far a call got through a grant: which test was the first to fail.
@@ -94,7 +95,10 @@ func (s *scope) fit(g *capability.Grant) (fit, string) {
 			unsigned = i
 		}
 	}
-	if s.known == inspected && entersContainer(s.verb) && (s.first || g.Hazards != nil) {
+	if s.known == inspected && !verbs.Of(s.verb).StaysOutside && (s.first || g.Hazards != nil) {
+		if s.Container.Hazards == nil {
+			return wrongHazard, ""
+		}
 		for _, hazard := range s.Container.Hazards {
 			if !slices.Contains(g.Hazards, hazard) {
 				return wrongHazard, string(hazard)
@@ -126,12 +130,12 @@ func (s *scope) match(g *capability.Grant) fit {
 
 // entry returns the kind and name of the catalog entry that the verb needs, and g's patterns for it.
 func (s *scope) entry(g *capability.Grant) (kind Code, name string, patterns []string) {
-	switch {
-	case s.verb == capability.Exec:
+	switch verbs.Of(s.verb).Entry {
+	case verbs.Command:
 		return CodeCommand, s.Command, g.Commands
-	case s.verb == capability.Create:
+	case verbs.Profile:
 		return CodeProfile, s.Profile, g.Profiles
-	case s.verb.OnFiles():
+	case verbs.Root:
 		return CodeRoot, s.Root, g.Roots
 	}
 	return "", "", nil
@@ -209,17 +213,15 @@ func (s *scope) describe(g *capability.Grant, f fit, subject string) (Code, stri
 		}
 		return CodeArgument, fmt.Sprintf("does not list this value of %s", plain(subject))
 	case wrongHazard:
+		if subject == "" {
+			return CodeHazard, "needs the container's hazards, which were not looked up; an empty list says that it has none"
+		}
 		return CodeHazard, fmt.Sprintf("does not accept the container's hazard %s", plain(subject))
 	}
 	if slices.ContainsFunc(s.Args, func(a Arg) bool { return a.Name == subject && len(a.Values) == 0 }) {
 		return CodeArgument, fmt.Sprintf("cannot sign an empty list for %s; pass a signed value, or get an approval", plain(subject))
 	}
 	return CodeArgument, fmt.Sprintf("signs no value of %s; list it in the grant's values", plain(subject))
-}
-
-// entersContainer reports whether the verb puts code or data into a container, or takes it out.
-func entersContainer(verb capability.Verb) bool {
-	return verb == capability.Exec || verb == capability.Create || verb.OnFiles()
 }
 
 func matchAny(patterns []string, name string) bool {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/inner"
 	shim "github.com/capdock/capdock/internal/shim/client"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
@@ -108,11 +109,11 @@ func (c *Client) apply(ctx context.Context, change call, batch Change) (res File
 		change.verb = capability.FileDelete
 	}
 	change.accepts |= changing
-	change.bind = func(t *target) error {
-		if t.ifVersion != "" {
-			batch = batch.IfVersion(t.ifVersion)
+	change.bind = func(d *draft) error {
+		if d.ifVersion != "" {
+			batch = batch.IfVersion(d.ifVersion)
 		}
-		return t.bindChanges(batch)
+		return d.bindChanges(batch)
 	}
 	err = c.guardFiles(ctx, fileCall{call: change}, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
 		if err := t.keepSecrets(ctx, s, root, batch.steps); err != nil {
@@ -133,14 +134,14 @@ func (c *Client) apply(ctx context.Context, change call, batch Change) (res File
 }
 
 // bindChanges cleans the batch's paths in place, and puts them in the request.
-func (t *target) bindChanges(batch Change) (err error) {
+func (d *draft) bindChanges(batch Change) (err error) {
 	if batch.err != nil {
 		return batch.err
 	}
 	if len(batch.steps) == 0 || len(batch.steps) > wire.MaxChanges {
 		return fmt.Errorf("a batch has from 1 to %d changes", wire.MaxChanges)
 	}
-	r := &t.request
+	r := &d.request
 	for i := range batch.steps {
 		step := &batch.steps[i]
 		if step.Path, err = cleanPath(step.Path); err != nil {
@@ -176,7 +177,7 @@ func (t *target) blindWrites(steps []shim.Change) {
 			written = append(written, step.Path)
 		}
 	}
-	if len(written) > 0 && !t.permit.AllowsReading(written) {
+	if len(written) > 0 && !inner.Of(t.permit).AllowsReading(written) {
 		for i := range steps {
 			steps[i].Blind = steps[i].Op == shim.Write
 		}

@@ -8,11 +8,10 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/docker/engine"
-	"github.com/capdock/capdock/internal/docker/hazard"
 	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/ledger"
 )
 
 const (
@@ -33,17 +32,15 @@ const (
 func (c *Client) Create(ctx context.Context, name, profile string, args Args, opts ...Option) (res Result, err error) {
 	var declared *bound.Profile
 	create := call{verb: capability.Create, container: name, entry: profile, given: opts, accepts: changing, into: &res}
-	create.bind = func(t *target) (err error) {
-		if t.request.Container.ID != "" {
+	create.bind = func(d *draft) (err error) {
+		if d.request.Container.ID != "" {
 			return errors.New("a name of 64 hex digits would pass for an ID")
 		}
-		if declared, err = t.fleet.catalog.Profile(profile, args); err != nil {
+		if declared, err = d.fleet.catalog.Profile(profile, args); err != nil {
 			return err
 		}
-		spec := &declared.Proposed
-		spec.Profile = profile
-		t.proposed = &enforce.Container{Name: name, Image: spec.Image, Labels: spec.Labels, Hazards: hazard.Names(spec.Hazards(t.engine.Sockets()...))}
-		t.declare(declared.Call)
+		declared.Proposed.Profile, d.proposed = profile, &declared.Proposed
+		d.declare(declared.Call)
 		return nil
 	}
 	err = c.guard(ctx, create, func(ctx context.Context, t *target) (Outcome, error) {
@@ -63,7 +60,7 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 	}
 	spec, err := profile.Render(ctx, t.fleet.secrets)
 	if err != nil {
-		return nil, err
+		return nil, unsent.mark(err)
 	}
 	spec.Profile = profile.Proposed.Profile
 	t.labelSecrets(&spec)
@@ -76,16 +73,15 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 	if len(owned) > 0 {
 		spec.Labels[volumesLabel] = strings.Join(owned, ",")
 	}
-	if op := t.permit.Operation(); op != nil {
+	if op := inner.Of(t.permit).Operation(); op != nil {
 		spec.Labels[operationLabel] = operationMark(op)
 	}
-	made, err := t.engine.Create(ctx, t.proposed.Name, &spec, t.shimFor(&spec))
+	made, err := t.engine.Create(ctx, t.request.Container.Name, &spec, t.shimFor(&spec))
 	if errors.Is(err, ErrNameTaken) {
 		// The daemon may have been slow to act on an earlier attempt's request.
 		if made, err := t.resumeCreate(ctx, profile); made != nil || err != nil {
 			return made, err
 		}
-		t.doubted = false // the name is another's, so this operation has no container
 	}
 	return made, redactError(err, spec.Private().Secrets)
 }
@@ -93,11 +89,11 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 // resumeCreate finishes the container that an earlier attempt of this operation made. It returns
 // nothing if there is none. While there may be one, no failure means that nothing happened.
 func (t *target) resumeCreate(ctx context.Context, profile *bound.Profile) (*engine.Container, error) {
-	op := t.permit.Operation()
+	op := inner.Of(t.permit).Operation()
 	if op == nil || op.Attempts == 1 {
 		return nil, nil
 	}
-	earlier, err := t.engine.Inspect(ctx, t.proposed.Name)
+	earlier, err := t.engine.Inspect(ctx, t.request.Container.Name)
 	if errors.Is(err, ErrNotFound) || err == nil && earlier.Labels[operationLabel] != operationMark(op) {
 		return nil, nil
 	}
@@ -106,15 +102,14 @@ func (t *target) resumeCreate(ctx context.Context, profile *bound.Profile) (*eng
 	}
 	made, err := t.engine.Complete(ctx, earlier, &profile.Proposed, t.shimFor(&profile.Proposed))
 	if err != nil {
-		t.doubted = inDoubt(err) // otherwise the container has been taken back
-		return nil, fmt.Errorf("finishing an earlier attempt: %w", err)
+		// Unless this is in doubt too, the container has been removed again.
+		return nil, tookEffect.mark(fmt.Errorf("finishing an earlier attempt: %w", err))
 	}
 	return made, nil
 }
 
-func operationMark(op *enforce.Operation) string {
-	stored := inner.Of(op)
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(stored.Scope+stored.ID+stored.Input)))
+func operationMark(op *ledger.Operation) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(op.Scope+op.ID+op.Input)))
 }
 
 func (t *target) shimFor(spec *bound.Container) *engine.Shim {

@@ -9,6 +9,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/gate"
 )
 
 // An Action is what happened to a container.
@@ -50,7 +51,7 @@ type Event struct {
 // once the token has expired or been revoked.
 func (c *Client) Events(ctx context.Context, handle func(Event) error, opts ...Option) error {
 	watch := call{verb: capability.Events, given: opts, accepts: selecting | historic}
-	watch.bind = func(*target) error {
+	watch.bind = func(*draft) error {
 		if handle == nil {
 			return errors.New("there is no function to handle the events")
 		}
@@ -86,7 +87,7 @@ func (w *watcher) survey(ctx context.Context) {
 	// Those that went while the connection was down are kept once, for the events still to come.
 	w.earlier, w.known = w.known, make(map[string]enforce.Container, len(all))
 	for i := range all {
-		w.known[all[i].ID] = facts(&all[i])
+		w.known[all[i].ID] = gate.Facts(&all[i])
 	}
 }
 
@@ -100,12 +101,12 @@ func (w *watcher) shown(ctx context.Context, e engine.Event) (engine.Event, bool
 	current, err := w.engine.Inspect(ctx, id)
 	switch {
 	case err == nil:
-		c = facts(current)
+		c = gate.Facts(current)
 		w.known[id] = c
 	case remembered:
 		c.State = ""
 	default:
-		c = facts(&e.Container)
+		c = gate.Facts(&e.Container)
 	}
 	if Action(e.Action) == ActionDestroy {
 		delete(w.known, id)

@@ -58,18 +58,18 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 	var data spool
 	defer data.close()
 	exec.verb, exec.into = capability.Exec, &res
-	exec.bind = func(t *target) (err error) {
-		if command, err = t.fleet.catalog.Command(exec.entry, args); err != nil {
+	exec.bind = func(d *draft) (err error) {
+		if command, err = d.fleet.catalog.Command(exec.entry, args); err != nil {
 			// With no effect it would count as destructive, and a read-only token be told only that.
-			t.request.Effect = t.fleet.declaredEffect(exec.entry)
+			d.request.Effect = d.fleet.declaredEffect(exec.entry)
 			return err
 		}
-		if t.stdin != nil {
-			data.open(t.stdin)
-			t.request.Details = data.preview
-			t.stdin, t.request.Data = &data, func() (string, error) { return data.digest(ctx) }
+		if d.stdin != nil {
+			data.open(d.stdin)
+			d.request.Details = data.preview
+			d.stdin, d.request.Data = &data, func() (string, error) { return data.digest(ctx) }
 		}
-		return t.bindCommand(command)
+		return d.bindCommand(command)
 	}
 	err := c.guard(ctx, exec, func(ctx context.Context, t *target) (Outcome, error) {
 		outcome, err := t.execute(ctx, command, streams{t.stdin, t.stdout, t.stderr}, &res)
@@ -77,7 +77,9 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 			return t.verify(ctx, command.Verify, &res.Killed)
 		}
 		// Idempotent does not mean that two may run at once.
-		t.unrepeatable = outcome == Unknown && errors.Is(err, context.DeadlineExceeded) && command.Effect != capability.Read
+		if outcome == Unknown && errors.Is(err, context.DeadlineExceeded) && command.Effect != capability.Read {
+			err = final.mark(err)
+		}
 		return outcome, err
 	})
 	if !res.Outcome.OK() && !data.rewind() {
@@ -95,18 +97,18 @@ func (f *Fleet) declaredEffect(command string) capability.Effect {
 	return capability.Read // it does not exist, and does nothing
 }
 
-func (t *target) bindCommand(command *bound.Command) error {
-	t.declare(command.Call)
-	t.request.Effect = command.Effect
+func (d *draft) bindCommand(command *bound.Command) error {
+	d.declare(command.Call)
+	d.request.Effect = command.Effect
 	for _, p := range command.Paths {
-		t.request.Paths = append(t.request.Paths, p.Relative)
+		d.request.Paths = append(d.request.Paths, p.Relative)
 	}
 	switch {
-	case t.stdin != nil && !command.StdinData:
+	case d.stdin != nil && !command.StdinData:
 		return errors.New("the command takes no input; it would have to declare stdin_data")
-	case t.operation != "" && command.Output == bound.Raw:
+	case d.operation != "" && command.Output == bound.Raw:
 		return errors.New("the command's output is raw and is not kept, so under an operation ID a repeat would pass for an empty success")
-	case t.stdout == nil && command.Output == bound.Raw && !t.dryRun:
+	case d.stdout == nil && command.Output == bound.Raw && !d.dryRun:
 		return errors.New("the command's output is raw and is not kept, so it needs a writer for its stdout")
 	}
 	return nil
@@ -135,7 +137,7 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 	}
 	process, err := command.Render(ctx, t.fleet.secrets)
 	if err != nil {
-		return Failed, err
+		return Failed, unsent.mark(err)
 	}
 
 	// Redaction comes before the cap, so that the cap cannot cut a secret in two.
@@ -160,6 +162,7 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 	}
 	if err == nil {
 		outcome, err = assess(command, res)
+		return outcome, tookEffect.mark(redactError(err, secrets))
 	}
 	return outcome, redactError(err, secrets)
 }
@@ -190,7 +193,7 @@ func (t *target) verify(ctx context.Context, check *bound.Command, killed *Lefto
 	case err == nil:
 		return Done, nil
 	case outcome == Failed && res.ExitCode >= 0:
-		return Failed, fmt.Errorf("the command ran, but %s says that it did not work: %w", check.Name, err)
+		return Failed, tookEffect.mark(fmt.Errorf("the command ran, but %s says that it did not work: %w", check.Name, err))
 	}
 	return Unknown, fmt.Errorf("the command ran, but %s could not confirm it: %w", check.Name, err)
 }
@@ -203,6 +206,6 @@ func (t *target) share(res ExecResult, kept *capture) {
 	}
 	res.Result = Result{Container: t.result.Container}
 	t.recorder = &recorder{kept: kept, window: min(kept.stdout.limit, maxRecorded)}
-	t.recorder.summary = encode(&res, t.recorder.window)
-	inner.Of(t.fleet.enforcer).Share(t.permit, t.recorder.unsaved)
+	t.recorder.summary = encode(&res, t.recorder.window, nil)
+	inner.Of(t.permit).Share(t.recorder.unsaved)
 }

@@ -97,16 +97,16 @@ func (c *Client) guardFiles(ctx context.Context, f fileCall, act fileAction) err
 	var root *bound.Root
 	bindPaths := f.bind
 	f.accepts |= rooted
-	f.bind = func(t *target) (err error) {
-		if root, err = t.fleet.catalog.Root(f.entry, t.rootArgs); err != nil {
+	f.bind = func(d *draft) (err error) {
+		if root, err = d.fleet.catalog.Root(f.entry, d.rootArgs); err != nil {
 			return err
 		}
-		t.declare(root.Call)
+		d.declare(root.Call)
 		if f.path == nil {
-			return bindPaths(t)
+			return bindPaths(d)
 		}
 		*f.path, err = cleanPath(*f.path)
-		t.request.Paths = []string{*f.path}
+		d.request.Paths = []string{*f.path}
 		return err
 	}
 	return c.guard(ctx, f.call, func(ctx context.Context, t *target) (Outcome, error) {

@@ -21,6 +21,8 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/gate"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/primitives/catalog"
 )
@@ -72,7 +74,7 @@ type Egress struct {
 // A Fleet is a set of named Docker daemons behind one enforcer. It is safe for concurrent use.
 type Fleet struct {
 	enforcer *enforce.Enforcer
-	engines  map[string]*engine.Engine
+	gates    map[string]*gate.Gate
 	catalog  *bound.Catalog
 	secrets  bound.Resolver
 	shim     *engine.Shim
@@ -94,7 +96,7 @@ func New(config Config) (*Fleet, error) {
 		return nil, errors.New("primitives: no Nodes; name at least one daemon")
 	}
 	f := &Fleet{
-		enforcer: config.Enforcer, engines: map[string]*engine.Engine{},
+		enforcer: config.Enforcer, gates: map[string]*gate.Gate{},
 		catalog: (*bound.Catalog)(config.Catalog), secrets: config.Secrets, egress: config.Egress,
 	}
 	for name, node := range config.Nodes {
@@ -102,7 +104,7 @@ func New(config Config) (*Fleet, error) {
 			return nil, fmt.Errorf("primitives: node %.80q: a name has %s", name, names.Rule)
 		}
 		var err error
-		if f.engines[name], err = engine.New(engine.Endpoint(node)); err != nil {
+		if f.gates[name], err = gate.New(config.Enforcer, engine.Endpoint(node)); err != nil {
 			return nil, fmt.Errorf("primitives: node %s: %w", name, err)
 		}
 	}
@@ -128,8 +130,8 @@ func (f *Fleet) Close() error {
 		f.shim.Close()
 	}
 	var errs []error
-	for _, e := range f.engines {
-		errs = append(errs, e.Close())
+	for _, g := range f.gates {
+		errs = append(errs, g.Close())
 	}
 	return errors.Join(errs...)
 }
@@ -153,22 +155,22 @@ func (f *Fleet) join(ctx context.Context) (joined context.Context, leave func(),
 // Methods name a container by its exact name or its full ID. A refusal matches [enforce.ErrDenied],
 // and means that nothing was changed.
 type Client struct {
-	fleet  *Fleet
-	token  capability.Token
-	node   string
-	engine *engine.Engine
+	fleet *Fleet
+	token capability.Token
+	node  string
+	gate  *gate.Gate
 }
 
 // Client returns a client, if the token is genuine, current, not revoked, and good for something on
 // the node. It makes no request to the daemon. A node that is not in the fleet is a denial too, so
 // that a job sent to the wrong worker cannot pass for done.
 func (f *Fleet) Client(ctx context.Context, token capability.Token, node string) (*Client, error) {
-	if err := f.enforcer.Admit(ctx, token, node); err != nil {
+	if err := inner.Of(f.enforcer).Admit(ctx, token, node); err != nil {
 		return nil, err
 	}
-	e, ok := f.engines[node]
+	g, ok := f.gates[node]
 	if !ok {
-		return nil, f.enforcer.Refuse(ctx, token, enforce.Request{Node: node}, enforce.CodeNode, errors.New("this fleet does not have that node"))
+		return nil, inner.Of(f.enforcer).Refuse(ctx, token, enforce.Request{Node: node}, enforce.CodeNode, errors.New("this fleet does not have that node"))
 	}
-	return &Client{fleet: f, token: token, node: node, engine: e}, nil
+	return &Client{fleet: f, token: token, node: node, gate: g}, nil
 }

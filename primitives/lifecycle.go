@@ -8,6 +8,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/inner"
 )
 
 // Stop stops the container, or reports [Unchanged] if it is not running or does not exist.
@@ -48,8 +49,7 @@ func (c *Client) Remove(ctx context.Context, container string, opts ...Option) (
 		}
 		removed, err := t.removeVolumes(ctx)
 		if err != nil {
-			t.started = true
-			return "", fmt.Errorf("the container is removed, but not all of its volumes: %w", err)
+			return "", tookEffect.mark(fmt.Errorf("the container is removed, but not all of its volumes: %w", err))
 		}
 		return doneIf(changed || removed), nil
 	})
@@ -79,16 +79,20 @@ func (c *Client) Start(ctx context.Context, container string, opts ...Option) (r
 	start := call{verb: capability.Start, container: container, given: opts, accepts: changing | starting, into: &res}
 	err = c.guard(ctx, start, func(ctx context.Context, t *target) (Outcome, error) {
 		// An earlier attempt may be why it runs. If it ended just now, another start would run it twice.
-		if op := t.permit.Operation(); op != nil && op.Attempts > 1 && State(t.container.State) == Running {
-			return t.settle(ctx, Unchanged)
+		if op := inner.Of(t.permit).Operation(); op != nil && op.Attempts > 1 && State(t.container.State) == Running {
+			return t.awaitReady(ctx, Unchanged)
 		}
 		changed, err := t.engine.Start(ctx, t.container)
 		if err != nil {
 			return "", err
 		}
-		t.started = changed
-		outcome, err := t.settle(ctx, doneIf(changed))
-		t.unrepeatable = changed && outcome == Failed && res.Container.State != Running
+		outcome, err := t.awaitReady(ctx, doneIf(changed))
+		switch {
+		case changed && outcome == Failed && res.Container.State != Running:
+			err = final.mark(err) // it is a job that has run
+		case changed:
+			err = tookEffect.mark(err)
+		}
 		return outcome, err
 	})
 	return res, err
@@ -101,14 +105,14 @@ func (c *Client) Restart(ctx context.Context, container string, opts ...Option) 
 		if err := t.engine.Restart(ctx, t.container, t.grace); err != nil {
 			return "", err
 		}
-		t.started = true
-		return t.settle(ctx, Done)
+		outcome, err := t.awaitReady(ctx, Done)
+		return outcome, tookEffect.mark(err)
 	})
 	return res, err
 }
 
-// settle waits for a started container to be as the options ask, and puts what it saw in the result.
-func (t *target) settle(ctx context.Context, ifReady Outcome) (Outcome, error) {
+// awaitReady waits for a started container to be as the options ask, and puts what it saw in the result.
+func (t *target) awaitReady(ctx context.Context, ifReady Outcome) (Outcome, error) {
 	seen, err := t.engine.Await(ctx, t.container.ID, t.ready)
 	switch {
 	case seen != nil:
@@ -121,7 +125,7 @@ func (t *target) settle(ctx context.Context, ifReady Outcome) (Outcome, error) {
 	if err == nil || !t.waitHealthy && !t.waitAddress {
 		return ifReady, nil // it did start, whether or not it could then be seen
 	}
-	if inDoubt(err) {
+	if mayHaveHappened(err) {
 		return Unknown, fmt.Errorf("it started, and was not yet ready: %w", engine.Settled(err))
 	}
 	return Failed, fmt.Errorf("it started, but is not ready: %w", err)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/forge"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
@@ -163,7 +164,7 @@ func (s stage) badTokens() map[string]capability.Token {
 		require.NoError(s.t, err)
 		return token
 	}
-	require.NoError(s.t, s.enforcer.Admit(s.t.Context(), signed(forge.Root(issuer, time.Now())), node), "these differ from a good one in one way each")
+	require.NoError(s.t, inner.Of(s.enforcer).Admit(s.t.Context(), signed(forge.Root(issuer, time.Now())), node), "these differ from a good one in one way each")
 	revoked := s.mint(s.scope())
 	require.NoError(s.t, s.enforcer.Revoke(s.t.Context(), revoked.ID()))
 	return map[string]capability.Token{

@@ -10,6 +10,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/docker/engine"
 	"github.com/capdock/capdock/internal/docker/redact"
+	"github.com/capdock/capdock/internal/gate"
 )
 
 // maxLogOutput is what Logs keeps of each stream: some thousands of lines.
@@ -59,7 +60,7 @@ func (c *Client) List(ctx context.Context, opts ...Option) (visible []Container,
 			if ctx.Err() != nil {
 				return Failed, context.Cause(ctx)
 			}
-			if t.permit.Allows(facts(&all[i])) {
+			if t.permit.Allows(gate.Facts(&all[i])) {
 				found = append(found, describe(&all[i]))
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/primitives/catalog"
 )
 
@@ -38,7 +39,7 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 		return nil, err
 	}
 	defer leave()
-	if err := c.fleet.enforcer.Admit(ctx, c.token, c.node); err != nil {
+	if err := inner.Of(c.fleet.enforcer).Admit(ctx, c.token, c.node); err != nil {
 		return nil, err
 	}
 	var offers []Offer
@@ -46,7 +47,7 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 		for _, entry := range c.fleet.catalog.Entries(verb) {
 			request := newRequest(c.node, verb, entry.Name)
 			request.Effect, request.Args = cmp.Or(verb.Effect(), entry.Effect), entry.Params
-			signed, err := c.fleet.enforcer.Offers(ctx, c.token, request)
+			signed, err := inner.Of(c.fleet.enforcer).Offers(ctx, c.token, request)
 			if denial, ok := errors.AsType[*enforce.Denial](err); ok && !denial.Retryable {
 				continue
 			} else if err != nil {

@@ -133,7 +133,7 @@ func redactError(err error, secrets [][]byte) error {
 	if text = redact.String(text, secrets); text == err.Error() {
 		return err
 	}
-	if inDoubt(err) {
+	if mayHaveHappened(err) {
 		return redactedDoubt(text)
 	}
 	return errors.New(text)

@@ -1,6 +1,7 @@
 package primitives
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,16 +16,47 @@ import (
 // Schema 1 kept the bare result, with the output in it.
 type storedResult struct {
 	Result json.RawMessage `json:"result"`
-	Window int             `json:"window,omitzero"` // how much of each stream is kept
+	Window int             `json:"window,omitzero"`  // how much of each stream is kept
+	Causes []string        `json:"causes,omitempty"` // what its error matched
 }
 
-func encode(result outcomeHolder, window int) []byte {
+// causes holds the errors that a replayed error still matches, by the names under which they are stored.
+var causes = map[string]error{
+	"not-found": ErrNotFound, "unreachable": ErrUnreachable, "name-taken": ErrNameTaken, "not-started": ErrNotStarted,
+	"no-image": ErrNoImage, "not-running": ErrNotRunning, "needs-shim": ErrNeedsShim, "closed": ErrClosed,
+	"no-file": ErrNoFile, "is-link": ErrIsLink, "stale": ErrStale, "no-match": ErrNoMatch, "ambiguous": ErrAmbiguous,
+	"deadline": context.DeadlineExceeded, "canceled": context.Canceled, "operation-cancelled": enforce.ErrOperationCancelled,
+}
+
+// A replayedError is the error of an earlier call.
+type replayedError struct {
+	text   string
+	causes []string
+}
+
+func (e replayedError) Error() string { return e.text }
+
+func (e replayedError) Unwrap() (errs []error) {
+	for _, name := range e.causes {
+		if cause, known := causes[name]; known {
+			errs = append(errs, cause)
+		}
+	}
+	return errs
+}
+
+func encode(result outcomeHolder, window int, err error) []byte {
 	if res, ok := result.(*ExecResult); ok {
 		bare := *res
 		bare.Output, result = Output{}, &bare
 	}
 	// Results hold nothing that can fail to encode.
 	stored := storedResult{Window: window}
+	for name, cause := range causes {
+		if errors.Is(err, cause) {
+			stored.Causes = append(stored.Causes, name)
+		}
+	}
 	stored.Result, _ = json.Marshal(result)
 	encoded, _ := json.Marshal(stored)
 	return encoded
@@ -86,5 +118,7 @@ func replay(record *enforce.Operation, into outcomeHolder) error {
 	case record.Error == "":
 		return fmt.Errorf("%s: operation %s was begun and its end was never recorded; it is not safe to repeat", Unknown, record.ID)
 	}
-	return errors.New(record.Error)
+	var stored storedResult
+	_ = json.Unmarshal(record.Result, &stored) // it has been decoded once, or is empty
+	return replayedError{record.Error, stored.Causes}
 }

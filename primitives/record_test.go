@@ -82,3 +82,16 @@ func TestACaveatCanSpareAContainersVolumes(t *testing.T) {
 	kit.Denied(t, enforce.CodeCaveat, remove(primitives.Force(), primitives.Volumes()))
 	kit.Allowed(t, remove(primitives.Force()))
 }
+
+func TestAReplayedErrorMatchesWhatTheFirstDid(t *testing.T) {
+	r := newRepeater(t, primitivestest.Config{})
+	client := r.client(capability.Spec{Uses: 1})
+	var res primitives.FileResult
+	for range 4 {
+		var err error
+		res, err = client.EditFile(t.Context(), "db", "work", "missing", "a", "b", primitives.OperationID("x"))
+		require.ErrorIs(t, err, primitives.ErrNoFile)
+		require.NotErrorIs(t, err, primitives.ErrNoMatch)
+	}
+	assert.True(t, res.Replayed)
+}

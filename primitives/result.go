@@ -11,8 +11,8 @@ import (
 
 // Errors to test for with [errors.Is], beside [enforce.ErrDenied].
 var (
-	ErrNotFound       = engine.ErrNoContainer // the daemon answered, and has no such container
-	ErrUnreachable    = engine.ErrUnreachable // the daemon did not get the request
+	ErrNotFound       = enforce.ErrNoContainer // the daemon answered, and has no such container
+	ErrUnreachable    = engine.ErrUnreachable  // the daemon did not get the request
 	ErrNameTaken      = engine.ErrNameTaken
 	ErrNotStarted     = engine.ErrNotStarted     // no such program, directory or user
 	ErrNoImage        = engine.ErrNoImage        // the node does not have the profile's image
@@ -110,8 +110,4 @@ func describe(c *engine.Container) Container {
 // in returns c in a state that was not inspected, and so without what an earlier state said.
 func (c Container) in(state State) Container {
 	return Container{ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels, Created: c.Created, State: state}
-}
-
-func facts(c *engine.Container) enforce.Container {
-	return enforce.Container{ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels, State: c.State, Created: c.Created, Started: c.Started}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/docker/egress"
+	"github.com/capdock/capdock/internal/inner"
 	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
@@ -64,10 +65,10 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 	switch {
 	case errors.Is(err, shim.CannotStart):
 		return Failed, fmt.Errorf("%w: %w", ErrNotStarted, err)
-	case err != nil && !inDoubt(err):
+	case err != nil && !mayHaveHappened(err):
 		return Failed, err
 	}
-	if t.started = true; err != nil {
+	if err != nil {
 		return Unknown, err
 	}
 	res.ExitCode, res.Signal, res.Detached = exit.Code, exit.Signal, exit.End == shim.Detached
@@ -126,7 +127,7 @@ func (t *target) auditEgress(_ context.Context, attempt egress.Attempt) error {
 	if attempt.Verdict != egress.Allowed {
 		refusal = errors.New(string(attempt.Verdict))
 	}
-	return t.permit.Egress(destination, refusal)
+	return inner.Of(t.permit).Egress(destination, refusal)
 }
 
 // findPaths confirms that each path argument is a file under its root, as that root's user.

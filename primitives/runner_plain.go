@@ -42,10 +42,9 @@ func (t *target) runPlain(ctx context.Context, c *bound.Command, p bound.Process
 	}
 	switch {
 	case err == nil:
-		t.started, res.ExitCode = true, code
+		res.ExitCode = code
 		return Done, nil
-	case inDoubt(err):
-		t.started = true
+	case mayHaveHappened(err):
 		return Unknown, err
 	case errors.Is(err, ErrNotStarted):
 		return Failed, fmt.Errorf("%w; Docker says why in its stdout", err)

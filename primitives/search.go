@@ -47,7 +47,7 @@ func (c *Client) ListFiles(ctx context.Context, container, root, dir string, opt
 
 // FindFiles returns all below a folder whose path from there matches a glob, such as **/*.go.
 func (c *Client) FindFiles(ctx context.Context, container, root, dir, glob string, opts ...Option) (Found[FileInfo], error) {
-	find := call{container: container, entry: root, given: opts, bind: func(t *target) error { return shim.CheckFind(glob, t.limit) }}
+	find := call{container: container, entry: root, given: opts, bind: func(d *draft) error { return shim.CheckFind(glob, d.limit) }}
 	return search(ctx, c, find, dir, fmt.Sprintf("find %q", glob), fileInfo,
 		func(ctx context.Context, s *shim.Session, root shim.Root, dir string, filter shim.Filter) (shim.Results[shim.Entry], error) {
 			return s.Find(ctx, root, dir, glob, filter)
@@ -58,7 +58,7 @@ func (c *Client) FindFiles(ctx context.Context, container, root, dir, glob strin
 // token's caveats refuse is never opened.
 func (c *Client) Grep(ctx context.Context, container, root, name string, query Search, opts ...Option) (Found[Match], error) {
 	what := fmt.Sprintf("grep %q in %q, literal: %t, ignoring case: %t", query.Pattern, query.Glob, query.Literal, query.IgnoreCase)
-	grep := call{container: container, entry: root, given: opts, bind: func(t *target) error { return shim.CheckGrep(shim.Search(query), t.limit) }}
+	grep := call{container: container, entry: root, given: opts, bind: func(d *draft) error { return shim.CheckGrep(shim.Search(query), d.limit) }}
 	return search(ctx, c, grep, name, what,
 		func(m shim.Match) Match { return Match(m) },
 		func(ctx context.Context, s *shim.Session, root shim.Root, name string, filter shim.Filter) (shim.Results[shim.Match], error) {
@@ -82,15 +82,15 @@ func search[S shim.Entry | shim.Match, T FileInfo | Match](
 ) (found Found[T], err error) {
 	look.verb, look.accepts = capability.FileRead, limited
 	check := look.bind
-	look.bind = func(t *target) (err error) {
-		if err := check(t); err != nil {
+	look.bind = func(d *draft) (err error) {
+		if err := check(d); err != nil {
 			return err
 		}
 		// The folder is no path of the request: a caveat may refuse it, and allow files in it.
 		where, err = cleanPath(where)
-		t.request.Entry.Preview = append(t.request.Entry.Preview, what)
-		t.request.Options = map[string]string{"in": where}
-		maps.Copy(t.request.Options, t.values)
+		d.request.Entry.Preview = append(d.request.Entry.Preview, what)
+		d.request.Options = map[string]string{"in": where}
+		maps.Copy(d.request.Options, d.values)
 		return err
 	}
 	err = c.guardFiles(ctx, fileCall{call: look}, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {

@@ -46,11 +46,8 @@ func withShim[T any](ctx context.Context, t *target, user string, use func(*shim
 }
 
 func withSession[T any](ctx context.Context, t *target, user string, use func(*shim.Session) (T, error)) (result T, err error) {
-	key := sessionKey{node: t.node, container: t.container.ID, user: user, started: t.container.Started.UnixNano()}
-	who, err := t.tenant()
-	if err != nil {
-		return result, err
-	}
+	key := sessionKey{node: t.request.Node, container: t.container.ID, user: user, started: t.container.Started.UnixNano()}
+	who := t.tenant()
 	s, err := t.fleet.sessions.await(ctx, key, who, func() (*shim.Session, error) {
 		// Others may be waiting for it too, so it does not end with this call.
 		ctx, cancel := context.WithTimeout(t.fleet.open, sessionOpenTimeout)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/capdock/capdock/internal/inner"
 	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
@@ -24,27 +25,19 @@ const (
 // holderSeed keeps a token's ID from the container, which has only to tell holders apart.
 var holderSeed = maphash.MakeSeed()
 
-// holder is the same for all tokens with one first link, so that attenuating gains no further share.
-func (c *Client) holder() (shim.Holder, error) {
-	contents, err := c.token.Contents()
-	if err != nil {
-		return 0, err
-	}
-	return shim.Holder(maphash.String(holderSeed, string(contents.Links[0].ID))), nil
-}
-
 // A tenant is a holder in one container.
 type tenant struct {
 	holder shim.Holder
 	most   int // of the container's sessions that it may use at once
 }
 
-func (t *target) tenant() (tenant, error) {
-	holder, err := t.holder()
+// tenant is the same for all tokens with one first link, so that attenuating gains no further share.
+func (t *target) tenant() tenant {
+	holder := shim.Holder(maphash.String(holderSeed, string(inner.Of(t.permit).FirstLink())))
 	if limit := t.container.PidsLimit(); limit > 0 {
-		return tenant{holder, int(max(minSessions, min(limit/pidsPerSession, math.MaxInt32)))}, err
+		return tenant{holder, int(max(minSessions, min(limit/pidsPerSession, math.MaxInt32)))}
 	}
-	return tenant{holder, math.MaxInt}, err
+	return tenant{holder, math.MaxInt}
 }
 
 // await is acquire, once the tenant may have the session.

@@ -66,15 +66,22 @@ func (s capdock) checker(bool) (checker, error) {
 	return func(encoded string, c *call) error {
 		return authorize(enforcer, encoded, enforce.Request{
 			Node: c.node, Verb: capability.Verb(c.verb),
-			Container: enforce.Container{Name: c.container, Labels: c.labels},
+			Container: enforce.Container{Name: c.container, Labels: c.labels, Hazards: []capability.Hazard{}},
 		})
 	}, err
 }
 
+// authorize takes the gate's own path: it checks the name, looks the container up, checks that, and finishes.
 func authorize(enforcer *enforce.Enforcer, encoded string, request enforce.Request) error {
 	token, err := capability.Parse(encoded)
 	if err != nil {
 		return err
 	}
-	return enforcer.Authorize(context.Background(), token, request)
+	found := request.Container
+	request.Container = enforce.Container{Name: found.Name}
+	permit, err := enforcer.Begin(context.Background(), token, request, func(context.Context) (enforce.Container, error) { return found, nil })
+	if err != nil {
+		return err
+	}
+	return permit.Finish(enforce.Report{Outcome: enforce.Done})
 }

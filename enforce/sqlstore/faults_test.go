@@ -15,6 +15,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
 	"github.com/capdock/capdock/internal/testing/testdb"
 )
@@ -53,7 +54,7 @@ func TestALockedStoreDeniesAndSpendsNothing(t *testing.T) {
 
 		_, err = holder.ExecContext(t.Context(), "ROLLBACK")
 		require.NoError(t, err)
-		assert.Equal(t, 1, r.start(t, token, "op", stop()).Operation().Attempts)
+		assert.Equal(t, 1, inner.Of(r.start(t, token, "op", stop())).Operation().Attempts)
 	})
 }
 
@@ -93,7 +94,7 @@ func TestAFullStoreDeniesAndKeepsWhatItHad(t *testing.T) {
 		unavailable(t, err, "full")
 
 		assert.Equal(t, done(), cramped.record(t, token, "before").Report)
-		assert.Equal(t, 1, r.start(t, token, "large", large).Operation().Attempts)
+		assert.Equal(t, 1, inner.Of(r.start(t, token, "large", large)).Operation().Attempts)
 	})
 }
 

@@ -149,6 +149,7 @@ func stop() enforce.Request {
 // migrate is a command that is not safe to repeat.
 func migrate() enforce.Request {
 	r := stop()
+	r.Container.Hazards = []capability.Hazard{}
 	r.Verb, r.Command, r.Effect, r.Entry.Digest = capability.Exec, "site.migrate", capability.Write, "v1"
 	return r
 }

@@ -132,7 +132,7 @@ func TestAFailureIsTriedAgainOnlyIfThatIsSafe(t *testing.T) {
 
 		again := r.start(t, token, "op", migrate())
 		assert.Equal(t, stop().Container, again.Container())
-		assert.Zero(t, again.Operation().Report)
+		assert.Zero(t, inner.Of(again).Operation().Report)
 		final := enforce.Report{Outcome: enforce.Failed, Error: "exit code 1"}
 		require.NoError(t, again.Finish(final))
 		op := r.replay(t, token, "op", migrate())
@@ -156,7 +156,7 @@ func TestAnotherProcessCanFollowAndCancelAnOperation(t *testing.T) {
 		ctx, token, other := t.Context(), mint(t, capability.Spec{}), newReplica(t, db)
 		p := r.start(t, token, "op", migrate())
 		half := []ledger.Piece{{Data: []byte("half")}}
-		inner.Of(r.Enforcer).Share(p, func() (ledger.Update, func()) { return ledger.Update{Add: half}, func() {} })
+		inner.Of(p).Share(func() (ledger.Update, func()) { return ledger.Update{Add: half}, func() {} })
 		require.Eventually(t, func() bool { return assert.ObjectsAreEqual(half, inner.Of(other.record(t, token, "op")).Output) }, patience, 20*time.Millisecond)
 		_, err := other.AwaitOperation(briefly(t), token, node, "op")
 		assert.True(t, denial(t, err, enforce.CodeCancelled).Retryable)

@@ -118,7 +118,7 @@ func TestAVersion1StoreOpensWhole(t *testing.T) {
 	assert.Equal(t, enforce.Report{Outcome: enforce.Failed, Error: "exit code 1"}, r.replay(t, token, "failed", migrate()).Report)
 	assert.Equal(t, enforce.Unknown, r.replay(t, token, "crashed", migrate()).Outcome)
 	assert.Equal(t, enforce.Unchanged, r.replay(t, token, "absent", stop()).Outcome)
-	assert.Equal(t, 2, r.start(t, token, "resumable", stop()).Operation().Attempts)
+	assert.Equal(t, 2, inner.Of(r.start(t, token, "resumable", stop())).Operation().Attempts)
 }
 
 // age moves all that is stored into the past.

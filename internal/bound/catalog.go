@@ -14,6 +14,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/strictyaml"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
 // A Catalog is what a *catalog.Catalog converts to. A nil one declares nothing.
@@ -76,12 +77,12 @@ func (c *Catalog) orEmpty() *Catalog {
 // Entries returns what a call of the verb can name, sorted by name. If it names nothing, that is
 // one zero Entry, which has no Schema.
 func (c *Catalog) Entries(verb capability.Verb) []Entry {
-	switch c = c.orEmpty(); {
-	case verb == capability.Exec:
+	switch c = c.orEmpty(); verbs.Of(verb).Entry {
+	case verbs.Command:
 		return entries(c.commands)
-	case verb == capability.Create:
+	case verbs.Profile:
 		return entries(c.profiles)
-	case verb.OnFiles():
+	case verbs.Root:
 		return entries(c.roots)
 	}
 	return []Entry{{}}

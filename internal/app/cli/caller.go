@@ -12,11 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/internal/app/config"
 	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/verbs"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -99,7 +100,7 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 	if err != nil {
 		return err
 	}
-	if verb := c.call.Verb; c.dryRun || verb != capability.Exec && verb != capability.Create && !verb.OnFiles() {
+	if c.dryRun || verbs.Of(c.call.Verb).Entry == verbs.NoEntry {
 		loaded.Shim = "" // a bad one must not stand in the way of a call that does not use it
 	}
 	return c.withSystem(ctx, loaded.Open, func(system *config.System) (err error) {
@@ -158,7 +159,7 @@ func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) call
 
 // ended says why a call in progress is no longer wanted, if it is not.
 func (c *caller) ended(ctx context.Context) error {
-	_, err := c.system.Enforcer.Identify(ctx, c.bearer.token)
+	_, err := inner.Of(c.system.Enforcer).Identify(ctx, c.bearer.token)
 	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeRevoked {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/strictyaml"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
 const readOnlyCaveat = `effect == "read"`
@@ -154,12 +155,12 @@ func (s *specFlags) approval() (*capability.ApprovalRule, error) {
 // entries returns the flag that names the catalog entries of a verb and the grant's list of them, or
 // nil for a verb that has none.
 func entries(g *capability.Grant, verb capability.Verb) (flag string, list *[]string) {
-	switch {
-	case verb == capability.Exec:
+	switch verbs.Of(verb).Entry {
+	case verbs.Command:
 		return "command", &g.Commands
-	case verb == capability.Create:
+	case verbs.Profile:
 		return "profile", &g.Profiles
-	case verb.OnFiles():
+	case verbs.Root:
 		return "root", &g.Roots
 	}
 	return "", nil

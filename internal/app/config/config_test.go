@@ -19,6 +19,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/config"
 	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/testdb"
 )
 
@@ -208,10 +209,10 @@ func TestAReloadTakesNewKeysAndKeepsTheStore(t *testing.T) {
 		reloaded, err := system.NewGuard(f.mustLoad(text))
 		require.NoError(t, err)
 		defer reloaded.Fleet.Close()
-		assert.NoError(t, system.Enforcer.Admit(t.Context(), old, "a"))
-		assert.NoError(t, reloaded.Enforcer.Admit(t.Context(), current, "a"))
-		assert.ErrorIs(t, reloaded.Enforcer.Admit(t.Context(), old, "a"), enforce.ErrDenied)
-		assert.ErrorContains(t, reloaded.Enforcer.Admit(t.Context(), revoked, "a"), "revoked")
+		assert.NoError(t, inner.Of(system.Enforcer).Admit(t.Context(), old, "a"))
+		assert.NoError(t, inner.Of(reloaded.Enforcer).Admit(t.Context(), current, "a"))
+		assert.ErrorIs(t, inner.Of(reloaded.Enforcer).Admit(t.Context(), old, "a"), enforce.ErrDenied)
+		assert.ErrorContains(t, inner.Of(reloaded.Enforcer).Admit(t.Context(), revoked, "a"), "revoked")
 
 		_, err = system.NewGuard(f.mustLoad(minimal + "store: {sqlite: other.db}\n"))
 		assert.ErrorContains(t, err, "restart")

@@ -13,6 +13,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/internal/app/queue"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/names"
 )
 
@@ -134,7 +135,7 @@ func (s *Server) refuse(ctx context.Context, c *caller, name string, encoded []b
 		command := strings.TrimPrefix(name, commandPrefix)
 		request.Verb, request.Command = capability.Exec, strings.ReplaceAll(command[:min(len(command), names.MaxLen)], "_", ".")
 	}
-	return g.Enforcer.Refuse(ctx, c.token, request, enforce.CodeRequest, errors.New("this token has no tool of that name; see tools/list"))
+	return inner.Of(g.Enforcer).Refuse(ctx, c.token, request, enforce.CodeRequest, errors.New("this token has no tool of that name; see tools/list"))
 }
 
 // awaitApproval sees a call that was denied for want of an approval through the queue. The server has

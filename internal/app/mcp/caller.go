@@ -8,6 +8,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 )
 
 // A caller is the bearer of a token that is genuine, current and not revoked. That allows nothing.
@@ -30,7 +31,7 @@ func (c *caller) menuKey() string {
 
 // covers reports whether the token may be good on a node. It writes no record.
 func (g *generation) covers(ctx context.Context, token capability.Token, node string) bool {
-	_, err := g.Enforcer.Offers(ctx, token, enforce.Request{Node: node, Verb: capability.List})
+	_, err := inner.Of(g.Enforcer).Offers(ctx, token, enforce.Request{Node: node, Verb: capability.List})
 	denial, denied := errors.AsType[*enforce.Denial](err)
 	return !denied || denial.Code != enforce.CodeNode
 }
@@ -38,13 +39,13 @@ func (g *generation) covers(ctx context.Context, token capability.Token, node st
 // identify refuses a token that is bad whatever it is used for. Only a genuine one can cause a record,
 // so a stranger can neither fill the audit log nor make the server wait for a disk.
 func (s *Server) identify(ctx context.Context, g *generation, token capability.Token) (*caller, error) {
-	contents, err := g.Enforcer.Identify(ctx, token)
+	contents, err := inner.Of(g.Enforcer).Identify(ctx, token)
 	if err == nil {
 		return &caller{token, contents}, nil
 	}
 	if denial, ok := errors.AsType[*enforce.Denial](err); ok && s.lapses.due(contents, denial) {
 		// This finds the same fault and records it, even if the client has hung up.
-		_ = g.Enforcer.Admit(context.WithoutCancel(ctx), token, "")
+		_ = inner.Of(g.Enforcer).Admit(context.WithoutCancel(ctx), token, "")
 	}
 	return nil, err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 )
 
 const sessionHeader = "Mcp-Session-Id"
@@ -81,7 +82,7 @@ func (g *gateway) serveMCP(raw http.ResponseWriter, r *http.Request) {
 	v := &visit{caller: c}
 	v.wanted, v.cancel = context.WithCancelCause(r.Context())
 	defer v.cancel(nil)
-	w.watch(func() error { _, err := current.Enforcer.Identify(g.closed, c.token); return err }, v.cancel)
+	w.watch(func() error { _, err := inner.Of(current.Enforcer).Identify(g.closed, c.token); return err }, v.cancel)
 
 	body := &largeBody{ReadCloser: r.Body, wait: func() (func(), error) { return g.awaitRoom(v, r.ContentLength) }}
 	defer body.release()

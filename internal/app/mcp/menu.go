@@ -15,6 +15,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/internal/cache"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/catalog"
 )
@@ -78,7 +79,7 @@ func (s *Server) menu(ctx context.Context, c *caller) (*menu, error) {
 		}
 	}
 	// A presentation that expired half way was offered less than the next one will be.
-	if _, err := g.Enforcer.Identify(ctx, c.token); err != nil {
+	if _, err := inner.Of(g.Enforcer).Identify(ctx, c.token); err != nil {
 		return nil, err
 	}
 	m := newMenu(offers, s.system.DB != nil)

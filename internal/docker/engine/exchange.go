@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+
+	"github.com/capdock/capdock/enforce"
 )
 
 var (
@@ -19,7 +21,7 @@ var (
 	ErrUncertain = errors.New("the outcome is not known")
 
 	// ErrNoContainer means that the daemon has no such container.
-	ErrNoContainer = errors.New("no such container")
+	ErrNoContainer = enforce.ErrNoContainer
 
 	// ErrNoImage means that the daemon has no such image.
 	ErrNoImage = errors.New("no such image")

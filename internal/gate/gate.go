@@ -1,0 +1,79 @@
+// Package gate keeps each node's engine behind its enforcer. The only way to an engine is a [Pass],
+// and the only way to a pass is a call that the enforcer has allowed, so a primitive that skips the
+// checks does not compile.
+package gate
+
+import (
+	"context"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/inner"
+)
+
+// A Gate stands before one engine. It is safe for concurrent use.
+type Gate struct {
+	enforcer *enforce.Enforcer
+	engine   *engine.Engine
+}
+
+// New returns a gate. It connects to the daemon only when a call needs it.
+func New(enforcer *enforce.Enforcer, daemon engine.Endpoint) (*Gate, error) {
+	e, err := engine.New(daemon)
+	if err != nil {
+		return nil, err
+	}
+	return &Gate{enforcer, e}, nil
+}
+
+// Close disconnects.
+func (g *Gate) Close() error { return g.engine.Close() }
+
+// A Call is what is to be checked. Its request's Container holds only what the caller named.
+type Call struct {
+	Token   capability.Token
+	Request enforce.Request
+
+	// Proposed is the container that a create would make.
+	Proposed *bound.Container
+}
+
+// A Pass is a call that has been allowed, and paid for. Its permit must be finished.
+type Pass struct {
+	Permit *enforce.Permit
+	Engine *engine.Engine
+
+	// Container is the one that was checked. It is nil for a create, a list and events. If its State
+	// is [Gone], the call is to finish with what it has left behind.
+	Container *engine.Container
+}
+
+// Gone is the state of a container that does not exist.
+const Gone = "gone"
+
+// Open checks a call. Without a pass, it returns the call's outcome. An error beside
+// [enforce.Unchanged] only says why.
+func (g *Gate) Open(ctx context.Context, call Call) (*Pass, enforce.Outcome, error) {
+	l := lookup{engine: g.engine, call: &call}
+	permit, outcome, err := inner.Of(g.enforcer).Begin(ctx, call.Token, call.Request, l.resolver(), l.inspect)
+	if err != nil {
+		return nil, outcome, l.explain(err)
+	}
+	return &Pass{Permit: permit, Engine: g.engine, Container: l.checked(permit.Container())}, "", nil
+}
+
+// DryRun is [Gate.Open], but spends nothing, records nothing and gives no pass.
+func (g *Gate) DryRun(ctx context.Context, call Call) (enforce.Outcome, error) {
+	l := lookup{engine: g.engine, call: &call}
+	outcome, err := inner.Of(g.enforcer).DryRun(ctx, call.Token, call.Request, l.resolver())
+	return outcome, l.explain(err)
+}
+
+// Facts returns what the enforcer is told of a container. Its hazards are not known.
+func Facts(c *engine.Container) enforce.Container {
+	return enforce.Container{
+		ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels, State: c.State, Created: c.Created, Started: c.Started,
+	}
+}

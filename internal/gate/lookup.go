@@ -1,0 +1,115 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/docker/hazard"
+	"github.com/capdock/capdock/internal/ledger"
+	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/verbs"
+)
+
+// shortIDLen is the length at which Docker prints IDs.
+const shortIDLen = 12
+
+// errShortID is not "no such container" to the enforcer, which would call a running container stopped.
+// That outweighs confirming, before the labels are checked, 48 bits that the caller must have had already.
+var errShortID = errors.New("no such container by that name; a short ID is not enough, so give the name or the full ID")
+
+// A lookup finds one call's container for the enforcer, and remembers it for the action.
+type lookup struct {
+	engine *engine.Engine
+	call   *Call
+	found  *engine.Container
+}
+
+func (l *lookup) resolver() enforce.Resolver {
+	switch verbs.Of(l.call.Request.Verb).Target {
+	case verbs.Every:
+		return nil
+	case verbs.Proposed:
+		return l.propose
+	}
+	return l.resolve
+}
+
+func (l *lookup) propose(context.Context) (enforce.Container, error) {
+	spec := l.call.Proposed
+	return enforce.Container{
+		Name: l.call.Request.Container.Name, Image: spec.Image, Labels: spec.Labels, Hazards: known(spec.Hazards(l.engine.Sockets()...)),
+	}, nil
+}
+
+// resolve is the one look-up of the caller's reference.
+func (l *lookup) resolve(ctx context.Context) (enforce.Container, error) {
+	request := &l.call.Request
+	name := request.Container.Name
+	facts, err := l.inspect(ctx, cmp.Or(name, request.Container.ID))
+	if !errors.Is(err, enforce.ErrNoContainer) || name == "" || request.Options["volumes"] != "true" {
+		return facts, err
+	}
+	// A container that was removed without its volumes leaves them to this call.
+	if left, failure := l.engine.VolumesOf(ctx, name); len(left) == 0 {
+		return facts, cmp.Or(failure, err)
+	}
+	return enforce.Container{Name: name, State: Gone}, nil
+}
+
+func (l *lookup) inspect(ctx context.Context, reference string) (facts enforce.Container, err error) {
+	l.found, err = l.engine.Inspect(ctx, reference)
+	if errors.Is(err, engine.ErrBystander) && len(reference) >= shortIDLen && names.IsHex(reference) && !names.IsID(reference) {
+		return facts, errShortID
+	}
+	if errors.Is(err, enforce.ErrNoContainer) {
+		return facts, enforce.ErrNoContainer // without the daemon's words, which repeat the reference
+	}
+	if err != nil {
+		return facts, err
+	}
+	if facts = Facts(l.found); !verbs.Of(l.call.Request.Verb).StaysOutside {
+		findings, err := l.engine.Hazards(ctx, l.found)
+		if err != nil {
+			return enforce.Container{}, err
+		}
+		facts.Hazards = known(findings)
+	}
+	return facts, nil
+}
+
+// known tells "has no hazards" from "its hazards are not known".
+func known(findings []hazard.Finding) []capability.Hazard {
+	return append([]capability.Hazard{}, hazard.Names(findings)...)
+}
+
+// checked returns the container that the enforcer has allowed. That of an operation which is being
+// finished may be gone, and another may have its name.
+func (l *lookup) checked(allowed enforce.Container) *engine.Container {
+	switch {
+	case verbs.Of(l.call.Request.Verb).Target != verbs.Existing:
+		return nil
+	case l.found != nil && l.found.ID == allowed.ID:
+		return l.found
+	}
+	return &engine.Container{ID: allowed.ID, Name: allowed.Name, Labels: allowed.Labels, State: Gone}
+}
+
+// explain gives the failure of a look-up the meaning that it has for the call.
+func (l *lookup) explain(err error) error {
+	switch {
+	case errors.Is(err, errShortID):
+		return notFound{err}
+	case errors.Is(err, engine.ErrUncertain) && !errors.Is(err, ledger.ErrInDoubt):
+		return fmt.Errorf("%w: %w", engine.ErrUnreachable, engine.Settled(err)) // only the inspect is in doubt
+	}
+	return err
+}
+
+type notFound struct{ error }
+
+func (notFound) Is(target error) bool { return target == enforce.ErrNoContainer }

@@ -1,0 +1,130 @@
+package primitives
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/gate"
+	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/verbs"
+)
+
+// A target is a call that the gate has allowed. A primitive acts only on its container.
+type target struct {
+	*draft
+	permit    *enforce.Permit
+	engine    *engine.Engine
+	container *engine.Container
+
+	result   *Result
+	recorder *recorder // of a command under an operation ID
+}
+
+// An action does a primitive's work. [settle] has the last word on its outcome.
+type action func(ctx context.Context, t *target) (Outcome, error)
+
+// guard takes a call through the gate, and acts if it is allowed. Every primitive is one call of it.
+func (c *Client) guard(ctx context.Context, call call, act action) error {
+	if call.into == nil {
+		call.into = new(Result)
+	}
+	res := call.into.result()
+	*res = Result{Outcome: Failed, RetrySafe: true}
+	ctx, leave, err := c.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+
+	d := &draft{fleet: c.fleet}
+	code, err := d.prepare(c.node, call)
+	if res.Operation = d.request.Operation; err != nil {
+		return inner.Of(c.fleet.enforcer).Refuse(ctx, c.token, d.request, code, err)
+	}
+	check := gate.Call{Token: c.token, Request: d.request, Proposed: d.proposed}
+	if d.dryRun {
+		res.Outcome, err = c.gate.DryRun(ctx, check)
+		return d.notRun(res, err)
+	}
+	pass, outcome, err := c.gate.Open(ctx, check)
+	if err != nil {
+		res.Outcome = outcome
+		return d.notRun(res, err)
+	}
+	if call.launched != nil {
+		call.launched(d.operation)
+	}
+	if record := pass.Permit.Recorded(); record != nil {
+		return errors.Join(replay(record, call.into), pass.Permit.Finish(enforce.Report{}))
+	}
+	t := &target{draft: d, permit: pass.Permit, engine: pass.Engine, container: pass.Container, result: res}
+	return t.run(act, call.into)
+}
+
+// enter refuses a Client that no fleet made, and ties the call to the fleet's life.
+func (c *Client) enter(ctx context.Context) (context.Context, func(), error) {
+	if c == nil || c.fleet == nil {
+		return nil, nil, &enforce.Denial{Code: enforce.CodeMalformed, Reason: "the client has no token; get one from Fleet.Client"}
+	}
+	return c.fleet.join(ctx)
+}
+
+// notRun returns the error of a call that ended in the gate with res's outcome.
+func (d *draft) notRun(res *Result, err error) error {
+	switch {
+	case res.Outcome == Unchanged:
+		res.Container = Container{ID: d.request.Container.ID, Name: d.request.Container.Name, State: Gone}
+		return nil
+	case err == nil || errors.Is(err, enforce.ErrDenied):
+		return err
+	}
+	return d.failure(res.Outcome, err)
+}
+
+// run acts, and records what became of it.
+func (t *target) run(act action, into outcomeHolder) (err error) {
+	// Deferred, so that a panic in a caller's writer still gives up the operation.
+	report := enforce.Report{Outcome: Unknown, Error: "the call panicked"}
+	defer func() {
+		if unrecorded := t.permit.Finish(report); unrecorded != nil {
+			err = errors.Join(err, unrecorded)
+		}
+	}()
+	permit := inner.Of(t.permit)
+	before := attempt{reads: t.request.Verb.Effect() == capability.Read, repeatable: permit.Repeatable(), inDoubt: permit.InDoubt()}
+	outcome, err := t.act(act)
+	v := settle(before, outcome, err)
+
+	if v.outcome == Unknown && outcome != Unknown {
+		t.result.Container = t.result.Container.in("")
+	}
+	t.result.Outcome, t.result.RetrySafe = v.outcome, v.retrySafe
+	report = enforce.Report{Outcome: v.outcome, RetrySafe: v.retrySafe, NothingSent: v.nothingSent}
+	if err = v.err; err != nil {
+		// A denial promises that nothing changed, which a revocation half way cannot.
+		if errors.Is(err, enforce.ErrDenied) && !before.reads {
+			err = errors.New(err.Error())
+		}
+		err = t.failure(v.outcome, err)
+		report.Error = err.Error()
+	}
+	if t.operation != "" {
+		report.Result = encode(into, t.recorder.end(), err)
+	}
+	return err
+}
+
+func (t *target) act(act action) (Outcome, error) {
+	if t.container != nil {
+		if State(t.container.State) == Gone && !verbs.Of(t.request.Verb).Ends {
+			return Failed, unsent.mark(ErrNotFound)
+		}
+		t.result.Container = describe(t.container)
+		t.result.Container.Labels = maps.Clone(t.container.Labels)
+	}
+	return act(t.permit.Context(), t)
+}
