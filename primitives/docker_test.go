@@ -343,11 +343,12 @@ func TestCommandThatCannotStartIsSafeToRetry(t *testing.T) {
 	t.Parallel()
 	d := onDocker(t, realtest.Local(t))
 	client, c := d.client(), d.run("")
-	for _, name := range []string{"no-program", "no-dir", "no-user"} {
+	for name, missing := range map[string]string{"no-program": "/nowhere", "no-dir": "/nowhere", "no-user": "nobody-at-all"} {
 		res, err := client.Exec(t.Context(), c.Name, name, nil)
 		require.ErrorIs(t, err, primitives.ErrNotStarted, name)
 		assert.Equal(t, []any{primitives.Failed, -1, true}, []any{res.Outcome, res.ExitCode, res.RetrySafe}, name)
-		assert.NotEmpty(t, res.Stdout, name)
+		// Docker 28 refuses an unknown user before there is any output.
+		assert.Contains(t, string(res.Stdout)+err.Error(), missing, name)
 	}
 
 	// Docker uses this code for those, and for a broken connection.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/docker/engine"
+	"github.com/capdock/capdock/internal/names"
 )
 
 // Errors to test for with [errors.Is], beside [enforce.ErrDenied].
@@ -101,7 +102,7 @@ const (
 
 func describe(c *engine.Container) Container {
 	return Container{
-		ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels,
+		ID: c.ID, Name: c.Name, Image: names.ShortImage(c.Image), ImageID: c.ImageID, Labels: c.Labels,
 		State: State(c.State), Health: Health(c.Health), Created: c.Created, Started: c.Started, Finished: c.Finished,
 		ExitCode: c.ExitCode, OOMKilled: c.OOMKilled, Addresses: c.Addresses,
 	}

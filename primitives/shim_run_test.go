@@ -204,8 +204,9 @@ func TestShimHoldsUnderTenMegabytesWhenIdle(t *testing.T) {
 
 func TestShimLeavesNoGoroutineAndNoProcessAfterClose(t *testing.T) {
 	shimSlow(t)
+	docker := realtest.Local(t)
 	before := goleak.IgnoreCurrent()
-	r := newShimRig(t, realtest.Local(t)).from("sandbox")
+	r := newShimRig(t, docker).from("sandbox")
 	r.put("file", "content")
 	_, err := r.run("fetch", primitives.Args{"host": "other"})
 	require.Error(t, err)
