@@ -101,7 +101,7 @@ func (e *Engine) configDigest(ctx context.Context, c *Container) (string, error)
 	if e.namesImagesInFull() || versions.LessThan(e.docker().ClientVersion(), firstContainerdAPI) {
 		return c.ImageID, nil
 	}
-	key := c.ImageID + c.manifest
+	key := c.ImageKey()
 	if digest, ok := e.configDigests().Get(key); ok {
 		return digest, nil
 	}
@@ -169,4 +169,22 @@ func findConfigDigest(export io.Reader, manifest string) (string, error) {
 
 func imagePath(reference, ending string) string {
 	return (&url.URL{Path: "/images/" + reference + "/" + ending}).EscapedPath()
+}
+
+// ImageKey is the same for containers whose images have the same IDs.
+func (c *Container) ImageKey() string { return c.ImageID + c.manifest }
+
+// CheckPin returns an error unless pin is empty or an ID of the container's image.
+func (e *Engine) CheckPin(ctx context.Context, c *Container, pin string) error {
+	if pin == "" || pin == c.ImageID {
+		return nil
+	}
+	ids, err := e.ImageIDs(ctx, c)
+	switch {
+	case err != nil:
+		return fmt.Errorf("the command is pinned to the image %s: %w", pin, err)
+	case !slices.Contains(ids, pin):
+		return fmt.Errorf("the command is pinned to the image %s, and the container runs another: %s", pin, strings.Join(ids, ", also known as "))
+	}
+	return nil
 }
