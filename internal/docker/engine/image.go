@@ -98,6 +98,9 @@ func (e *Engine) ImageIDs(ctx context.Context, c *Container) ([]string, error) {
 }
 
 func (e *Engine) configDigest(ctx context.Context, c *Container) (string, error) {
+	if err := e.negotiate(ctx); err != nil {
+		return "", err
+	}
 	if e.namesImagesInFull() || versions.LessThan(e.docker().ClientVersion(), firstContainerdAPI) {
 		return c.ImageID, nil
 	}
