@@ -36,6 +36,8 @@ type Container struct {
 	stopTimeout time.Duration
 	host        *hostSettings
 	networks    []string
+	healthTest  []string
+	origin      *origin // only on Podman
 	mounts      []container.MountPoint
 }
 
@@ -74,6 +76,7 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 	}
 	c := found.container()
 	e.nameImage(c)
+	e.dialect().translateContainer(c)
 	return c, nil
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
-	"github.com/moby/moby/client"
 
 	"github.com/capdock/capdock/internal/bound"
 )
@@ -40,7 +39,7 @@ func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container,
 	config, host := containerConfig(spec), hostConfig(spec, volumeMounts(spec, name, attempt))
 	user.makeWritable(name, spec, config, host)
 	host.Mounts = append(host.Mounts, shimMounts...)
-	made, err := e.create(ctx, name, config, host)
+	made, err := e.dialect().create(ctx, createRequest{name, config, host, user, attempt})
 	switch {
 	case hasStatus(err, http.StatusConflict):
 		return nil, ErrNameTaken
@@ -86,6 +85,9 @@ func (e *Engine) complete(ctx context.Context, id string, spec *bound.Container,
 	if err == nil && !e.simulated.Load() {
 		err = checkLimits(c, spec)
 	}
+	if err == nil {
+		err = e.dialect().checkCreated(ctx, c, spec)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +118,11 @@ func (e *Engine) undo(ctx context.Context, id string, spec *bound.Container, att
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), replyTimeout, errReplyTimeout)
 	defer cancel()
 	if id != "" {
-		if _, err := e.Remove(ctx, &Container{ID: id}, true, true); err != nil {
+		c, err := e.Inspect(ctx, id) // which names its home
+		if err != nil {
+			c = &Container{ID: id}
+		}
+		if _, err := e.Remove(ctx, c, true, true); err != nil {
 			return uncertain(fmt.Errorf("%w; removing the unfinished container: %w", cause, err))
 		}
 	}
@@ -129,10 +135,11 @@ func (e *Engine) undo(ctx context.Context, id string, spec *bound.Container, att
 	return Settled(cause)
 }
 
-func (e *Engine) create(ctx context.Context, name string, config *container.Config, host *container.HostConfig) (made client.ContainerCreateResult, err error) {
-	_, err = e.call(ctx, 0, func(ctx context.Context) (err error) {
-		made, err = e.docker().ContainerCreate(ctx, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
-		return markUndecodable(err)
-	})
-	return made, err
+// A createRequest asks for a container. A helper container has no user or attempt.
+type createRequest struct {
+	name    string
+	config  *container.Config
+	host    *container.HostConfig
+	user    account
+	attempt string
 }

@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"context"
-	"slices"
-)
+import "context"
 
 // A Description says what a node is.
 type Description struct {
@@ -22,10 +19,8 @@ func (e *Engine) Describe(ctx context.Context) (Description, error) {
 	if err := e.get(ctx, "/version", &version); err != nil {
 		return Description{}, Settled(err)
 	}
-	d := Description{Product: "Docker", Version: version.Version, APIVersion: e.docker().ClientVersion(), Arch: version.Arch}
-	if e.agreed.Load().daemon.podmanAPI != "" {
-		d.Product, d.Limitations = "Podman", slices.Clone(podmanLimitations)
-	}
+	d := Description{Version: version.Version, APIVersion: e.docker().ClientVersion(), Arch: version.Arch}
+	d.Product, d.Limitations = e.dialect().product()
 	if e.simulated.Load() {
 		return d, nil
 	}
@@ -40,13 +35,4 @@ func (e *Engine) Describe(ctx context.Context) (Description, error) {
 		d.Limitations = append(d.Limitations, "It cannot limit memory or processes, so creates fail. Turn on the memory and pids cgroup controllers.")
 	}
 	return d, nil
-}
-
-var podmanLimitations = []string{
-	"Podman's API hides some hazards. A container that no profile made counts as having them, " +
-		"unless it has been started and capdock can read Podman's files on this machine.",
-	"Without the shim, a program that is missing from PATH counts as one that ran and exited with 127.",
-	"Health checks run only where Podman has systemd.",
-	"A profile cannot choose a runtime other than Podman's default.",
-	"A stop may give a die event and no stop event.",
 }

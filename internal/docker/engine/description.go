@@ -30,6 +30,7 @@ type description struct {
 		Labels      map[string]string
 		Tty         bool
 		StopTimeout *int64
+		Healthcheck struct{ Test []string }
 	}
 	HostConfig      *hostSettings
 	Mounts          []container.MountPoint
@@ -73,7 +74,8 @@ func (d *description) container() *Container {
 		Created: parseTime(d.Created), Started: parseTime(d.State.StartedAt), Finished: parseTime(d.State.FinishedAt),
 		ExitCode: d.State.ExitCode, OOMKilled: d.State.OOMKilled, Addresses: d.NetworkSettings.addresses(),
 		manifest: d.ImageManifestDescriptor.Digest, tty: d.Config.Tty, user: d.Config.User, env: func() []string { return env },
-		host: d.HostConfig, mounts: d.Mounts, networks: slices.Collect(maps.Keys(d.NetworkSettings.Networks)),
+		healthTest: d.Config.Healthcheck.Test,
+		host:       d.HostConfig, mounts: d.Mounts, networks: slices.Collect(maps.Keys(d.NetworkSettings.Networks)),
 	}
 	if seconds := d.Config.StopTimeout; seconds != nil {
 		if c.stopTimeout = time.Duration(*seconds) * time.Second; *seconds < 0 || *seconds > int64(longestStopTimeout.Seconds()) {

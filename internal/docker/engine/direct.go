@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -40,18 +41,20 @@ func (e *Engine) direct(ctx context.Context, method, path string, body, reply an
 	return err
 }
 
-// roundTrip sends one request, and gives the body of a good reply to read.
+// roundTrip sends one request, and gives the body of a good reply to read. A body that is no reader is sent as JSON.
 func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, read func(io.Reader) error) error {
-	var encoded bytes.Buffer
-	if body != nil {
-		if err := jsonv1.NewEncoder(&encoded).Encode(body); err != nil {
+	content, raw := body.(io.Reader)
+	if !raw && body != nil {
+		encoded, err := jsonv1.Marshal(body)
+		if err != nil {
 			return err
 		}
+		content = bytes.NewReader(encoded)
 	}
-	if agreed := e.agreed.Load(); agreed != nil {
+	if agreed := e.agreed.Load(); agreed != nil && !strings.HasPrefix(path, podmanAPI) {
 		path = "/v" + agreed.client.ClientVersion() + path
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+path, &encoded)
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+path, content)
 	if err != nil {
 		return err
 	}

@@ -40,8 +40,7 @@ type Event struct {
 // Events calls handle with each event of the containers that have the labels, from since or else
 // from now, until ctx ends or handle fails. Once it has connected, it reconnects by itself.
 func (e *Engine) Events(ctx context.Context, since time.Time, labels map[string]string, handle func(Event) error) error {
-	s := subscription{engine: e, since: since, handle: handle,
-		filters: labelFilters(labels).Add("type", "container").Add("event", lifecycle...)}
+	s := subscription{engine: e, since: since, handle: handle, labels: labels}
 	for pause := pollInterval; ; pause = min(2*pause, longestReconnectPause) {
 		began := time.Now()
 		if err := s.follow(ctx); err != nil {
@@ -58,7 +57,7 @@ func (e *Engine) Events(ctx context.Context, since time.Time, labels map[string]
 
 type subscription struct {
 	engine    *Engine
-	filters   client.Filters
+	labels    map[string]string
 	handle    func(Event) error
 	since     time.Time
 	connected bool // ever
@@ -70,7 +69,8 @@ func (s *subscription) follow(ctx context.Context) error {
 	defer cancel(nil)
 	var stream client.EventsResult
 	x, err := s.engine.stream(ctx, cancel, func(ctx context.Context) error {
-		stream = s.engine.docker().Events(ctx, client.EventsListOptions{Since: timestamp(s.since), Filters: s.filters})
+		filters := labelFilters(s.labels).Add("type", "container").Add("event", s.engine.dialect().eventNames()...)
+		stream = s.engine.docker().Events(ctx, client.EventsListOptions{Since: timestamp(s.since), Filters: filters})
 		if status := exchangeOf(ctx).status; status == 0 || status >= 400 {
 			return <-stream.Err
 		}
@@ -101,6 +101,7 @@ func (s *subscription) follow(ctx context.Context) error {
 		return err
 	}
 	order := eventOrder{handle: s.handle, dead: map[string]bool{}}
+	read := s.engine.dialect().eventReader(s.labels)
 	for message, err := range messages(stream, &order.due) {
 		if errors.Is(err, errDue) {
 			if err = order.flush(); err == nil {
@@ -114,7 +115,7 @@ func (s *subscription) follow(ctx context.Context) error {
 		if next := time.Unix(0, message.TimeNano+1); next.After(s.since) {
 			s.since = next
 		}
-		if event, ok := readEvent(message); ok {
+		if event, ok := read(ctx, message); ok {
 			s.engine.nameImage(&event.Container)
 			if err := order.add(event); err != nil {
 				return err

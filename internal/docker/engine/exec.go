@@ -27,6 +27,15 @@ const (
 // ErrNotStarted means that the program, directory or user does not exist in the container.
 var ErrNotStarted = errors.New("the command could not be started")
 
+var errMayBeRunning = fmt.Errorf("%w: the connection ended, and the command may still be running", ErrUncertain)
+
+// An execExit is what the daemon says of a process that has ended.
+type execExit struct {
+	id        string
+	code, pid int
+	foreseen  bool // it was known beforehand that it could not start
+}
+
 // A Process is a command for Docker to run in a container.
 type Process struct {
 	Argv, Env []string
@@ -61,7 +70,7 @@ func (e *Engine) attach(ctx context.Context, c *Container, p Process, withStdin 
 	}
 	attached, err := ask(ctx, e, (*client.Client).ExecAttach, created.ID, client.ExecAttachOptions{})
 	if err != nil {
-		return nil, err
+		return nil, e.dialect().attachError(ctx, created.ID, err)
 	}
 	return &attachment{Reader: &frames{source: attached.Reader, stderr: stderr}, id: created.ID, conn: attached.HijackedResponse}, nil
 }
@@ -82,7 +91,7 @@ func (e *Engine) Exec(ctx context.Context, c *Container, p Process, stdin io.Rea
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
-	out := newRelay(ctx)
+	out, doomed := newRelay(ctx), e.dialect().cannotStart(ctx, c, p)
 	stream, err := e.attach(ctx, c, p, stdin != nil, out.to(stderr))
 	if err != nil {
 		return 0, err
@@ -106,7 +115,7 @@ func (e *Engine) Exec(ctx context.Context, c *Container, p Process, stdin io.Rea
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w; the command may still be running", ErrUncertain, err)
 	}
-	return e.exitCode(ctx, c, stream.id)
+	return e.exitCode(ctx, c, stream.id, doomed)
 }
 
 // feed copies stdin to the process. A process that stops reading is no error, but input that fails
@@ -134,18 +143,19 @@ func (a *attachment) feed(stdin io.Reader, fail context.CancelCauseFunc) {
 // exitCode asks how a process ended. The end of its output proves nothing: a dropped connection and
 // a restarted daemon look the same. The daemon notes an exit before it ends the stream, so a process
 // that outlives its stream has lost output, and there is no point in waiting for it.
-func (e *Engine) exitCode(ctx context.Context, c *Container, id string) (int, error) {
+func (e *Engine) exitCode(ctx context.Context, c *Container, id string, cannotStart bool) (int, error) {
 	state, err := e.execState(ctx, id)
 	switch {
 	case err != nil:
 		return 0, fmt.Errorf("%w: the daemon cannot say how the command ended: %s", ErrUncertain, err.Error())
 	case state.Running || state.ExitCode == nil:
-	case *state.ExitCode != 0 && state.Pid == 0:
-		return *state.ExitCode, ErrNotStarted
-	case *state.ExitCode != brokenAttachCode || e.exitedWith(ctx, c.ID, id, brokenAttachCode):
-		return *state.ExitCode, nil
+		return 0, errMayBeRunning
 	}
-	return 0, fmt.Errorf("%w: the connection ended, and the command may still be running", ErrUncertain)
+	err = e.dialect().exitError(ctx, c, execExit{id: id, code: *state.ExitCode, pid: state.Pid, foreseen: cannotStart})
+	if errors.Is(err, ErrUncertain) {
+		return 0, err
+	}
+	return *state.ExitCode, err
 }
 
 // exitedWith looks for the event that the daemon sends only when a process has really ended.

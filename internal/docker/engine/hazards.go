@@ -93,7 +93,8 @@ func (e *Engine) settings(ctx context.Context, c *Container) (hazard.Settings, e
 			s.OpaqueMounts = append(s.OpaqueMounts, cmp.Or(m.Driver, string(m.Type)))
 		}
 	}
-	return s, nil
+	err := e.dialect().completeSettings(ctx, c, &s)
+	return s, err
 }
 
 // volumeOptions can be remembered, since a volume cannot change or go while its container exists.

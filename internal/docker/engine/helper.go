@@ -20,9 +20,11 @@ func (e *Engine) withHelper(ctx context.Context, prefix, image string, mounts []
 	}
 	// Its creation is never cancelled, since the daemon would finish it even after a removal that had found nothing.
 	name, uncancelled := prefix+"-"+strings.ToLower(rand.Text()), context.WithoutCancel(ctx)
-	helper, err := e.create(uncancelled, name,
-		&container.Config{Image: image, Entrypoint: []string{wire.MountedShim}},
-		&container.HostConfig{NetworkMode: "none", Mounts: mounts})
+	helper, err := e.dialect().create(uncancelled, createRequest{
+		name:   name,
+		config: &container.Config{Image: image, Entrypoint: []string{wire.MountedShim}},
+		host:   &container.HostConfig{NetworkMode: "none", Mounts: mounts},
+	})
 	if err == nil {
 		err = use(helper.ID)
 	}

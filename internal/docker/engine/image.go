@@ -33,7 +33,7 @@ const (
 	maxManifest = 4 << 20
 )
 
-func (e *Engine) namesImagesInFull() bool { return e.agreed.Load().daemon.podmanAPI != "" }
+func (e *Engine) namesImagesInFull() bool { return e.onPodman() }
 
 // nameImage gives a container on Podman the name that Docker would have for its image.
 func (e *Engine) nameImage(c *Container) {

@@ -99,9 +99,5 @@ func (e *Engine) upload(ctx context.Context, id string, file shimFile) error {
 	if err = errors.Join(err, w.Close()); err != nil {
 		return err
 	}
-	_, err = ask(ctx, e, (*client.Client).CopyToContainer, id, client.CopyToContainerOptions{
-		DestinationPath: path.Dir(file.path),
-		Content:         archive,
-	})
-	return err
+	return e.dialect().extract(ctx, id, path.Dir(file.path), archive)
 }

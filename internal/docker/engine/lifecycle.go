@@ -30,12 +30,18 @@ func (e *Engine) Stop(ctx context.Context, c *Container, grace *time.Duration) (
 		_, err := e.docker().ContainerStop(ctx, c.ID, client.ContainerStopOptions{Timeout: seconds})
 		return err
 	})
+	if err == nil && x.status != http.StatusNotModified && c.State == "created" {
+		// Podman says that it has stopped one that never ran.
+		if now, err := e.Inspect(ctx, c.ID); err == nil && now.Started.IsZero() {
+			return false, nil
+		}
+	}
 	return x.status != http.StatusNotModified, partway(err)
 }
 
 // Restart stops a container if it is running, and starts it.
 func (e *Engine) Restart(ctx context.Context, c *Container, grace *time.Duration) error {
-	seconds, wait := c.grace(grace)
+	seconds, wait := c.grace(e.dialect().restartGrace(c, grace))
 	_, err := e.call(ctx, wait, func(ctx context.Context) error {
 		_, err := e.docker().ContainerRestart(ctx, c.ID, client.ContainerRestartOptions{Timeout: seconds})
 		return err

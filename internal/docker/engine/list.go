@@ -20,7 +20,7 @@ type summary struct {
 	ImageManifestDescriptor       struct{ Digest string }
 }
 
-// List returns every container that has the labels, stopped ones included, in one request.
+// List returns every container that has the labels, stopped ones included.
 func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Container, error) {
 	var listed []summary
 	if err := e.get(ctx, "/containers/json?all=1&"+filterQuery(labelFilters(labels)), &listed); err != nil {
@@ -30,6 +30,10 @@ func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Containe
 	for i := range listed {
 		containers[i] = summarize(&listed[i])
 		e.nameImage(&containers[i])
+		e.dialect().translateContainer(&containers[i])
+	}
+	if err := e.dialect().completeList(ctx, labels, containers); err != nil {
+		return nil, err
 	}
 	return containers, nil
 }

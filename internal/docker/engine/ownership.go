@@ -91,6 +91,5 @@ func (e *Engine) chown(ctx context.Context, id string, a account, folder string,
 	if err := errors.Join(w.WriteHeader(header), w.Close()); err != nil {
 		return err
 	}
-	_, err := ask(ctx, e, (*client.Client).CopyToContainer, id, client.CopyToContainerOptions{DestinationPath: path.Dir(folder), Content: &archive})
-	return err
+	return e.dialect().extract(ctx, id, path.Dir(folder), &archive)
 }

@@ -126,7 +126,7 @@ func (e *Engine) startShim(ctx context.Context, c *Container, program, user stri
 		return session, nil
 	}
 	said := stderr.String()
-	if _, ended := e.exitCode(ctx, c, stream.id); errors.Is(ended, ErrNotStarted) {
+	if _, ended := e.exitCode(ctx, c, stream.id, false); errors.Is(ended, ErrNotStarted) {
 		stdout, _ := errors.AsType[shim.OtherOutput](err) // where Docker gives its reason
 		said = string(stdout) + said
 		err = fmt.Errorf("%w: %q", ended, said)

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -51,19 +52,23 @@ func (e *Engine) send(ctx context.Context, request func(context.Context) error) 
 		return new(exchange), err
 	}
 	used := e.agreed.Load()
-	x, err := sendOnce(ctx, request)
+	x, err := e.sendOnce(ctx, request)
 	if now := identify(x.header); now.api == "" || now == used.daemon {
 		return x, err
 	}
 	if e.renegotiate(ctx, used) == nil && x.read && x.status == http.StatusBadRequest {
-		return sendOnce(ctx, request)
+		return e.sendOnce(ctx, request)
 	}
 	return x, err
 }
 
-func sendOnce(ctx context.Context, request func(context.Context) error) (*exchange, error) {
+func (e *Engine) sendOnce(ctx context.Context, request func(context.Context) error) (*exchange, error) {
 	ctx, x := newExchange(ctx)
-	return x, x.classify(ctx, request(ctx))
+	err := x.classify(ctx, request(ctx))
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		e.dialect().translateRefusal(refusal)
+	}
+	return x, err
 }
 
 // negotiate agrees on an API version, unless that has been done. The client would do so by itself,

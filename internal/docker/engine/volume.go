@@ -68,6 +68,9 @@ func volumeMounts(spec *bound.Container, owner, attempt string) (mounts []mount.
 
 // attempt returns the attemptLabel of the create that made the container, or "" if that is not known.
 func (c *Container) attempt() (mark string) {
+	if c.origin != nil {
+		return c.origin.Attempt
+	}
 	for _, m := range c.host.Mounts {
 		mark = cmp.Or(mark, m.VolumeOptions.Labels[attemptLabel])
 	}

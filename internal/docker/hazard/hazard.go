@@ -27,6 +27,10 @@ type Settings struct {
 	Binds             []Bind
 	Volumes           []Volume
 	OpaqueMounts      []string // one for each mount of another kind: its volume plugin, or its type
+	RootFolder        string   // a host path that is the container's root, in place of an image
+
+	// Hidden says that the engine does not show the IPC mode, device rules, masked paths or overlays.
+	Hidden bool
 
 	// EngineSockets are paths at which an engine is known to listen, beside the usual ones.
 	EngineSockets []string
@@ -75,7 +79,25 @@ func Find(s Settings) []Finding {
 		f.add(capability.HostMount, fmt.Sprintf("whatever a mount by %q holds", kind),
 			"it may be any path of the host, and the engine does not say", "use a volume of the local driver")
 	}
+	if s.RootFolder != "" {
+		f.add(capability.HostMount, fmt.Sprintf("the host folder %q, as its root", s.RootFolder),
+			"it can read and change a system that the host keeps", "run it from an image")
+		f.bind(s, Bind{Source: s.RootFolder}, "")
+	}
+	if s.Hidden {
+		f.hidden()
+	}
 	return f
+}
+
+// hidden counts what cannot be seen as present.
+func (f *findings) hidden() {
+	const why, alternative = "the engine does not say whether it has that",
+		"create it from a profile; or start it, and run capdock on the engine's machine as the engine's user"
+	f.add(capability.HostNamespace, "perhaps the host's shared memory and message queues", why, alternative)
+	f.add(capability.HostMount, "perhaps a host folder, through an overlay", why, alternative)
+	f.add(capability.Devices, "perhaps host devices, through a rule", why, alternative)
+	f.add(capability.Unconfined, "perhaps "+unmasked, why, alternative)
 }
 
 // Names returns the hazards among found, each once, in the order of [capability.Hazards].

@@ -76,8 +76,12 @@ func checkExec(t *testing.T, w *world, client *primitives.Client, container stri
 }
 
 func (contract) ExecNeedsARunningContainer(t *testing.T, w *world) {
-	c := w.daemon.CreateNamed(t, w.name("a"), "")
-	res, err := w.client(setup{catalog: commands}).Exec(t.Context(), c.Name, "greet", nil)
-	require.ErrorIs(t, err, primitives.ErrNotRunning)
-	assert.Equal(t, primitives.Failed, res.Outcome)
+	ctx, client := t.Context(), w.client(setup{catalog: commands + "profiles: {box: {image: $IMAGE}}\n"})
+	created := w.is(primitives.Done)(client.Create(ctx, w.name("created"), "box", nil))
+	stopped := w.is(primitives.Done)(client.Stop(ctx, w.run("stopped", "").Name))
+	for _, c := range []primitives.Container{created, stopped} {
+		res, err := client.Exec(ctx, c.Name, "greet", nil)
+		require.ErrorIs(t, err, primitives.ErrNotRunning)
+		assert.Equal(t, primitives.Failed, res.Outcome)
+	}
 }

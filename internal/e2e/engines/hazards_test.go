@@ -11,7 +11,8 @@ import (
 	"github.com/capdock/capdock/enforce"
 )
 
-// The containers are never started, so none reaches the host.
+// Only the harmless containers are started, so none reaches the host. Until its first start, Podman
+// cannot show that a container is harmless.
 func (contract) EachHazardIsFound(t *testing.T, w *world) {
 	client := w.client(setup{})
 	for i, tc := range []struct {
@@ -31,6 +32,9 @@ func (contract) EachHazardIsFound(t *testing.T, w *world) {
 		{`{"SecurityOpt":["seccomp=unconfined"]}`, capability.Unconfined},
 	} {
 		c := w.daemon.CreateNamed(t, w.name(fmt.Sprint(i)), `{"HostConfig":`+tc.host+`}`)
+		if tc.want == "" {
+			w.daemon.Must(t, "POST", "/containers/"+c.ID+"/start", "", nil)
+		}
 		findings, err := client.Hazards(t.Context(), c.Name)
 		require.NoError(t, err, tc.host)
 		var found []capability.Hazard

@@ -25,6 +25,7 @@ var engines = []engine{
 	docker(realtest.Docker28),
 	docker(realtest.Docker28Containerd),
 	docker(realtest.Docker28Floor),
+	{"podman", func(t *testing.T) *realtest.Engine { return realtest.StartPodman(t).Engine }},
 }
 
 func docker(build realtest.Dockerd) engine {
