@@ -95,6 +95,7 @@ func TestASampleApprovalKeepsOpening(t *testing.T) {
 	})
 	require.NoError(t, err)
 	token, r := parse(sample.Token), sample.Request
+	r.Container.Hazards = []capability.Hazard{}
 	r.Data = func() (string, error) { return sample.Shown.Data, nil }
 
 	assert.Equal(t, &sample.Shown, denied(t, enforce.CodeApproval, e.Authorize(t.Context(), token, r)).Approval)
@@ -165,7 +166,8 @@ func TestACallThatCannotBeDescribedIsNeitherApprovedNorRecorded(t *testing.T) {
 		}
 		k.daemon.container.Image = "\xff"
 		assert.Contains(t, k.refused(enforce.CodeRequest, under("op", exec())).Reason, "cannot be recorded")
-		assert.ErrorContains(t, k.Check(t.Context(), k.token, byName(confirmed())), "needs the container's ID")
+		withoutID := with(confirmed(), func(r *enforce.Request) { r.Container.ID = "" })
+		assert.ErrorContains(t, k.Check(t.Context(), k.token, withoutID), "needs the container's ID")
 		assert.Zero(t, k.store.called("Spend"))
 
 		k.daemon.container = bench7()

@@ -11,7 +11,6 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
-	"github.com/capdock/capdock/internal/verbs"
 )
 
 // An Operation is the record of a call that was made under an operation ID.
@@ -48,8 +47,8 @@ func readOperation(stored *ledger.Operation) (Operation, error) {
 	if err := json.Unmarshal(stored.Request, &op.Request); err != nil {
 		return Operation{}, storeDenial(fmt.Errorf("the record of operation %q is damaged: %w", stored.ID, err))
 	}
-	if op.Request.Container.Hazards == nil && !verbs.Of(op.Request.Verb).StaysOutside {
-		op.Request.Container.Hazards = []capability.Hazard{} // they were checked, and a record leaves an empty list out
+	if op.Request.Container.Hazards == nil {
+		op.Request.Container.Hazards = []capability.Hazard{} // a record leaves an empty list out
 	}
 	return op, nil
 }

@@ -139,7 +139,7 @@ func attenuate(t testing.TB, token capability.Token, spec capability.Spec) capab
 }
 
 func container(name, digit string) enforce.Container {
-	return enforce.Container{ID: strings.Repeat(digit, 64), Name: name, Labels: map[string]string{}}
+	return enforce.Container{ID: strings.Repeat(digit, 64), Name: name, Labels: map[string]string{}, Hazards: []capability.Hazard{}}
 }
 
 func stop() enforce.Request {
@@ -149,7 +149,6 @@ func stop() enforce.Request {
 // migrate is a command that is not safe to repeat.
 func migrate() enforce.Request {
 	r := stop()
-	r.Container.Hazards = []capability.Hazard{}
 	r.Verb, r.Command, r.Effect, r.Entry.Digest = capability.Exec, "site.migrate", capability.Write, "v1"
 	return r
 }
