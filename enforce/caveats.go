@@ -53,7 +53,7 @@ func (d *decision) bindFacts(f *caveat.Facts, verb capability.Verb) {
 	r, c := d.request, &d.request.Container
 	f.Node, f.Verb, f.Effect, f.Now = r.Node, string(verb), string(r.effectOf(verb)), d.at
 	f.Command, f.Profile, f.Force, f.Volumes = r.Command, r.Profile, r.Force, r.Options[volumesOption] == "true"
-	f.ID, f.Name, f.Image, f.ImageID = c.ID, c.Name, c.Image, c.ImageID
+	f.ID, f.Name, f.Image, f.ImageID, f.ImageAliases = c.ID, c.Name, c.Image, c.ImageID, c.ImageAliases
 	f.Labels, f.State, f.Created = c.Labels, c.State, c.Created
 }
 

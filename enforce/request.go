@@ -87,6 +87,9 @@ type Container struct {
 	State   string            `json:"state,omitzero"`
 	Created time.Time         `json:"created,omitzero"`
 
+	// ImageAliases are other names and IDs that the node has for the image. Caveats try them as well.
+	ImageAliases []string `json:"image_aliases,omitempty"`
+
 	// Started is when it last started. It shows a repeated start or stop that an earlier attempt took effect.
 	Started time.Time `json:"started,omitzero"`
 

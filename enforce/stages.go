@@ -23,6 +23,15 @@ func (s stages) Identify(ctx context.Context, token capability.Token) (capabilit
 	return d.token, d.explain(err)
 }
 
+// Contents returns those of a token whose signatures are good, from memory if it has been seen. It allows no call.
+func (s stages) Contents(token capability.Token) (capability.Contents, error) {
+	chain, err := s.e.verifier.Verify(token)
+	if err != nil {
+		return capability.Contents{}, err
+	}
+	return chain.Contents(), nil
+}
+
 // Admit checks a token's signatures, time and revocation, and that it is good for something on the
 // node. It allows no call.
 func (s stages) Admit(ctx context.Context, token capability.Token, node string) error {

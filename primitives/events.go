@@ -86,8 +86,11 @@ func (w *watcher) survey(ctx context.Context) {
 	all, _ := w.engine.List(ctx, w.labels)
 	// Those that went while the connection was down are kept once, for the events still to come.
 	w.earlier, w.known = w.known, make(map[string]enforce.Container, len(all))
+	images := w.images.Remembering()
 	for i := range all {
-		w.known[all[i].ID] = gate.Facts(&all[i])
+		if facts, err := images.Facts(ctx, w.engine, &all[i]); err == nil {
+			w.known[all[i].ID] = facts
+		}
 	}
 }
 
@@ -99,9 +102,13 @@ func (w *watcher) shown(ctx context.Context, e engine.Event) (engine.Event, bool
 		c, remembered = w.earlier[id]
 	}
 	current, err := w.engine.Inspect(ctx, id)
+	var fresh enforce.Container
+	if err == nil {
+		fresh, err = w.images.Facts(ctx, w.engine, current)
+	}
 	switch {
 	case err == nil:
-		c = gate.Facts(current)
+		c = fresh
 		w.known[id] = c
 	case remembered:
 		c.State = ""

@@ -125,8 +125,8 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 	if err := t.running(); err != nil {
 		return Failed, err
 	}
-	if pinned := command.PinnedImage; pinned != "" && pinned != t.container.ImageID {
-		return Failed, fmt.Errorf("the command is pinned to the image %s, and the container runs another", pinned)
+	if err := t.engine.CheckPin(ctx, t.container, command.PinnedImage); err != nil {
+		return Failed, err
 	}
 	run, err := t.runner(command, res)
 	if err != nil {

@@ -19,6 +19,7 @@ type target struct {
 	permit    *enforce.Permit
 	engine    *engine.Engine
 	container *engine.Container
+	images    gate.ImageNeeds
 
 	result   *Result
 	recorder *recorder // of a command under an operation ID
@@ -61,7 +62,7 @@ func (c *Client) guard(ctx context.Context, call call, act action) error {
 	if record := pass.Permit.Recorded(); record != nil {
 		return errors.Join(replay(record, call.into), pass.Permit.Finish(enforce.Report{}))
 	}
-	t := &target{draft: d, permit: pass.Permit, engine: pass.Engine, container: pass.Container, result: res}
+	t := &target{draft: d, permit: pass.Permit, engine: pass.Engine, container: pass.Container, images: pass.Images, result: res}
 	return t.run(act, call.into)
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/docker/engine"
 	"github.com/capdock/capdock/internal/docker/redact"
-	"github.com/capdock/capdock/internal/gate"
 )
 
 // maxLogOutput is what Logs keeps of each stream: some thousands of lines.
@@ -55,12 +54,16 @@ func (c *Client) List(ctx context.Context, opts ...Option) (visible []Container,
 		if err != nil {
 			return Failed, err
 		}
-		found := make([]Container, 0, len(all))
+		found, images := make([]Container, 0, len(all)), t.images.Remembering()
 		for i := range all {
 			if ctx.Err() != nil {
 				return Failed, context.Cause(ctx)
 			}
-			if t.permit.Allows(gate.Facts(&all[i])) {
+			facts, err := images.Facts(ctx, t.engine, &all[i])
+			if err != nil {
+				return Failed, err
+			}
+			if t.permit.Allows(facts) {
 				found = append(found, describe(&all[i]))
 			}
 		}

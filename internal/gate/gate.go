@@ -44,6 +44,7 @@ type Call struct {
 type Pass struct {
 	Permit *enforce.Permit
 	Engine *engine.Engine
+	Images ImageNeeds // for judging the containers of a list or of events
 
 	// Container is the one that was checked. It is nil for a create, a list and events. If its State
 	// is [Gone], the call is to finish with what it has left behind.
@@ -56,17 +57,17 @@ const Gone = "gone"
 // Open checks a call. Without a pass, it returns the call's outcome. An error beside
 // [enforce.Unchanged] only says why.
 func (g *Gate) Open(ctx context.Context, call Call) (*Pass, enforce.Outcome, error) {
-	l := lookup{engine: g.engine, call: &call}
+	l := lookup{enforcer: g.enforcer, engine: g.engine, call: &call}
 	permit, outcome, err := inner.Of(g.enforcer).Begin(ctx, call.Token, call.Request, l.resolver(), l.inspect)
 	if err != nil {
 		return nil, outcome, l.explain(err)
 	}
-	return &Pass{Permit: permit, Engine: g.engine, Container: l.checked(permit.Container())}, "", nil
+	return &Pass{Permit: permit, Engine: g.engine, Images: l.imageNeeds(), Container: l.checked(permit.Container())}, "", nil
 }
 
 // DryRun is [Gate.Open], but spends nothing, records nothing and gives no pass.
 func (g *Gate) DryRun(ctx context.Context, call Call) (enforce.Outcome, error) {
-	l := lookup{engine: g.engine, call: &call}
+	l := lookup{enforcer: g.enforcer, engine: g.engine, call: &call}
 	outcome, err := inner.Of(g.enforcer).DryRun(ctx, call.Token, call.Request, l.resolver())
 	return outcome, l.explain(err)
 }
@@ -74,6 +75,7 @@ func (g *Gate) DryRun(ctx context.Context, call Call) (enforce.Outcome, error) {
 // Facts returns what the enforcer is told of a container. Its hazards are not known.
 func Facts(c *engine.Container) enforce.Container {
 	return enforce.Container{
-		ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels, State: c.State, Created: c.Created, Started: c.Started,
+		ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, ImageAliases: c.ImageAliases,
+		Labels: c.Labels, State: c.State, Created: c.Created, Started: c.Started,
 	}
 }

@@ -24,9 +24,10 @@ var errShortID = errors.New("no such container by that name; a short ID is not e
 
 // A lookup finds one call's container for the enforcer, and remembers it for the action.
 type lookup struct {
-	engine *engine.Engine
-	call   *Call
-	found  *engine.Container
+	enforcer *enforce.Enforcer
+	engine   *engine.Engine
+	call     *Call
+	found    *engine.Container
 }
 
 func (l *lookup) resolver() enforce.Resolver {
@@ -39,11 +40,11 @@ func (l *lookup) resolver() enforce.Resolver {
 	return l.resolve
 }
 
-func (l *lookup) propose(context.Context) (enforce.Container, error) {
+func (l *lookup) propose(ctx context.Context) (enforce.Container, error) {
 	spec := l.call.Proposed
-	return enforce.Container{
+	return l.imageNeeds().propose(ctx, l.engine, enforce.Container{
 		Name: l.call.Request.Container.Name, Image: spec.Image, Labels: spec.Labels, Hazards: known(spec.Hazards(l.engine.Sockets()...)),
-	}, nil
+	})
 }
 
 // resolve is the one look-up of the caller's reference.
@@ -69,10 +70,13 @@ func (l *lookup) inspect(ctx context.Context, reference string) (facts enforce.C
 	if errors.Is(err, enforce.ErrNoContainer) {
 		return facts, enforce.ErrNoContainer // without the daemon's words, which repeat the reference
 	}
+	if err == nil {
+		facts, err = l.imageNeeds().Facts(ctx, l.engine, l.found)
+	}
 	if err != nil {
 		return facts, err
 	}
-	if facts = Facts(l.found); !verbs.Of(l.call.Request.Verb).StaysOutside {
+	if !verbs.Of(l.call.Request.Verb).StaysOutside {
 		findings, err := l.engine.Hazards(ctx, l.found)
 		if err != nil {
 			return enforce.Container{}, err
