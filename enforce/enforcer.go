@@ -1,11 +1,3 @@
-// Package enforce decides whether a token allows a call.
-//
-// An [Enforcer] verifies the token, then checks its time, scope, caveats and revocation, spends its
-// uses and approvals, and writes an audit record, all in one call: [Enforcer.Authorize]. Anything
-// unknown, missing or failing gives a [Denial].
-//
-// The package knows nothing of Docker's client. Package primitives calls it for every Docker call,
-// and a service can call it to guard primitives of its own.
 package enforce
 
 import (

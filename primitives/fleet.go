@@ -1,11 +1,3 @@
-// Package primitives makes Docker calls that check a capability inside themselves.
-//
-// A [Fleet] holds the connections to its nodes. It gives out a [Client] for a token and a node, and
-// each of the client's methods fixes its own verb and passes one gate. No raw Docker client comes
-// out, and no method takes a command line: callers select what a catalog declares.
-//
-// This does not restrain code that can open the Docker socket itself, and a declared command can do
-// whatever its program can do inside its container.
 package primitives
 
 import (
@@ -97,7 +89,7 @@ func New(config Config) (*Fleet, error) {
 	}
 	f := &Fleet{
 		enforcer: config.Enforcer, gates: map[string]*gate.Gate{},
-		catalog: (*bound.Catalog)(config.Catalog), secrets: config.Secrets, egress: config.Egress,
+		catalog: bound.Of(config.Catalog), secrets: config.Secrets, egress: config.Egress,
 	}
 	for name, node := range config.Nodes {
 		if !names.Valid(name) {

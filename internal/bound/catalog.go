@@ -17,7 +17,7 @@ import (
 	"github.com/capdock/capdock/internal/verbs"
 )
 
-// A Catalog is what a *catalog.Catalog converts to. A nil one declares nothing.
+// A Catalog is what a *catalog.Catalog holds; see [Of]. A nil one declares nothing.
 type Catalog struct {
 	commands []Declared[Command]
 	profiles []Declared[Profile]

@@ -14,6 +14,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/pattern"
 	"github.com/capdock/capdock/internal/strictyaml"
@@ -21,7 +22,9 @@ import (
 
 // A Catalog is a checked and frozen [Spec]. It is safe for concurrent use, and a nil *Catalog
 // declares nothing.
-type Catalog bound.Catalog
+type Catalog struct{ entriesPart }
+
+type entriesPart = inner.Part[*bound.Catalog]
 
 // Parse reads a catalog from YAML. Its error lists up to 200 mistakes, each with its line.
 func Parse(data []byte) (*Catalog, error) { return parse("catalog", data) }
@@ -88,7 +91,7 @@ func New(spec Spec) (*Catalog, error) {
 	if len(mistakes) > 0 {
 		return nil, mistakes
 	}
-	return (*Catalog)(bound.NewCatalog(commands, profiles, roots)), nil
+	return &Catalog{inner.New(bound.NewCatalog(commands, profiles, roots))}, nil
 }
 
 // compiled holds what a later entry may refer to, or repeat.

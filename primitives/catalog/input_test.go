@@ -129,7 +129,7 @@ func FuzzShellCode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, code string) {
 		spec := catalog.Command{Argv: []string{"sh", "-c", "sh\n" + code}, Effect: capability.Read, StdinData: true}
 		if c, err := catalog.New(catalog.Spec{Commands: map[string]catalog.Command{"c": spec}}); err == nil {
-			require.True(t, (*bound.Catalog)(c).Entries(capability.Exec)[0].Confirm, "nothing that follows hides the first line")
+			require.True(t, bound.Of(c).Entries(capability.Exec)[0].Confirm, "nothing that follows hides the first line")
 		}
 	})
 }

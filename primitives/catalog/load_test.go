@@ -28,7 +28,7 @@ func parse(t testing.TB, text string) *bound.Catalog {
 	t.Helper()
 	c, err := catalog.Parse([]byte(text))
 	require.NoError(t, err, text)
-	return (*bound.Catalog)(c)
+	return bound.Of(c)
 }
 
 func sample(t testing.TB) *bound.Catalog { return parse(t, read(t, "testdata/catalog.yaml")) }
@@ -208,7 +208,7 @@ func TestGoValuesAreCopiedAndMeanWhatYAMLMeans(t *testing.T) {
 	require.NoError(t, err)
 	argv[0], choices[0], *most = "rm", "other", 1
 
-	c := (*bound.Catalog)(fromGo)
+	c := bound.Of(fromGo)
 	b := bind(t, c, "log.tail", args{"file": "web", "lines": 7})
 	assert.Equal(t, []string{"tail", "-n", "7", "/var/log/web.log"}, render(t, b).Argv)
 	assert.Equal(t, bind(t, sample(t), "log.tail", args{"file": "worker"}).Entry.Digest, b.Entry.Digest)
@@ -254,7 +254,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(profile(`binds: [{source: "/{choice}", target: /a}], devices: ["{int}"], pids: "{int}"`))
 	f.Fuzz(func(t *testing.T, text string) {
 		parsed, err := catalog.Parse([]byte(text))
-		c := (*bound.Catalog)(parsed)
+		c := bound.Of(parsed)
 		require.NotEqual(t, c == nil, err == nil)
 		for _, e := range c.Entries(capability.Exec) {
 			require.NotEmpty(t, e.Schema(nil))

@@ -68,7 +68,7 @@ type action struct {
 
 func newGuesser(c *catalog.Catalog, given Samples, hints []capability.Token) (*guesser, error) {
 	g := &guesser{
-		catalog: (*bound.Catalog)(c), given: given, caveats: map[string]*caveat.Program{}, untriable: map[action]error{},
+		catalog: bound.Of(c), given: given, caveats: map[string]*caveat.Program{}, untriable: map[action]error{},
 		values: map[string][]string{}, paths: []string{sample},
 	}
 	addValues(g.values, given.Values)

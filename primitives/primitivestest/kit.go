@@ -127,7 +127,7 @@ func (k *Kit) newFleet(config Config) {
 	}
 	add := func(node string, containers []Container) {
 		k.t.Helper()
-		k.engines[node] = NewEngine(k.t, EngineConfig{Containers: containers, Now: k.Now, NoShim: config.NoShim, Folders: rootFolders((*bound.Catalog)(k.Catalog))})
+		k.engines[node] = NewEngine(k.t, EngineConfig{Containers: containers, Now: k.Now, NoShim: config.NoShim, Folders: rootFolders(bound.Of(k.Catalog))})
 		c.Nodes[node] = primitives.Node{Dial: k.engines[node].Dial}
 	}
 	for node, containers := range config.Nodes {

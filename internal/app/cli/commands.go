@@ -117,7 +117,7 @@ func (a *app) checkCommand() *cobra.Command {
 
 // declared returns the catalog's entries that a verb selects among.
 func declared(c *config.Config, verb capability.Verb) []bound.Entry {
-	return (*bound.Catalog)(c.Catalog).Entries(verb)
+	return bound.Of(c.Catalog).Entries(verb)
 }
 
 // completeArgs offers the catalog's names. It leaves containers out, since listing them would spend

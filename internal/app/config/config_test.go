@@ -220,5 +220,5 @@ func TestAReloadTakesNewKeysAndKeepsTheStore(t *testing.T) {
 }
 
 func entries(c *config.Config, verb capability.Verb) []bound.Entry {
-	return (*bound.Catalog)(c.Catalog).Entries(verb)
+	return bound.Of(c.Catalog).Entries(verb)
 }

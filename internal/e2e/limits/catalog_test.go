@@ -26,7 +26,7 @@ func loaded(yaml func(n int) string) attempt {
 	return func(t *testing.T, n int) error {
 		c, err := catalog.Parse([]byte(yaml(n)))
 		if err == nil {
-			require.NotEmpty(t, (*bound.Catalog)(c).Entries(capability.Exec))
+			require.NotEmpty(t, bound.Of(c).Entries(capability.Exec))
 		}
 		return err
 	}
