@@ -58,19 +58,10 @@ func (c *Client) Remove(ctx context.Context, container string, opts ...Option) (
 
 // removeVolumes removes the volumes that the container owned, and reports whether there were any.
 func (t *target) removeVolumes(ctx context.Context) (changed bool, err error) {
-	owned := strings.Split(t.container.Labels[volumesLabel], ",")
 	if t.container.ID == "" { // only its name is left
-		if owned, err = t.engine.VolumesOf(ctx, t.container.Name); err != nil {
-			return false, err
-		}
+		return t.engine.RemoveVolumesOf(ctx, t.container.Name)
 	}
-	for _, volume := range owned {
-		removed, failure := t.engine.RemoveOwnedVolume(ctx, volume, t.container.Name)
-		if changed = changed || removed; failure != nil {
-			err = errors.Join(err, fmt.Errorf("volume %s: %w", volume, failure))
-		}
-	}
-	return changed, err
+	return t.engine.RemoveOwnedVolumes(ctx, strings.Split(t.container.Labels[volumesLabel], ","), t.container.Name)
 }
 
 // Start starts the container, or reports [Unchanged] if it is running. The result holds the state

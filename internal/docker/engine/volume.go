@@ -167,22 +167,6 @@ func (e *Engine) removeVolumeIf(ctx context.Context, name, label, value string) 
 	return removed, err
 }
 
-// RemoveVolumesOf removes the volumes that were made for the container of that name, which is gone,
-// and reports whether it removed any. One that some other container uses stays, and gives an error.
-func (e *Engine) RemoveVolumesOf(ctx context.Context, name string) (removed bool, err error) {
-	var listed struct{ Volumes []struct{ Name string } }
-	if err := e.get(ctx, "/volumes?"+filterQuery(labelFilters(map[string]string{ownerLabel: name})), &listed); err != nil {
-		return false, fmt.Errorf("listing its volumes: %w", Settled(err))
-	}
-	for _, v := range listed.Volumes {
-		gone, failure := e.RemoveOwnedVolume(ctx, v.Name, name)
-		if removed = removed || gone; failure != nil {
-			err = errors.Join(err, fmt.Errorf("volume %s: %w", v.Name, failure))
-		}
-	}
-	return removed, err
-}
-
 // mounts reports whether a container is known to mount a volume.
 func (e *Engine) mounts(ctx context.Context, reference, volumeName string) bool {
 	c, err := e.Inspect(ctx, reference)
