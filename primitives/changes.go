@@ -15,20 +15,20 @@ import (
 
 // A Change is one step of a batch. Make one with [Write], [Edit], [Patch] or [Delete].
 type Change struct {
-	steps []shim.Change
+	steps []wire.Change
 	err   error
 }
 
 // Write gives a file this content, making its folders if need be. A file that exists keeps its owner
 // and extended attributes, and its mode unless the root declares one.
 func Write(name string, data []byte) Change {
-	return Change{steps: []shim.Change{{Op: shim.Write, Path: name, Data: slices.Clone(data)}}}
+	return Change{steps: []wire.Change{{Op: wire.Write, Path: name, Data: slices.Clone(data)}}}
 }
 
 // Edit replaces the text before, which must occur exactly once, with the text after. Both take the
 // line endings of the file, unless they differ in nothing else.
 func Edit(name, before, after string) Change {
-	return Change{steps: []shim.Change{{Op: shim.Edit, Path: name, Old: before, New: after}}}
+	return Change{steps: []wire.Change{{Op: wire.Edit, Path: name, Old: []byte(before), New: []byte(after)}}}
 }
 
 // EditAll is [Edit] for every occurrence, of which there must be at least one.
@@ -46,7 +46,7 @@ func Patch(diff string) Change {
 }
 
 // Delete removes a file. One that does not exist is no error.
-func Delete(name string) Change { return Change{steps: []shim.Change{{Op: shim.Delete, Path: name}}} }
+func Delete(name string) Change { return Change{steps: []wire.Change{{Op: wire.Delete, Path: name}}} }
 
 // IfVersion makes the whole batch fail with [ErrStale] unless the change's one file has this
 // version beforehand. It may be [Absent].
@@ -57,7 +57,7 @@ func (c Change) IfVersion(v Version) Change {
 		c.err = errors.New("a version must not be empty, and applies to a change of exactly one file")
 	default:
 		c.steps = slices.Clone(c.steps)
-		c.steps[0].IfVersion = shim.Version(v)
+		c.steps[0].IfVersion = wire.Version(v)
 	}
 	return c
 }
@@ -105,7 +105,7 @@ func (c *Client) ChangeFiles(ctx context.Context, container, root string, change
 
 func (c *Client) apply(ctx context.Context, change call, batch Change) (res FileResult, err error) {
 	change.verb, change.into = capability.FileWrite, &res
-	if len(batch.steps) > 0 && !slices.ContainsFunc(batch.steps, func(step shim.Change) bool { return step.Op != shim.Delete }) {
+	if len(batch.steps) > 0 && !slices.ContainsFunc(batch.steps, func(step wire.Change) bool { return step.Op != wire.Delete }) {
 		change.verb = capability.FileDelete
 	}
 	change.accepts |= changing
@@ -115,7 +115,7 @@ func (c *Client) apply(ctx context.Context, change call, batch Change) (res File
 		}
 		return d.bindChanges(batch)
 	}
-	err = c.guardFiles(ctx, fileCall{call: change}, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
+	err = c.guardFiles(ctx, fileCall{call: change}, func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error) {
 		if err := t.keepSecrets(ctx, s, root, batch.steps); err != nil {
 			return Failed, err
 		}
@@ -150,7 +150,7 @@ func (d *draft) bindChanges(batch Change) (err error) {
 		if err := step.Check(); err != nil {
 			return wire.At(step.Path, err)
 		}
-		if step.Op == shim.Delete && r.Verb == capability.FileWrite {
+		if step.Op == wire.Delete && r.Verb == capability.FileWrite {
 			r.Deletes = append(r.Deletes, step.Path)
 		} else {
 			r.Paths = append(r.Paths, step.Path)
@@ -170,26 +170,26 @@ func (d *draft) bindChanges(batch Change) (err error) {
 
 // blindWrites keeps a token that may not read the files that it writes from having a guess at their
 // content confirmed by [Unchanged].
-func (t *target) blindWrites(steps []shim.Change) {
+func (t *target) blindWrites(steps []wire.Change) {
 	var written []string
 	for _, step := range steps {
-		if step.Op == shim.Write {
+		if step.Op == wire.Write {
 			written = append(written, step.Path)
 		}
 	}
 	if len(written) > 0 && !inner.Of(t.permit).AllowsReading(written) {
 		for i := range steps {
-			steps[i].Blind = steps[i].Op == shim.Write
+			steps[i].Blind = steps[i].Op == wire.Write
 		}
 	}
 }
 
 // pathsTold lists the files of whose earlier content a batch's outcome tells something. A version
 // counts, since a wrong one fails and changes nothing, which lets a caller go on guessing.
-func pathsTold(steps []shim.Change) (paths []string) {
+func pathsTold(steps []wire.Change) (paths []string) {
 	replaced, told := map[string]bool{}, map[string]bool{}
 	for _, step := range steps {
-		checksVersion := step.IfVersion != "" && step.IfVersion != shim.Absent
+		checksVersion := step.IfVersion != "" && step.IfVersion != wire.Absent
 		if !told[step.Path] && (checksVersion || step.Matches() && !replaced[step.Path]) {
 			told[step.Path], paths = true, append(paths, step.Path)
 		}

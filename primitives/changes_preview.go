@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	shim "github.com/capdock/capdock/internal/shim/client"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 // maxPreviewText bounds the text of one batch that an approver is shown. It is more than a person
@@ -14,7 +14,7 @@ import (
 const maxPreviewText = 64 << 10
 
 // previewChanges tells an approver what each step does. It holds file content, which may be secret.
-func previewChanges(steps []shim.Change) []string {
+func previewChanges(steps []wire.Change) []string {
 	p := changePreview{room: maxPreviewText}
 	for _, step := range steps {
 		what := describeStep(step)
@@ -23,23 +23,23 @@ func previewChanges(steps []shim.Change) []string {
 		}
 		// The path comes last and text is indented, so that neither can pose as part of a step.
 		p.lines = append(p.lines, strings.ToValidUTF8(what, "?")+": "+step.Path)
-		p.show("  old: ", step.Old)
-		p.show("  new: ", step.New)
+		p.show("  old: ", string(step.Old))
+		p.show("  new: ", string(step.New))
 		p.show("  new: ", string(step.Data))
 		p.show("  diff: ", step.Diff)
 	}
 	return p.lines
 }
 
-func describeStep(step shim.Change) string {
+func describeStep(step wire.Change) string {
 	switch {
-	case step.Op == shim.Write:
+	case step.Op == wire.Write:
 		return fmt.Sprintf("write %d bytes with SHA-256 %x", len(step.Data), sha256.Sum256(step.Data))
-	case step.Op == shim.Edit && step.All:
+	case step.Op == wire.Edit && step.All:
 		return fmt.Sprintf("edit every occurrence, from %d bytes to %d", len(step.Old), len(step.New))
-	case step.Op == shim.Edit:
+	case step.Op == wire.Edit:
 		return fmt.Sprintf("edit, from %d bytes to %d", len(step.Old), len(step.New))
-	case step.Op == shim.Patch:
+	case step.Op == wire.Patch:
 		return fmt.Sprintf("patch, by a diff of %d bytes", len(step.Diff))
 	case step.Diff != "":
 		return fmt.Sprintf("delete, by a diff of %d bytes", len(step.Diff))

@@ -11,22 +11,23 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
 	shim "github.com/capdock/capdock/internal/shim/client"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 // Errors of the file calls, to test for with [errors.Is]. After each, no file has changed.
 var (
-	ErrNoFile    error = shim.NotFound
-	ErrIsLink    error = shim.IsLink    // the path is or passes through a link, which is never followed
-	ErrStale     error = shim.Stale     // the file does not have the version that was asked for
-	ErrNoMatch   error = shim.NoMatch   // the text or hunk to replace is not in the file
-	ErrAmbiguous error = shim.Ambiguous // it is there more than once
+	ErrNoFile    error = wire.NotFound
+	ErrIsLink    error = wire.IsLink    // the path is or passes through a link, which is never followed
+	ErrStale     error = wire.Stale     // the file does not have the version that was asked for
+	ErrNoMatch   error = wire.NoMatch   // the text or hunk to replace is not in the file
+	ErrAmbiguous error = wire.Ambiguous // it is there more than once
 )
 
 // A Version names a file's content. It is the SHA-256 in hex.
 type Version string
 
 // Absent is the version of a file that does not exist.
-const Absent = Version(shim.Absent)
+const Absent = Version(wire.Absent)
 
 // A FileInfo describes a file. A link is described, not followed.
 type FileInfo struct {
@@ -54,7 +55,7 @@ type File struct {
 // need the shim, run as the root's user, and follow no link.
 func (c *Client) ReadFile(ctx context.Context, container, root, name string, opts ...Option) (file File, err error) {
 	read := fileCall{call: call{verb: capability.FileRead, container: container, entry: root, given: opts, accepts: ranged}, path: &name}
-	err = c.guardFiles(ctx, read, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
+	err = c.guardFiles(ctx, read, func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error) {
 		file, err = t.readMasked(ctx, s, root, name, t.offset, t.length)
 		return Done, err
 	})
@@ -64,7 +65,7 @@ func (c *Client) ReadFile(ctx context.Context, container, root, name string, opt
 // StatFile describes a file under a root, or returns [ErrNoFile].
 func (c *Client) StatFile(ctx context.Context, container, root, name string, opts ...Option) (info FileInfo, err error) {
 	stat := fileCall{call: call{verb: capability.FileRead, container: container, entry: root, given: opts}, path: &name}
-	err = c.guardFiles(ctx, stat, func(ctx context.Context, _ *target, s *shim.Session, root shim.Root) (Outcome, error) {
+	err = c.guardFiles(ctx, stat, func(ctx context.Context, _ *target, s *shim.Session, root wire.Root) (Outcome, error) {
 		entry, err := s.Stat(ctx, root, name)
 		info = fileInfo(entry)
 		return Done, err
@@ -72,13 +73,13 @@ func (c *Client) StatFile(ctx context.Context, container, root, name string, opt
 	return info, err
 }
 
-func fileInfo(e shim.Entry) FileInfo {
+func fileInfo(e wire.Entry) FileInfo {
 	switch e.Kind {
-	case shim.Directory:
+	case wire.Directory:
 		e.Mode |= fs.ModeDir
-	case shim.Link:
+	case wire.Link:
 		e.Mode |= fs.ModeSymlink
-	case shim.Special:
+	case wire.Special:
 		e.Mode |= fs.ModeIrregular
 	}
 	return FileInfo{Path: e.Path, Size: e.Size, Mode: e.Mode, Modified: e.ModTime, Version: Version(e.Version)}
@@ -90,7 +91,7 @@ type fileCall struct {
 	path *string // the one file that it reads, if so; it is cleaned in place
 }
 
-type fileAction func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error)
+type fileAction func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error)
 
 // guardFiles is the gate, with the root bound before it and the root's shim opened behind it.
 func (c *Client) guardFiles(ctx context.Context, f fileCall, act fileAction) error {
@@ -129,7 +130,7 @@ func limitFileCall(ctx context.Context) (context.Context, context.CancelFunc) {
 // cleanPath gives a path its one spelling, which is what caveats see and what is acted on.
 func cleanPath(name string) (string, error) {
 	name = path.Clean(name)
-	if err := shim.CheckPath(name); err != nil {
+	if err := wire.CheckPath(name); err != nil {
 		return "", err
 	}
 	if !fs.ValidPath(name) {
@@ -138,6 +139,6 @@ func cleanPath(name string) (string, error) {
 	return name, nil
 }
 
-func shimRoot(root *bound.Root) shim.Root {
-	return shim.Root{Path: root.Path, Mode: root.Mode, Impose: root.ModeDeclared}
+func shimRoot(root *bound.Root) wire.Root {
+	return wire.Root{Path: root.Path, Mode: root.Mode, Impose: root.ModeDeclared}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/capdock/capdock/internal/docker/egress"
 	"github.com/capdock/capdock/internal/inner"
 	shim "github.com/capdock/capdock/internal/shim/client"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 const (
@@ -50,7 +51,7 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 		command.DetachAfter = min(detachAfter, c.Timeout/2)
 	}
 	for _, path := range slices.Sorted(maps.Keys(c.PinnedFiles)) {
-		command.Pins = append(command.Pins, shim.Pin{Path: path, SHA256: c.PinnedFiles[path]})
+		command.Pins = append(command.Pins, wire.Pin{Path: path, SHA256: c.PinnedFiles[path]})
 	}
 	if len(c.Egress) > 0 {
 		policy, err := egress.ParsePolicy(c.Egress)
@@ -61,9 +62,9 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 		command.Egress, command.Env = proxy.Serve, slices.Concat(command.Env, t.noProxy(command.Env, policy))
 	}
 
-	exit, err := withShim(ctx, t, p.User, func(s *shim.Session) (shim.Exit, error) { return s.Run(ctx, command) })
+	exit, err := withShim(ctx, t, p.User, func(s *shim.Session) (wire.Exit, error) { return s.Run(ctx, command) })
 	switch {
-	case errors.Is(err, shim.CannotStart):
+	case errors.Is(err, wire.CannotStart):
 		return Failed, fmt.Errorf("%w: %w", ErrNotStarted, err)
 	case err != nil && !mayHaveHappened(err):
 		return Failed, err
@@ -71,12 +72,12 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 	if err != nil {
 		return Unknown, err
 	}
-	res.ExitCode, res.Signal, res.Detached = exit.Code, exit.Signal, exit.End == shim.Detached
+	res.ExitCode, res.Signal, res.Detached = exit.Code, exit.Signal, exit.End == wire.Detached
 	res.Killed = leftovers(exit.Killed, t.secretsOf(p))
 	switch exit.End {
-	case shim.TimedOut:
+	case wire.TimedOut:
 		return TimedOut, timeoutError(c.Timeout)
-	case shim.Cancelled:
+	case wire.Cancelled:
 		cause := context.Cause(ctx)
 		if cause == nil {
 			return Unknown, errors.New("the shim reports a cancellation that nobody asked for")
@@ -133,10 +134,10 @@ func (t *target) auditEgress(_ context.Context, attempt egress.Attempt) error {
 // findPaths confirms that each path argument is a file under its root, as that root's user.
 func (t *target) findPaths(ctx context.Context, paths []bound.Path) error {
 	for _, p := range paths {
-		_, err := withShim(ctx, t, p.Root.User, func(s *shim.Session) (string, error) {
+		_, err := withShim(ctx, t, p.Root.User, func(s *shim.Session) (struct{}, error) {
 			ctx, cancel := limitFileCall(ctx)
 			defer cancel()
-			return s.Resolve(ctx, shimRoot(p.Root), p.Relative)
+			return struct{}{}, s.CheckFile(ctx, shimRoot(p.Root), p.Relative)
 		})
 		if err != nil {
 			return fmt.Errorf("argument %s: %w", p.Param, err)

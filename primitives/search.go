@@ -11,6 +11,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	shim "github.com/capdock/capdock/internal/shim/client"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 // Found is the result of a listing or a search, depth first and in order of name. Paths that the
@@ -49,7 +50,7 @@ func (c *Client) ListFiles(ctx context.Context, container, root, dir string, opt
 func (c *Client) FindFiles(ctx context.Context, container, root, dir, glob string, opts ...Option) (Found[FileInfo], error) {
 	find := call{container: container, entry: root, given: opts, bind: func(d *draft) error { return shim.CheckFind(glob, d.limit) }}
 	return search(ctx, c, find, dir, fmt.Sprintf("find %q", glob), fileInfo,
-		func(ctx context.Context, s *shim.Session, root shim.Root, dir string, filter shim.Filter) (shim.Results[shim.Entry], error) {
+		func(ctx context.Context, s *shim.Session, root wire.Root, dir string, filter shim.Filter) (shim.Results[wire.Entry], error) {
 			return s.Find(ctx, root, dir, glob, filter)
 		})
 }
@@ -60,8 +61,8 @@ func (c *Client) Grep(ctx context.Context, container, root, name string, query S
 	what := fmt.Sprintf("grep %q in %q, literal: %t, ignoring case: %t", query.Pattern, query.Glob, query.Literal, query.IgnoreCase)
 	grep := call{container: container, entry: root, given: opts, bind: func(d *draft) error { return shim.CheckGrep(shim.Search(query), d.limit) }}
 	return search(ctx, c, grep, name, what,
-		func(m shim.Match) Match { return Match(m) },
-		func(ctx context.Context, s *shim.Session, root shim.Root, name string, filter shim.Filter) (shim.Results[shim.Match], error) {
+		func(m wire.Match) Match { return Match(m) },
+		func(ctx context.Context, s *shim.Session, root wire.Root, name string, filter shim.Filter) (shim.Results[wire.Match], error) {
 			filter.Impartial = !mayJudgePaths(c.token)
 			return s.Grep(ctx, root, name, shim.Search(query), filter)
 		})
@@ -76,9 +77,9 @@ func mayJudgePaths(token capability.Token) bool {
 	})
 }
 
-func search[S shim.Entry | shim.Match, T FileInfo | Match](
+func search[S wire.Entry | wire.Match, T FileInfo | Match](
 	ctx context.Context, c *Client, look call, where, what string, convert func(S) T,
-	ask func(context.Context, *shim.Session, shim.Root, string, shim.Filter) (shim.Results[S], error),
+	ask func(context.Context, *shim.Session, wire.Root, string, shim.Filter) (shim.Results[S], error),
 ) (found Found[T], err error) {
 	look.verb, look.accepts = capability.FileRead, limited
 	check := look.bind
@@ -93,13 +94,13 @@ func search[S shim.Entry | shim.Match, T FileInfo | Match](
 		maps.Copy(d.request.Options, d.values)
 		return err
 	}
-	err = c.guardFiles(ctx, fileCall{call: look}, func(ctx context.Context, t *target, s *shim.Session, root shim.Root) (Outcome, error) {
+	err = c.guardFiles(ctx, fileCall{call: look}, func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error) {
 		results, err := ask(ctx, s, root, where, shim.Filter{Keep: t.permit.AllowsPath, Limit: t.limit})
 		// An error about a refused path would tell whether it exists. One about the root or the query does not.
-		if refusal, ok := errors.AsType[*shim.Refusal](err); ok && fs.ValidPath(refusal.Path) && !t.permit.AllowsPath(where) {
+		if refusal, ok := errors.AsType[*wire.Refusal](err); ok && fs.ValidPath(refusal.Path) && !t.permit.AllowsPath(where) {
 			err = nil
 		}
-		if matches, ok := any(results.Items).([]shim.Match); ok {
+		if matches, ok := any(results.Items).([]wire.Match); ok {
 			t.redactMatches(matches)
 		}
 		found = Found[T]{Items: make([]T, len(results.Items)), Truncated: results.Truncated, Skipped: results.Skipped}

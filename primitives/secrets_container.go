@@ -54,7 +54,7 @@ func (t *target) secretsOf(p bound.Process) [][]byte {
 }
 
 // readMasked reads a range of a file with the container's secrets masked.
-func (t *target) readMasked(ctx context.Context, s *shim.Session, root shim.Root, name string, offset, length int64) (File, error) {
+func (t *target) readMasked(ctx context.Context, s *shim.Session, root wire.Root, name string, offset, length int64) (File, error) {
 	content, err := s.Read(ctx, root, name, offset, length)
 	file := File{FileInfo: fileInfo(content.Entry), Data: content.Data, Truncated: content.Truncated}
 	secrets := t.containerSecrets()
@@ -81,7 +81,7 @@ func (t *target) readMasked(ctx context.Context, s *shim.Session, root shim.Root
 }
 
 // redactMatches takes the container's secrets out of the lines that a search found.
-func (t *target) redactMatches(matches []shim.Match) {
+func (t *target) redactMatches(matches []wire.Match) {
 	if secrets := t.containerSecrets(); len(matches) > 0 && len(secrets) > 0 {
 		set := redact.NewSet(secrets)
 		for i, m := range matches {
@@ -92,18 +92,18 @@ func (t *target) redactMatches(matches []shim.Match) {
 
 // keepSecrets refuses to write a masked copy of a file over the secret that it holds, as a caller
 // would who reads the file, changes a line and writes it back.
-func (t *target) keepSecrets(ctx context.Context, s *shim.Session, root shim.Root, steps []shim.Change) error {
+func (t *target) keepSecrets(ctx context.Context, s *shim.Session, root wire.Root, steps []wire.Change) error {
 	secrets := t.containerSecrets()
 	if len(secrets) == 0 {
 		return nil
 	}
 	set := redact.NewSet(secrets)
 	for _, step := range steps {
-		if step.Op != shim.Write || !set.MayBeMasked(step.Data) {
+		if step.Op != wire.Write || !set.MayBeMasked(step.Data) {
 			continue
 		}
 		old, err := s.Read(ctx, root, step.Path, 0, wire.MaxFileSize)
-		if _, unreadable := errors.AsType[*shim.Refusal](err); err != nil && !unreadable {
+		if _, unreadable := errors.AsType[*wire.Refusal](err); err != nil && !unreadable {
 			return err
 		}
 		if set.Holds(old.Data) && !set.Holds(step.Data) {

@@ -15,12 +15,12 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-func write(path, data string) shim.Change {
-	return shim.Change{Op: shim.Write, Path: path, Data: []byte(data)}
+func write(path, data string) wire.Change {
+	return wire.Change{Op: wire.Write, Path: path, Data: []byte(data)}
 }
 
 // split returns the change that a diff of one file makes.
-func split(t *testing.T, diff string) shim.Change {
+func split(t *testing.T, diff string) wire.Change {
 	changes, err := shim.SplitDiff(diff)
 	require.NoError(t, err)
 	require.Len(t, changes, 1)
@@ -33,7 +33,7 @@ func TestWriteMakesParentsAndUsesTheRootsMode(t *testing.T) {
 		w.write("old", "x", 0o755)
 		applied, err := w.apply(write("a/b/测试", "new"), write("old", "y"))
 		require.NoError(t, err)
-		assert.Equal(t, shim.Applied{Versions: []shim.Version{version("new"), version("y")}, Changed: true}, applied)
+		assert.Equal(t, shim.Applied{Versions: []wire.Version{version("new"), version("y")}, Changed: true}, applied)
 		files := w.snapshot()
 		assert.Equal(t, "new", files["a/b/测试"].Data)
 		assert.Equal(t, fs.FileMode(0o660), files["a/b/测试"].Mode)
@@ -41,46 +41,46 @@ func TestWriteMakesParentsAndUsesTheRootsMode(t *testing.T) {
 		assert.Equal(t, fs.FileMode(0o770), files["a/b"].Mode)
 		assert.NotContains(t, fmt.Sprint(files), ".capdock~")
 
-		applied, err = w.apply(write("old", "y"), shim.Change{Op: shim.Delete, Path: "never/there"})
+		applied, err = w.apply(write("old", "y"), wire.Change{Op: wire.Delete, Path: "never/there"})
 		require.NoError(t, err)
-		assert.Equal(t, shim.Applied{Versions: []shim.Version{version("y"), shim.Absent}}, applied)
+		assert.Equal(t, shim.Applied{Versions: []wire.Version{version("y"), wire.Absent}}, applied)
 	})
 }
 
 func TestEditAndPatchChangeOnlyWhatTheyName(t *testing.T) {
 	const noNewline = "\n\\ No newline at end of file\n"
-	patch := func(hunks string) shim.Change { return split(t, "--- f\n+++ f\n"+hunks) }
-	edit := func(old, replacement string, all bool) shim.Change {
-		return shim.Change{Op: shim.Edit, Path: "f", Old: old, New: replacement, All: all}
+	patch := func(hunks string) wire.Change { return split(t, "--- f\n+++ f\n"+hunks) }
+	edit := func(old, replacement string, all bool) wire.Change {
+		return wire.Change{Op: wire.Edit, Path: "f", Old: []byte(old), New: []byte(replacement), All: all}
 	}
 	everywhere(t, func(t *testing.T, w *world) {
 		for name, c := range map[string]struct {
 			before string
-			change shim.Change
+			change wire.Change
 			after  string
 			reason wire.Reason
 			says   string
 		}{
 			"edit CRLF":         {before: "\uFEFFa\r\nb\r\nc", change: edit("b", "é", false), after: "\uFEFFa\r\né\r\nc"},
 			"edit all":          {before: "a a", change: edit("a", "bb", true), after: "bb bb"},
-			"edit twice there":  {before: "a a", change: edit("a", "b", false), reason: shim.Ambiguous},
-			"edit overlapping":  {before: "aaa", change: edit("aa", "b", false), reason: shim.Ambiguous},
-			"edit LF on mixed":  {before: "a\r\nb\n", change: edit("a\nb", "", false), reason: shim.NoMatch, says: "CRLF"},
+			"edit twice there":  {before: "a a", change: edit("a", "b", false), reason: wire.Ambiguous},
+			"edit overlapping":  {before: "aaa", change: edit("aa", "b", false), reason: wire.Ambiguous},
+			"edit LF on mixed":  {before: "a\r\nb\n", change: edit("a\nb", "", false), reason: wire.NoMatch, says: "CRLF"},
 			"edit blows up":     {before: strings.Repeat("a", 1<<16), change: edit("a", strings.Repeat("b", 1<<16), true), reason: wire.TooLarge},
 			"patch CRLF":        {before: "a\r\nb\r\nc", change: patch("@@ -1,2 +1,2 @@\n a\r\n-b\r\n+B\r\n"), after: "a\r\nB\r\nc"},
-			"patch LF on mixed": {before: "a\r\nz\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: shim.NoMatch, says: "CRLF"},
+			"patch LF on mixed": {before: "a\r\nz\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: wire.NoMatch, says: "CRLF"},
 			"patch unended":     {before: "a\nb", change: patch("@@ -2 +2 @@\n-b" + noNewline + "+c" + noNewline), after: "a\nc"},
 			"patch ends line":   {before: "b", change: patch("@@ -1 +1 @@\n-b" + noNewline + "+b\n"), after: "b\n"},
-			"patch part line":   {before: "ab\n", change: patch("@@ -1 +1 @@\n-b\n+c\n"), reason: shim.NoMatch},
-			"patch not at end":  {before: "bc\n", change: patch("@@ -1 +1 @@\n-b" + noNewline + "+c\n"), reason: shim.NoMatch},
+			"patch part line":   {before: "ab\n", change: patch("@@ -1 +1 @@\n-b\n+c\n"), reason: wire.NoMatch},
+			"patch not at end":  {before: "bc\n", change: patch("@@ -1 +1 @@\n-b" + noNewline + "+c\n"), reason: wire.NoMatch},
 			"patch inserts":     {before: "a\nb\n", change: patch("@@ -0,0 +1 @@\n+0\n@@ -1,0 +3 @@\n+1\n"), after: "0\na\n1\nb\n"},
 			"patch at line":     {before: "a\na\na\n", change: patch("@@ -2 +2 @@\n-a\n+b\n"), after: "a\nb\na\n"},
 			"patch has moved":   {before: "x\ny\na\nb\nb\n", change: patch("@@ -1 +1 @@\n-a\n+A\n@@ -3 +3 @@\n-b\n+B\n"), after: "x\ny\nA\nb\nB\n"},
-			"patch two places":  {before: "x\na\na\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: shim.Ambiguous},
-			"patch again":       {before: "y\nmid\nx\n", change: patch("@@ -1 +1 @@\n-x\n+y\n"), reason: shim.NoMatch, says: "applied already"},
-			"patch cuts again":  {before: "mid\nx\n", change: patch("@@ -1 +0,0 @@\n-x\n"), reason: shim.NoMatch, says: "applied already"},
+			"patch two places":  {before: "x\na\na\n", change: patch("@@ -1 +1 @@\n-a\n+b\n"), reason: wire.Ambiguous},
+			"patch again":       {before: "y\nmid\nx\n", change: patch("@@ -1 +1 @@\n-x\n+y\n"), reason: wire.NoMatch, says: "applied already"},
+			"patch cuts again":  {before: "mid\nx\n", change: patch("@@ -1 +0,0 @@\n-x\n"), reason: wire.NoMatch, says: "applied already"},
 			"patch creates":     {before: "", change: split(t, "--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+a\n"), reason: wire.Exists},
-			"delete of less":    {before: "a\nb\n", change: split(t, "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"), reason: shim.NoMatch},
+			"delete of less":    {before: "a\nb\n", change: split(t, "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"), reason: wire.NoMatch},
 		} {
 			w.write("f", c.before, 0o755)
 			_, err := w.apply(c.change)
@@ -100,24 +100,24 @@ func TestEditAndPatchChangeOnlyWhatTheyName(t *testing.T) {
 func TestABatchWithOneBadChangeChangesNothing(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		w.seed(map[string]string{"a": "1", "b": "2", "c": "3"})
-		good := []shim.Change{
-			{Op: shim.Edit, Path: "a", Old: "1", New: "one", IfVersion: version("1")},
-			{Op: shim.Edit, Path: "a", Old: "one", New: "uno", IfVersion: version("1")},
-			{Op: shim.Delete, Path: "b"},
-			{Op: shim.Write, Path: "new/dir/f", IfVersion: shim.Absent},
+		good := []wire.Change{
+			{Op: wire.Edit, Path: "a", Old: []byte("1"), New: []byte("one"), IfVersion: version("1")},
+			{Op: wire.Edit, Path: "a", Old: []byte("one"), New: []byte("uno"), IfVersion: version("1")},
+			{Op: wire.Delete, Path: "b"},
+			{Op: wire.Write, Path: "new/dir/f", IfVersion: wire.Absent},
 		}
 		before := w.snapshot()
 		for _, c := range []struct {
-			bad    shim.Change
+			bad    wire.Change
 			reason wire.Reason
 		}{
-			{shim.Change{Op: shim.Write, Path: "c", IfVersion: version("other")}, shim.Stale},
-			{shim.Change{Op: shim.Write, Path: "c", IfVersion: shim.Absent}, shim.Stale},
-			{shim.Change{Op: shim.Write, Path: "gone", IfVersion: version("")}, shim.Stale},
-			{shim.Change{Op: shim.Write, Path: "c", IfVersion: "v1"}, wire.Invalid},
-			{shim.Change{Op: shim.Edit, Path: "b", Old: "2"}, shim.NotFound},
-			{shim.Change{Op: shim.Write, Path: "new/dir"}, wire.NotRegular}, // fails only after the others are in place
-			{shim.Change{Op: shim.Write, Path: "big", Data: make([]byte, 2*wire.MaxFileSize)}, wire.TooLarge},
+			{wire.Change{Op: wire.Write, Path: "c", IfVersion: version("other")}, wire.Stale},
+			{wire.Change{Op: wire.Write, Path: "c", IfVersion: wire.Absent}, wire.Stale},
+			{wire.Change{Op: wire.Write, Path: "gone", IfVersion: version("")}, wire.Stale},
+			{wire.Change{Op: wire.Write, Path: "c", IfVersion: "v1"}, wire.Invalid},
+			{wire.Change{Op: wire.Edit, Path: "b", Old: []byte("2")}, wire.NotFound},
+			{wire.Change{Op: wire.Write, Path: "new/dir"}, wire.NotRegular}, // fails only after the others are in place
+			{wire.Change{Op: wire.Write, Path: "big", Data: make([]byte, 2*wire.MaxFileSize)}, wire.TooLarge},
 		} {
 			_, err := w.apply(append(good[:len(good):len(good)], c.bad)...)
 			assert.ErrorIs(t, err, c.reason, c.bad.Path)
@@ -135,17 +135,17 @@ func TestABatchWithOneBadChangeChangesNothing(t *testing.T) {
 func TestOneOfManyWritersWinsAcrossTwoShims(t *testing.T) {
 	everywhere(t, func(t *testing.T, w *world) {
 		sessions := []*shim.Session{w.Session, w.another()}
-		current := shim.Absent
+		current := wire.Absent
 		for round := range 20 {
 			var wins atomic.Int32
 			var writers sync.WaitGroup
-			var won shim.Version
+			var won wire.Version
 			for i := range 16 {
 				writers.Go(func() {
 					change := write("f", fmt.Sprint(round, " ", i))
 					change.IfVersion = current
-					if applied, err := sessions[i%2].Apply(w.ctx, w.root, []shim.Change{change}); err != nil {
-						assert.ErrorIs(t, err, shim.Stale)
+					if applied, err := sessions[i%2].Apply(w.ctx, w.root, []wire.Change{change}); err != nil {
+						assert.ErrorIs(t, err, wire.Stale)
 					} else if wins.Add(1) == 1 {
 						won = applied.Versions[0]
 					}
@@ -192,7 +192,7 @@ func TestASplitDiffAppliesAsOneBatch(t *testing.T) {
 		changes, err := shim.SplitDiff(gitDiff)
 		require.NoError(t, err)
 		require.Len(t, changes, 4)
-		assert.Equal(t, shim.Delete, changes[3].Op)
+		assert.Equal(t, wire.Delete, changes[3].Op)
 		_, err = w.apply(changes...)
 		require.NoError(t, err)
 		files := w.snapshot()

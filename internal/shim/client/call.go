@@ -169,7 +169,7 @@ func (c *call) next() (wire.Tag, []byte, error) {
 	}
 	switch tag {
 	case wire.Refused:
-		refusal := new(Refusal)
+		refusal := new(wire.Refusal)
 		if err := c.decode(payload, refusal); err != nil {
 			return 0, nil, err
 		}

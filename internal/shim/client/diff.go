@@ -22,7 +22,7 @@ const (
 // SplitDiff turns a unified diff into one change for each file, so that each path can be checked.
 // A file that the diff removes becomes a Delete, and any other a Patch. A diff is refused if it
 // tells of any change that these cannot make, such as a rename or a change of mode.
-func SplitDiff(diff string) ([]Change, error) {
+func SplitDiff(diff string) ([]wire.Change, error) {
 	if len(diff) > wire.MaxFileSize || strings.Count(diff, "\n") > maxDiffLines {
 		return nil, wire.Refuse(wire.TooLarge, "", "a diff may have %d MiB and %d lines; split it", wire.MaxFileSize>>20, maxDiffLines)
 	}
@@ -34,7 +34,7 @@ func SplitDiff(diff string) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	changes := make([]Change, len(files))
+	changes := make([]wire.Change, len(files))
 	for i, file := range files {
 		if err := wire.CheckPath(paths[i]); err != nil {
 			return nil, err
@@ -94,14 +94,14 @@ func unsupported(file *gitdiff.File) string {
 }
 
 // changeOf keeps the hunks, which are what is sent. That keeps the parser out of the shim.
-func changeOf(file *gitdiff.File, path string) Change {
-	change := Change{Op: Patch, Path: path, creates: file.IsNew, executable: file.IsNew && file.NewMode == executableMode}
+func changeOf(file *gitdiff.File, path string) wire.Change {
+	change := wire.Change{Op: wire.Patch, Path: path, Creates: file.IsNew, Executable: file.IsNew && file.NewMode == executableMode}
 	// String writes git's headers, which say that a file is new or deleted only beside a mode.
-	if file.IsNew && !change.executable {
+	if file.IsNew && !change.Executable {
 		file.NewMode = regularMode
 	}
 	if file.IsDelete {
-		change.Op, file.OldMode = Delete, regularMode
+		change.Op, file.OldMode = wire.Delete, regularMode
 	}
 	change.Diff = file.String()
 
@@ -118,10 +118,10 @@ func changeOf(file *gitdiff.File, path string) Change {
 				hunk.New = append(hunk.New, line.Line...)
 			}
 		}
-		change.hunks = append(change.hunks, hunk)
+		change.Hunks = append(change.Hunks, hunk)
 	}
-	if file.IsDelete && len(change.hunks) == 0 {
-		change.hunks = []wire.Hunk{{}} // the diff of an empty file still demands that it be empty
+	if file.IsDelete && len(change.Hunks) == 0 {
+		change.Hunks = []wire.Hunk{{}} // the diff of an empty file still demands that it be empty
 	}
 	return change
 }

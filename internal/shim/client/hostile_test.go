@@ -20,7 +20,7 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-var anyRoot = shim.Root{Path: "/work", Mode: 0o644}
+var anyRoot = wire.Root{Path: "/work", Mode: 0o644}
 
 // peer returns a connection whose far end is played by f.
 func peer(t testing.TB, f func(net.Conn)) net.Conn {
@@ -65,7 +65,7 @@ func assertOneCase(t testing.TB, err error) {
 	if err == nil {
 		return
 	}
-	_, refused := errors.AsType[*shim.Refusal](err)
+	_, refused := errors.AsType[*wire.Refusal](err)
 	cases := 0
 	for _, is := range []bool{refused, errors.Is(err, shim.ErrNotDone), errors.Is(err, shim.ErrUnknown)} {
 		if is {
@@ -231,18 +231,18 @@ func FuzzSession(f *testing.F) {
 			got, err = s.Read(ctx, anyRoot, "d/f", 0, 4)
 			assert.LessOrEqual(t, len(got.Data), 4)
 		case 2:
-			var got shim.Results[shim.Entry]
+			var got shim.Results[wire.Entry]
 			got, err = s.Find(ctx, anyRoot, "d", "*", few)
 			for _, e := range got.Items {
 				assert.Regexp(t, `^d(/|$)`, e.Path)
 				assert.NotContains(t, e.Path+"/", "/../")
 			}
 		case 3:
-			var got shim.Results[shim.Match]
+			var got shim.Results[wire.Match]
 			got, err = s.Grep(ctx, anyRoot, "d", shim.Search{Pattern: "x"}, few)
 			assert.LessOrEqual(t, len(got.Items), 2)
 		case 4:
-			_, err = s.Apply(ctx, anyRoot, []shim.Change{write("f", "")})
+			_, err = s.Apply(ctx, anyRoot, []wire.Change{write("f", "")})
 		}
 		assertOneCase(t, err)
 	})

@@ -54,7 +54,7 @@ func TestAShimThatIsNeverReadyIsGivenUp(t *testing.T) {
 	alone.InBubble(t, func(t *testing.T) {
 		s := liar(t, func(io.Writer) { <-t.Context().Done() })
 		_, runErr := s.Run(t.Context(), shim.Command{Argv: []string{"x"}})
-		_, applyErr := s.Apply(t.Context(), anyRoot, []shim.Change{write("f", "")})
+		_, applyErr := s.Apply(t.Context(), anyRoot, []wire.Change{write("f", "")})
 		for _, err := range []error{runErr, applyErr} {
 			assert.ErrorIs(t, err, shim.ErrNotDone)
 			assert.ErrorContains(t, err, "did not take the request")

@@ -18,6 +18,7 @@ import (
 
 	fakeshim "github.com/capdock/capdock/internal/fake/shim"
 	shim "github.com/capdock/capdock/internal/shim/client"
+	"github.com/capdock/capdock/internal/shim/wire"
 	"github.com/capdock/capdock/internal/testing/shimbuild"
 )
 
@@ -100,7 +101,7 @@ func onHost(t testing.TB) (*shim.Session, *child) {
 type world struct {
 	*shim.Session
 	ctx     context.Context
-	root    shim.Root
+	root    wire.Root
 	another func() *shim.Session
 
 	write    func(name, data string, mode fs.FileMode)
@@ -115,7 +116,7 @@ func (w *world) seed(files map[string]string) {
 	}
 }
 
-func (w *world) apply(changes ...shim.Change) (shim.Applied, error) {
+func (w *world) apply(changes ...wire.Change) (shim.Applied, error) {
 	return w.Apply(w.ctx, w.root, changes)
 }
 
@@ -129,7 +130,7 @@ func memoryWorld(t testing.TB) *world {
 	fsys := fakeshim.NewFS()
 	require.NoError(t, fsys.MkdirAll("/root"))
 	w := &world{
-		ctx: t.Context(), root: shim.Root{Path: "/root", Mode: 0o660},
+		ctx: t.Context(), root: wire.Root{Path: "/root", Mode: 0o660},
 		another: func() *shim.Session { return open(t, serve(t, fsys, nil)) },
 		write: func(name, data string, mode fs.FileMode) {
 			require.NoError(t, fsys.WriteFile("/root/"+name, []byte(data), mode))
@@ -159,7 +160,7 @@ func hostWorld(t testing.TB) *world {
 	}
 	place("any")
 	w := &world{
-		ctx: t.Context(), root: shim.Root{Path: root, Mode: 0o660},
+		ctx: t.Context(), root: wire.Root{Path: root, Mode: 0o660},
 		another: func() *shim.Session { s, _ := onHost(t); return s },
 		write: func(name, data string, mode fs.FileMode) {
 			require.NoError(t, os.WriteFile(place(name), []byte(data), mode))
@@ -180,7 +181,7 @@ func snapshot(t testing.TB, top string) map[string]fakeshim.Node {
 		if info.Mode().IsRegular() {
 			data, err := os.ReadFile(name)
 			require.NoError(t, err)
-			node.Kind, node.Data = shim.File, string(data)
+			node.Kind, node.Data = wire.File, string(data)
 		}
 		all[strings.TrimPrefix(strings.TrimPrefix(name, top), "/root/")] = node
 		return nil

@@ -78,7 +78,7 @@ func TestTheInMemoryShimPlaysCommands(t *testing.T) {
 			in := strings.Repeat(fmt.Sprint(i), 10*i)
 			exit, err := s.Run(t.Context(), shim.Command{Argv: []string{"cat"}, Stdin: strings.NewReader(in), Stdout: &out})
 			assert.NoError(t, err)
-			assert.Equal(t, shim.Exit{End: wire.Exited, Code: 3}, exit)
+			assert.Equal(t, wire.Exit{End: wire.Exited, Code: 3}, exit)
 			assert.Equal(t, in, out.String())
 		})
 	}
@@ -86,9 +86,9 @@ func TestTheInMemoryShimPlaysCommands(t *testing.T) {
 
 	exit, err := s.Run(t.Context(), shim.Command{Argv: []string{"sleep"}, Timeout: 50 * time.Millisecond})
 	require.NoError(t, err)
-	assert.Equal(t, shim.TimedOut, exit.End)
+	assert.Equal(t, wire.TimedOut, exit.End)
 	_, err = s.Run(t.Context(), shim.Command{Argv: []string{"fetch"}})
-	assert.ErrorIs(t, err, shim.CannotStart)
+	assert.ErrorIs(t, err, wire.CannotStart)
 
 	var page strings.Builder
 	_, err = s.Run(t.Context(), shim.Command{Argv: []string{"fetch"}, Stdout: &page, Egress: func(_ context.Context, conn net.Conn) {
@@ -114,7 +114,7 @@ func TestABadCommandIsRefusedWithoutShowingIt(t *testing.T) {
 	for _, cmd := range []shim.Command{
 		{}, {Argv: []string{"x", "s3cret\x00"}}, {Argv: []string{"x"}, Env: []string{"A=s3cret\x00"}},
 		{Argv: []string{"x"}, Env: []string{"s3cret"}}, {Argv: []string{"x"}, Timeout: -1},
-		{Argv: []string{"x"}, Pins: []shim.Pin{{Path: "relative"}}},
+		{Argv: []string{"x"}, Pins: []wire.Pin{{Path: "relative"}}},
 	} {
 		_, err := s.Run(t.Context(), cmd)
 		require.ErrorIs(t, err, wire.Invalid)

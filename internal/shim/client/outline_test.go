@@ -59,7 +59,7 @@ func FuzzSplitDiff(f *testing.F) {
 		changes, err := shim.SplitDiff(diff)
 		assertOneCase(t, err)
 		for _, change := range changes {
-			require.NoError(t, shim.CheckPath(change.Path))
+			require.NoError(t, wire.CheckPath(change.Path))
 		}
 	})
 }

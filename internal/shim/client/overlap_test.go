@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	shim "github.com/capdock/capdock/internal/shim/client"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 func TestEditsThroughRootsThatOverlapLoseNothing(t *testing.T) {
@@ -18,11 +18,11 @@ func TestEditsThroughRootsThatOverlapLoseNothing(t *testing.T) {
 		inner := w.root
 		inner.Path += "/sub"
 		var writers sync.WaitGroup
-		for name, root := range map[string]shim.Root{"sub/f": w.root, "f": inner} {
+		for name, root := range map[string]wire.Root{"sub/f": w.root, "f": inner} {
 			s := w.another()
 			writers.Go(func() {
 				for i := range edits {
-					_, err := s.Apply(w.ctx, root, []shim.Change{{Op: shim.Edit, Path: name, Old: "end", New: fmt.Sprint(i, ",end")}})
+					_, err := s.Apply(w.ctx, root, []wire.Change{{Op: wire.Edit, Path: name, Old: []byte("end"), New: []byte(fmt.Sprint(i, ",end"))}})
 					assert.NoError(t, err)
 				}
 			})

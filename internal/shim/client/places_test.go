@@ -13,6 +13,7 @@ import (
 
 	shim "github.com/capdock/capdock/internal/shim/client"
 	"github.com/capdock/capdock/internal/shim/server"
+	"github.com/capdock/capdock/internal/shim/wire"
 	"github.com/capdock/capdock/internal/testing/alone"
 )
 
@@ -54,7 +55,7 @@ func TestLargeWritesDoNotAllSitInTheShimsMemory(t *testing.T) {
 		var calls sync.WaitGroup
 		writes := func(holder shim.Holder, size int) int32 {
 			for range 10 {
-				calls.Go(func() { _, _ = s.For(holder).Apply(ctx, anyRoot, []shim.Change{write("f", strings.Repeat("x", size))}) })
+				calls.Go(func() { _, _ = s.For(holder).Apply(ctx, anyRoot, []wire.Change{write("f", strings.Repeat("x", size))}) })
 			}
 			synctest.Wait()
 			return arrived.Swap(0)

@@ -3,7 +3,6 @@ package shim
 import (
 	"cmp"
 	"context"
-	"path"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
@@ -13,7 +12,7 @@ const defaultReadLength = 1 << 20
 
 // A Content is a range of a file. Its Entry, with its Version, describes the whole file.
 type Content struct {
-	Entry
+	wire.Entry
 	Data      []byte
 	Truncated bool // the file goes on after Data
 }
@@ -26,42 +25,41 @@ func (s *Session) query(ctx context.Context, tag wire.Tag, q *wire.Query) (*call
 }
 
 // Stat describes a file of any kind. A link is described, not followed.
-func (s *Session) Stat(ctx context.Context, root Root, name string) (Entry, error) {
+func (s *Session) Stat(ctx context.Context, root wire.Root, name string) (wire.Entry, error) {
 	return s.stat(ctx, &wire.Query{Root: root, Path: name, Hash: true})
 }
 
-func (s *Session) stat(ctx context.Context, q *wire.Query) (Entry, error) {
+func (s *Session) stat(ctx context.Context, q *wire.Query) (wire.Entry, error) {
 	c, err := s.query(ctx, wire.Stat, q)
 	if err != nil {
-		return Entry{}, err
+		return wire.Entry{}, err
 	}
 	defer c.close()
-	var entry Entry
+	var entry wire.Entry
 	if err := c.expect(wire.Done, &entry); err != nil {
-		return Entry{}, err
+		return wire.Entry{}, err
 	}
 	entry.Path = q.Path
 	return entry, nil
 }
 
-// Resolve returns the absolute path of an existing regular file that is reached through no
-// link. The path is built here, so the shim can confirm it but not choose it.
-func (s *Session) Resolve(ctx context.Context, root Root, name string) (string, error) {
+// CheckFile confirms that name is an existing regular file that is reached through no link.
+func (s *Session) CheckFile(ctx context.Context, root wire.Root, name string) error {
 	entry, err := s.stat(ctx, &wire.Query{Root: root, Path: name})
 	switch {
 	case err != nil:
-		return "", err
-	case entry.Kind == Link:
-		return "", wire.At(name, IsLink)
-	case entry.Kind != File: // a folder would get around the caveats on the paths in it
-		return "", wire.At(name, wire.NotRegular)
+		return err
+	case entry.Kind == wire.Link:
+		return wire.At(name, wire.IsLink)
+	case entry.Kind != wire.File: // a folder would get around the caveats on the paths in it
+		return wire.At(name, wire.NotRegular)
 	}
-	return path.Join(root.Path, name), nil
+	return nil
 }
 
 // Read returns at most length bytes of a regular file, from offset. A length of zero means
 // defaultReadLength. A file above [wire.MaxFileSize] can be read in ranges, but has no version.
-func (s *Session) Read(ctx context.Context, root Root, name string, offset, length int64) (Content, error) {
+func (s *Session) Read(ctx context.Context, root wire.Root, name string, offset, length int64) (Content, error) {
 	if offset < 0 || length < 0 {
 		return Content{}, wire.Refuse(wire.Invalid, name, "an offset or a length cannot be negative")
 	}

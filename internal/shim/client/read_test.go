@@ -13,9 +13,9 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-func version(data string) shim.Version { return wire.VersionOf([]byte(data)) }
+func version(data string) wire.Version { return wire.VersionOf([]byte(data)) }
 
-func paths(entries []shim.Entry) (names []string) {
+func paths(entries []wire.Entry) (names []string) {
 	for _, e := range entries {
 		names = append(names, e.Path)
 	}
@@ -61,7 +61,7 @@ func TestAHugeFileIsReadInRangesButNotEdited(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "end", string(got.Data))
 		assert.Empty(t, got.Version)
-		_, err = w.apply(shim.Change{Op: shim.Edit, Path: "huge", Old: "end"})
+		_, err = w.apply(wire.Change{Op: wire.Edit, Path: "huge", Old: []byte("end")})
 		assert.ErrorIs(t, err, wire.TooLarge)
 	})
 }
@@ -74,24 +74,24 @@ func TestNoCallFollowsALinkOrLeavesTheRoot(t *testing.T) {
 		w.symlink("real/f", "alias")
 		w.symlink("nowhere", "dangling")
 		w.fifo("fifo")
-		change := func(c shim.Change) func(string) error {
+		change := func(c wire.Change) func(string) error {
 			return func(p string) error { c.Path = p; _, err := w.apply(c); return err }
 		}
 		calls := []func(string) error{
 			func(p string) error { _, err := w.Read(w.ctx, w.root, p, 0, 0); return err },
-			func(p string) error { _, err := w.Resolve(w.ctx, w.root, p); return err },
+			func(p string) error { return w.CheckFile(w.ctx, w.root, p) },
 			func(p string) error {
 				_, err := w.Grep(w.ctx, w.root, p, shim.Search{Pattern: "t"}, shim.Filter{})
 				return err
 			},
-			change(shim.Change{Op: shim.Edit, Old: "text", New: "new"}),
-			change(shim.Change{Op: shim.Write, Data: []byte("x")}),
-			change(shim.Change{Op: shim.Delete}),
+			change(wire.Change{Op: wire.Edit, Old: []byte("text"), New: []byte("new")}),
+			change(wire.Change{Op: wire.Write, Data: []byte("x")}),
+			change(wire.Change{Op: wire.Delete}),
 		}
 		before := w.snapshot()
 		for p, want := range map[string]wire.Reason{
-			"out/f": shim.IsLink, "in/f": shim.IsLink, "alias": shim.IsLink, "dangling": shim.IsLink,
-			"out/new/f": shim.IsLink, "fifo": wire.NotRegular, "real/f/g": wire.NotDirectory,
+			"out/f": wire.IsLink, "in/f": wire.IsLink, "alias": wire.IsLink, "dangling": wire.IsLink,
+			"out/new/f": wire.IsLink, "fifo": wire.NotRegular, "real/f/g": wire.NotDirectory,
 			"../outside/f": wire.Invalid, "/etc/passwd": wire.Invalid, "real/../real/f": wire.Invalid,
 			"": wire.Invalid, "a\x00": wire.Invalid, ".capdock~journal": wire.Invalid, "real/.CAPDOCK~x": wire.Invalid,
 		} {
@@ -99,19 +99,16 @@ func TestNoCallFollowsALinkOrLeavesTheRoot(t *testing.T) {
 				assert.ErrorIs(t, call(p), want, "call %d on %q", i, p)
 			}
 		}
-		_, err := w.Find(w.ctx, shim.Root{Path: w.root.Path + "/out"}, ".", "*", shim.Filter{})
-		assert.ErrorIs(t, err, shim.IsLink)
+		_, err := w.Find(w.ctx, wire.Root{Path: w.root.Path + "/out"}, ".", "*", shim.Filter{})
+		assert.ErrorIs(t, err, wire.IsLink)
 		found, err := w.Grep(w.ctx, w.root, ".", shim.Search{Pattern: "text"}, shim.Filter{})
 		require.NoError(t, err)
-		assert.Equal(t, shim.Results[shim.Match]{Items: []shim.Match{{Path: "real/f", Line: 1, Text: "text"}}}, found)
+		assert.Equal(t, shim.Results[wire.Match]{Items: []wire.Match{{Path: "real/f", Line: 1, Text: "text"}}}, found)
 		entry, err := w.Stat(w.ctx, w.root, "alias")
 		require.NoError(t, err)
-		assert.Equal(t, shim.Link, entry.Kind)
+		assert.Equal(t, wire.Link, entry.Kind)
 		assert.Equal(t, before, w.snapshot())
 
-		resolved, err := w.Resolve(w.ctx, w.root, "real/f")
-		require.NoError(t, err)
-		assert.Equal(t, w.root.Path+"/real/f", resolved)
 		for i, call := range calls {
 			assert.NoError(t, call("real/f"), "call %d", i)
 		}
@@ -141,7 +138,7 @@ func TestFindMatchesGlobsInOrder(t *testing.T) {
 			assert.ErrorIs(t, err, wire.Invalid, glob)
 		}
 		_, err := w.Find(w.ctx, w.root, "missing", "*", shim.Filter{})
-		assert.ErrorIs(t, err, shim.NotFound)
+		assert.ErrorIs(t, err, wire.NotFound)
 	})
 }
 
@@ -171,7 +168,7 @@ func TestGrepFindsLines(t *testing.T) {
 			"dos.txt": "\uFEFFone\r\nTwo\r\n", "last.go": "a.c\nabc", "binary": "one\x00",
 			"long": strings.Repeat("filler\n", 50_000) + "x" + strings.Repeat("é", 200_000) + "needle\n",
 		})
-		for search, want := range map[shim.Search][]shim.Match{
+		for search, want := range map[shim.Search][]wire.Match{
 			{Pattern: "^one$"}:                 {{Path: "dos.txt", Line: 1, Text: "one"}},
 			{Pattern: "tWO", IgnoreCase: true}: {{Path: "dos.txt", Line: 2, Text: "Two"}},
 			{Pattern: "a.c", Literal: true}:    {{Path: "last.go", Line: 1, Text: "a.c"}},

@@ -44,7 +44,7 @@ type Command struct {
 	DetachAfter time.Duration
 
 	// Pins are checked just before the start. Code in the container can change them after that.
-	Pins []Pin
+	Pins []wire.Pin
 
 	// Egress, if set, opens a proxy port while the command runs, and is called in a goroutine for
 	// each connection to it. When the command ends, ctx ends, conn fails, and Run waits for it.
@@ -60,7 +60,7 @@ func (c *Command) check() error {
 		return wire.Refuse(wire.Invalid, "", "arguments, variables and directories cannot hold a NUL byte")
 	case slices.ContainsFunc(c.Env, func(v string) bool { return strings.IndexByte(v, '=') < 1 }):
 		return wire.Refuse(wire.Invalid, "", "each variable must be NAME=value")
-	case slices.ContainsFunc(c.Pins, func(p Pin) bool { return !path.IsAbs(p.Path) }):
+	case slices.ContainsFunc(c.Pins, func(p wire.Pin) bool { return !path.IsAbs(p.Path) }):
 		return wire.Refuse(wire.Invalid, "", "a pinned file needs an absolute path")
 	case c.Timeout < 0 || c.Grace < 0 || c.DetachAfter < 0:
 		return wire.Refuse(wire.Invalid, "", "a duration cannot be negative")
@@ -70,11 +70,11 @@ func (c *Command) check() error {
 
 // Run runs a command and waits for its whole process tree. A nil error means that it started and
 // that Exit is confirmed, so a timeout and the end of ctx are Exits, not errors. A failure to start
-// is a [Refusal]. If Stdin, Stdout or Stderr fails, the command is ended, and its Exit comes with
+// is a [wire.Refusal]. If Stdin, Stdout or Stderr fails, the command is ended, and its Exit comes with
 // an [ErrUnknown] that wraps the failure.
-func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
+func (s *Session) Run(ctx context.Context, cmd Command) (wire.Exit, error) {
 	if err := cmd.check(); err != nil {
-		return Exit{Code: -1}, err
+		return wire.Exit{Code: -1}, err
 	}
 	patience := min(cmp.Or(cmd.Timeout, placeWait), placeWait)
 	c, err := s.begin(ctx, patience, wire.Run, &wire.Command{
@@ -83,7 +83,7 @@ func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
 		Stdin: cmd.Stdin != nil, Egress: cmd.Egress != nil, Holder: int64(s.holder), Patience: patience,
 	})
 	if err != nil {
-		return Exit{Code: -1}, err
+		return wire.Exit{Code: -1}, err
 	}
 	defer c.close()
 
@@ -105,7 +105,7 @@ func (s *Session) Run(ctx context.Context, cmd Command) (Exit, error) {
 		err = fmt.Errorf("the command's timeout of %v has passed: %w: %w", cmd.Timeout, context.DeadlineExceeded, err)
 	}
 	if err != nil {
-		return Exit{Code: -1}, err
+		return wire.Exit{Code: -1}, err
 	}
 	if broken := r.broken.Load(); broken != nil {
 		return exit, fmt.Errorf("%w: %w", ErrUnknown, *broken)
@@ -131,12 +131,12 @@ func (r *run) breakOff(err error) {
 	r.cancel(err)
 }
 
-func (r *run) collect() (exit Exit, err error) {
+func (r *run) collect() (exit wire.Exit, err error) {
 	var tail int
 	var spoke bool
 	for {
 		tag, payload, err := r.next()
-		if refusal, ok := errors.AsType[*Refusal](err); ok && spoke {
+		if refusal, ok := errors.AsType[*wire.Refusal](err); ok && spoke {
 			return exit, r.violation("a refusal after output: %v", refusal)
 		}
 		if err != nil {
@@ -162,7 +162,7 @@ func (r *run) collect() (exit Exit, err error) {
 			}
 		case wire.Done:
 			err := r.decode(payload, &exit)
-			if err == nil && exit.End == Detached && !r.cmd.Detach {
+			if err == nil && exit.End == wire.Detached && !r.cmd.Detach {
 				err = r.violation("a command was detached unasked")
 			}
 			return exit, err

@@ -46,7 +46,7 @@ echo $$
 func sh(script string) shim.Command { return shim.Command{Argv: []string{"sh", "-c", script}} }
 
 type ended struct {
-	shim.Exit
+	wire.Exit
 	err error
 }
 
@@ -85,7 +85,7 @@ func output(t *testing.T, s *shim.Session, cmd shim.Command) string {
 	cmd.Stdout = &out
 	exit, err := s.Run(t.Context(), cmd)
 	require.NoError(t, err)
-	require.Equal(t, shim.Exit{End: wire.Exited}, exit)
+	require.Equal(t, wire.Exit{End: wire.Exited}, exit)
 	return out.String()
 }
 
@@ -98,14 +98,14 @@ func TestEachEndingIsToldApart(t *testing.T) {
 	}
 	for _, c := range []struct {
 		cmd  shim.Command
-		want shim.Exit
+		want wire.Exit
 	}{
-		{sh("exit 137"), shim.Exit{End: wire.Exited, Code: 137}},
-		{sh("kill -9 $$"), shim.Exit{End: wire.Signaled, Code: -1, Signal: 9}},
-		{sh("kill 0"), shim.Exit{End: wire.Signaled, Code: -1, Signal: 15}},
-		{slow("exec sleep 60"), shim.Exit{End: shim.TimedOut, Code: -1, Signal: 15}},
-		{slow("trap 'exit 3' TERM; sleep 60 & wait"), shim.Exit{End: shim.TimedOut, Code: 3}},
-		{slow("kill -STOP $PPID; exec sleep 60"), shim.Exit{End: shim.TimedOut, Code: -1, Signal: 15}},
+		{sh("exit 137"), wire.Exit{End: wire.Exited, Code: 137}},
+		{sh("kill -9 $$"), wire.Exit{End: wire.Signaled, Code: -1, Signal: 9}},
+		{sh("kill 0"), wire.Exit{End: wire.Signaled, Code: -1, Signal: 15}},
+		{slow("exec sleep 60"), wire.Exit{End: wire.TimedOut, Code: -1, Signal: 15}},
+		{slow("trap 'exit 3' TERM; sleep 60 & wait"), wire.Exit{End: wire.TimedOut, Code: 3}},
+		{slow("kill -STOP $PPID; exec sleep 60"), wire.Exit{End: wire.TimedOut, Code: -1, Signal: 15}},
 	} {
 		exit, err := s.Run(t.Context(), c.cmd)
 		require.NoError(t, err, c.cmd.Argv)
@@ -117,7 +117,7 @@ func TestEachEndingIsToldApart(t *testing.T) {
 		"working directory": {Argv: []string{"true"}, Dir: "/no/such"},
 	} {
 		_, err := s.Run(t.Context(), cmd)
-		assert.ErrorIs(t, err, shim.CannotStart)
+		assert.ErrorIs(t, err, wire.CannotStart)
 		assert.ErrorContains(t, err, says)
 	}
 }
@@ -131,7 +131,7 @@ func TestWhatACommandLeavesRunningIsNamed(t *testing.T) {
 	} {
 		exit, err := s.Run(t.Context(), sh(script))
 		require.NoError(t, err)
-		assert.Equal(t, shim.Exit{End: wire.Exited, Killed: want}, exit, script)
+		assert.Equal(t, wire.Exit{End: wire.Exited, Killed: want}, exit, script)
 	}
 }
 
@@ -151,8 +151,8 @@ func TestNothingOfATreeSurvives(t *testing.T) {
 		timeout time.Duration
 		end     wire.End
 	}{
-		"a timeout":                     {"wait", time.Second, shim.TimedOut},
-		"a cancel":                      {"wait", 0, shim.Cancelled},
+		"a timeout":                     {"wait", time.Second, wire.TimedOut},
+		"a cancel":                      {"wait", 0, wire.Cancelled},
 		"a plain exit":                  {"true", 0, wire.Exited},
 		"a killed parent":               {"kill -9 $PPID; wait", 0, 0},
 		"a parent that is kept stopped": {"while :; do kill -STOP $PPID; done", time.Second, 0},
@@ -168,7 +168,7 @@ func TestNothingOfATreeSurvives(t *testing.T) {
 			cmd.Stdin, cmd.Timeout, cmd.Grace = stdin, c.timeout, 50*time.Millisecond
 			pids, result := launch(ctx, t, s, cmd, 6)
 			require.NoError(t, release.Close())
-			if c.end == shim.Cancelled {
+			if c.end == wire.Cancelled {
 				require.Equal(t, 6, alive(pids...))
 				cancel()
 			}
@@ -178,7 +178,7 @@ func TestNothingOfATreeSurvives(t *testing.T) {
 				assert.ErrorIs(t, got.err, shim.ErrUnknown)
 				assert.ErrorContains(t, got.err, "have been killed")
 			case c.end == 0: // the parent won the race to run
-				assert.Equal(t, shim.TimedOut, got.End)
+				assert.Equal(t, wire.TimedOut, got.End)
 			default:
 				assert.Equal(t, c.end, got.End)
 			}
@@ -214,7 +214,7 @@ func TestALostShimMeansUnknownAndLeavesNothing(t *testing.T) {
 func TestACallGivenUpDuringAPauseNeverRuns(t *testing.T) {
 	t.Parallel()
 	s, c := onHost(t)
-	root := shim.Root{Path: t.TempDir(), Mode: 0o600}
+	root := wire.Root{Path: t.TempDir(), Mode: 0o600}
 	touch := shim.Command{Argv: []string{"touch", root.Path + "/ran"}}
 	pause := func() {
 		require.NoError(t, c.Process.Signal(syscall.SIGSTOP))
@@ -231,7 +231,7 @@ func TestACallGivenUpDuringAPauseNeverRuns(t *testing.T) {
 	assert.Equal(t, "ok\n", output(t, s, sh("echo ok")), "a short pause is survived")
 
 	pause()
-	_, err = s.Apply(t.Context(), root, []shim.Change{write("written", "x")})
+	_, err = s.Apply(t.Context(), root, []wire.Change{write("written", "x")})
 	assert.ErrorIs(t, err, shim.ErrNotDone)
 	assert.ErrorContains(t, err, "no heartbeat")
 	require.NoError(t, c.Process.Signal(syscall.SIGCONT))
@@ -291,13 +291,13 @@ func TestAStalledReaderLosesNothingAndHoldsUpNobody(t *testing.T) {
 		stdout := &stalling{Writer: &whole, time: 7 * time.Second}
 		exit, err := s.Run(t.Context(), shim.Command{Argv: []string{"cat"}, Stdin: bytes.NewReader(data), Stdout: stdout})
 		assert.NoError(t, err)
-		assert.Equal(t, shim.Exit{End: wire.Exited}, exit)
+		assert.Equal(t, wire.Exit{End: wire.Exited}, exit)
 	})
 	calls.Go(func() {
 		stdout := &stalling{Writer: &cut, time: 8 * time.Second}
 		exit, err := s.Run(t.Context(), shim.Command{Argv: []string{"yes"}, Timeout: 500 * time.Millisecond, Stdout: stdout})
 		assert.NoError(t, err)
-		assert.Equal(t, shim.TimedOut, exit.End)
+		assert.Equal(t, wire.TimedOut, exit.End)
 	})
 	assert.Equal(t, "ok\n", output(t, s, sh("sleep 1; echo ok")))
 	calls.Wait()
@@ -313,7 +313,7 @@ func TestInputThatFailsIsNotTakenForWhole(t *testing.T) {
 	exit, err := s.Run(t.Context(), cmd)
 	assert.ErrorIs(t, err, broken)
 	assert.ErrorIs(t, err, shim.ErrUnknown)
-	assert.Equal(t, shim.Cancelled, exit.End)
+	assert.Equal(t, wire.Cancelled, exit.End)
 	assert.NoFileExists(t, marker)
 
 	cmd.Stdin = strings.NewReader("whole")
@@ -333,11 +333,11 @@ func (*slowReader) Read([]byte) (int, error) {
 func TestADetachedServerOutlivesTheSessionAndKeepsWriting(t *testing.T) {
 	// It writes more than a pipe holds, and then shows that it could.
 	const server = `sh -c 'echo $$; until [ -e go ]; do sleep 0.02; done; head -c 3000000 /dev/zero && touch wrote'`
-	for end, script := range map[wire.End]string{wire.Exited: server + " & sleep 0.3", shim.Detached: server} {
+	for end, script := range map[wire.End]string{wire.Exited: server + " & sleep 0.3", wire.Detached: server} {
 		s, c := onHost(t)
 		cmd := sh(script)
 		cmd.Dir, cmd.Detach = t.TempDir(), true
-		if end == shim.Detached {
+		if end == wire.Detached {
 			cmd.DetachAfter = 300 * time.Millisecond
 		}
 		pid, result := launch(t.Context(), t, s, cmd, 1)
@@ -361,17 +361,17 @@ func TestAChangedPinStopsTheRun(t *testing.T) {
 	cmd := shim.Command{Argv: []string{"touch", "ran"}, Dir: t.TempDir()}
 	require.NoError(t, os.WriteFile(cmd.Dir+"/lock", []byte("v1"), 0o600))
 	require.NoError(t, unix.Mkfifo(cmd.Dir+"/fifo", 0o600))
-	good := shim.Pin{Path: cmd.Dir + "/lock", SHA256: string(version("v1"))}
-	for _, bad := range []shim.Pin{
+	good := wire.Pin{Path: cmd.Dir + "/lock", SHA256: string(version("v1"))}
+	for _, bad := range []wire.Pin{
 		{Path: cmd.Dir + "/lock", SHA256: string(version("v2"))}, {Path: cmd.Dir + "/lock"},
 		{Path: cmd.Dir + "/missing", SHA256: string(version(""))}, {Path: cmd.Dir + "/fifo", SHA256: string(version(""))},
 	} {
-		cmd.Pins = []shim.Pin{good, bad}
+		cmd.Pins = []wire.Pin{good, bad}
 		_, err := s.Run(t.Context(), cmd)
 		assert.ErrorIs(t, err, wire.PinMismatch)
 		assert.NoFileExists(t, cmd.Dir+"/ran")
 	}
-	cmd.Pins = []shim.Pin{good}
+	cmd.Pins = []wire.Pin{good}
 	output(t, s, cmd)
 	assert.FileExists(t, cmd.Dir+"/ran")
 }

@@ -40,7 +40,7 @@ type Filter struct {
 }
 
 // Results are what a listing or a search found, depth first in order of name.
-type Results[T Entry | Match] struct {
+type Results[T wire.Entry | wire.Match] struct {
 	Items     []T
 	Truncated bool     // there was more than the limit allows
 	Skipped   []string // what could not be read, searched or named; see [spelled]
@@ -55,19 +55,19 @@ type Search struct {
 }
 
 // Find returns the entries below dir whose path from dir matches glob, such as "**/*.go".
-func (s *Session) Find(ctx context.Context, root Root, dir, glob string, filter Filter) (Results[Entry], error) {
+func (s *Session) Find(ctx context.Context, root wire.Root, dir, glob string, filter Filter) (Results[wire.Entry], error) {
 	if err := CheckFind(glob, filter.Limit); err != nil {
-		return Results[Entry]{}, err
+		return Results[wire.Entry]{}, err
 	}
 	q := &wire.Query{Root: root, Path: dir, Glob: glob}
-	return gather(ctx, s, wire.Find, q, filter, func(e *Entry) (wire.Message, *string) { return e, &e.Path })
+	return gather(ctx, s, wire.Find, q, filter, func(e *wire.Entry) (wire.Message, *string) { return e, &e.Path })
 }
 
 // Grep returns the matching lines of one file, or of the regular files below a directory. It gives
 // no lines of binary files, which have a NUL byte near their start, and lists as skipped those that may match.
-func (s *Session) Grep(ctx context.Context, root Root, name string, search Search, filter Filter) (Results[Match], error) {
+func (s *Session) Grep(ctx context.Context, root wire.Root, name string, search Search, filter Filter) (Results[wire.Match], error) {
 	if err := CheckGrep(search, filter.Limit); err != nil {
-		return Results[Match]{}, err
+		return Results[wire.Match]{}, err
 	}
 	pattern := search.Pattern
 	if search.Literal {
@@ -78,21 +78,21 @@ func (s *Session) Grep(ctx context.Context, root Root, name string, search Searc
 	}
 	q := &wire.Query{Root: root, Path: name, Glob: cmp.Or(search.Glob, "**"), Pattern: pattern}
 	// Dropping a refused file's matches is not enough: the time that the search takes would hint at its content.
-	var listing Results[Entry]
+	var listing Results[wire.Entry]
 	if q.Listed = filter.Keep != nil && !filter.Impartial; q.Listed {
 		var err error
 		if listing, err = s.candidates(ctx, q, filter.Keep); err != nil {
-			return Results[Match]{}, err
+			return Results[wire.Match]{}, err
 		}
 		for _, entry := range listing.Items {
-			if entry.Kind == File || entry.Path == name {
+			if entry.Kind == wire.File || entry.Path == name {
 				q.Paths = append(q.Paths, entry.Path)
 			}
 		}
 	}
-	results, err := gather(ctx, s, wire.Grep, q, filter, func(m *Match) (wire.Message, *string) { return m, &m.Path })
+	results, err := gather(ctx, s, wire.Grep, q, filter, func(m *wire.Match) (wire.Message, *string) { return m, &m.Path })
 	if err != nil {
-		return Results[Match]{}, err
+		return Results[wire.Match]{}, err
 	}
 	results.Truncated = results.Truncated || listing.Truncated
 	results.Skipped = append(listing.Skipped, results.Skipped...)
@@ -100,17 +100,17 @@ func (s *Session) Grep(ctx context.Context, root Root, name string, search Searc
 }
 
 // candidates lists what a grep covers and keep allows, and opens no file.
-func (s *Session) candidates(ctx context.Context, q *wire.Query, keep func(string) bool) (Results[Entry], error) {
+func (s *Session) candidates(ctx context.Context, q *wire.Query, keep func(string) bool) (Results[wire.Entry], error) {
 	entry, err := s.stat(ctx, &wire.Query{Root: q.Root, Path: q.Path})
 	switch {
 	case err != nil:
-		return Results[Entry]{}, err
-	case entry.Kind == Directory:
+		return Results[wire.Entry]{}, err
+	case entry.Kind == wire.Directory:
 		return s.Find(ctx, q.Root, q.Path, q.Glob, Filter{Keep: keep, Limit: MaxLimit})
 	case keep(q.Path):
-		return Results[Entry]{Items: []Entry{entry}}, nil
+		return Results[wire.Entry]{Items: []wire.Entry{entry}}, nil
 	}
-	return Results[Entry]{}, nil
+	return Results[wire.Entry]{}, nil
 }
 
 // CheckGrep refuses what [Session.Grep] would before it asks the shim.
@@ -146,7 +146,7 @@ func globChoices(glob string) int {
 
 // gather filters a stream of results, and stops the shim once it has enough. parts returns an item
 // as a message, and the place of its path.
-func gather[T Entry | Match](ctx context.Context, s *Session, tag wire.Tag, q *wire.Query, filter Filter,
+func gather[T wire.Entry | wire.Match](ctx context.Context, s *Session, tag wire.Tag, q *wire.Query, filter Filter,
 	parts func(*T) (wire.Message, *string),
 ) (Results[T], error) {
 	c, err := s.query(ctx, tag, q)

@@ -19,7 +19,7 @@ var batch = &wire.Batch{Root: root, Changes: []wire.Change{
 	{Op: wire.Write, Path: "a", Data: []byte("new a")},
 	{Op: wire.Delete, Path: "sub/b"},
 	{Op: wire.Write, Path: "made/deep/c", Data: []byte("new c")},
-	{Op: wire.Edit, Path: "sub/d", Old: []byte("old"), Data: []byte("new")},
+	{Op: wire.Edit, Path: "sub/d", Old: []byte("old"), New: []byte("new")},
 }}
 
 func seeded(t *testing.T) *fakeshim.FS {

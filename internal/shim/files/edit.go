@@ -25,7 +25,7 @@ func (e *effort) spend(bytes int) error {
 }
 
 func edit(data []byte, change *wire.Change) ([]byte, error) {
-	old, replacement, style := change.Old, change.Data, unsettled
+	old, replacement, style := change.Old, change.New, unsettled
 	oldHasLines, newHasLines := bytes.Contains(old, lfBytes), bytes.Contains(replacement, lfBytes)
 	if oldHasLines || newHasLines {
 		style = endingOf(data)

@@ -1,5 +1,7 @@
 package wire
 
+import "strings"
+
 // An Op is a kind of change.
 type Op uint8
 
@@ -11,19 +13,50 @@ const (
 	Delete
 )
 
-// A Change is one step of a batch.
-type Change struct {
-	Op        Op
-	Path      string
-	IfVersion Version
-	Data      []byte // Write: the content. Edit: the replacement.
-	Old       []byte // Edit
-	All       bool   // Edit
-	Hunks     []Hunk // Patch; for Delete, they must leave the file empty
-	Creates   bool   // Patch: the file must not exist yet
+// maxNewDepth is twice as deep as package managers nest. Each new folder is reached from the root,
+// so their cost grows with the square of their depth.
+const maxNewDepth = 64
 
-	Executable bool // Patch: the file that it creates may be run
-	Blind      bool // Write: replace the file even if it has this content
+// A Change is one step of a batch. Changes to one path build on each other.
+type Change struct {
+	Op   Op
+	Path string
+	// IfVersion, if set, is the version that the file must have before the batch. It may be Absent.
+	IfVersion Version
+
+	// Data is the content for Write, which makes missing parents. With Blind the file is replaced even
+	// if it has that content, so that the outcome does not tell whether it had.
+	Data  []byte
+	Blind bool
+
+	// Edit replaces Old with New. Old must occur exactly once, or with All at least once.
+	Old, New []byte
+	All      bool
+
+	// Hunks are for Patch, or for a Delete, whose file they must leave empty. Each must match, at its
+	// line or at one other place. Diff is their text, for approvers and digests, and is not sent.
+	Hunks      []Hunk
+	Diff       string
+	Creates    bool // the patched file must not exist yet
+	Executable bool // the file that the patch creates may be run
+}
+
+// Matches reports whether the change looks for text in its file, so that its outcome tells the content.
+func (c *Change) Matches() bool { return c.Op == Edit || c.Diff != "" && !c.Creates }
+
+// Check refuses a change that could not work on any files.
+func (c *Change) Check() error {
+	switch {
+	case c.Op != Write && c.Op != Edit && c.Op != Patch && c.Op != Delete:
+		return Refuse(Invalid, "", "a change is a write, an edit, a patch or a delete")
+	case !c.IfVersion.Valid():
+		return Refuse(Invalid, "", "a version is one that a read returned, or %q", Absent)
+	case c.Op == Edit && len(c.Old) == 0:
+		return Refuse(Invalid, "", "an edit needs the text to replace")
+	case (c.Op == Write || c.Op == Patch) && strings.Count(c.Path, "/") > maxNewDepth:
+		return Refuse(TooLarge, "", "a file that is written may be %d folders deep", maxNewDepth)
+	}
+	return CheckPath(c.Path)
 }
 
 // A Hunk replaces whole lines.
@@ -44,7 +77,11 @@ func (m *Batch) fields(c *codec) {
 		number(c, &ch.Op)
 		text(c, &ch.Path)
 		version(c, &ch.IfVersion)
-		text(c, &ch.Data)
+		if ch.Op == Edit {
+			text(c, &ch.New)
+		} else {
+			text(c, &ch.Data)
+		}
 		text(c, &ch.Old)
 		flag(c, &ch.All)
 		list(c, &ch.Hunks, func(c *codec, h *Hunk) {
