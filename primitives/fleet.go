@@ -16,6 +16,7 @@ import (
 	"github.com/capdock/capdock/internal/gate"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/survey"
 	"github.com/capdock/capdock/primitives/catalog"
 )
 
@@ -37,6 +38,10 @@ type Config struct {
 	// Shim is the path of a capdock-shim binary. With it, commands are supervised and faster, and
 	// files and egress work.
 	Shim string
+
+	// Shims are further binaries, or all of them, for a fleet whose nodes differ in architecture.
+	// Each node gets the one that was built for it.
+	Shims []string
 
 	// Egress replaces the network behind the connections that commands declare.
 	Egress Egress
@@ -65,6 +70,8 @@ type Egress struct {
 
 // A Fleet is a set of named Docker daemons behind one enforcer. It is safe for concurrent use.
 type Fleet struct {
+	surveyor
+
 	enforcer *enforce.Enforcer
 	gates    map[string]*gate.Gate
 	catalog  *bound.Catalog
@@ -100,12 +107,17 @@ func New(config Config) (*Fleet, error) {
 			return nil, fmt.Errorf("primitives: node %s: %w", name, err)
 		}
 	}
+	shims := config.Shims
 	if config.Shim != "" {
+		shims = append([]string{config.Shim}, shims...)
+	}
+	if len(shims) > 0 {
 		var err error
-		if f.shim, err = engine.NewShim(config.Shim); err != nil {
-			return nil, fmt.Errorf("primitives: shim %s: %w", config.Shim, err)
+		if f.shim, err = engine.NewShim(shims...); err != nil {
+			return nil, fmt.Errorf("primitives: shim %w", err)
 		}
 	}
+	f.surveyor = inner.New[survey.Func](f.survey)
 	f.open, f.close = context.WithCancelCause(context.Background())
 	return f, nil
 }

@@ -45,6 +45,9 @@ type Entry struct {
 	// SecretVariables, for a profile only, names the variables in which its container holds secrets.
 	SecretVariables []string
 
+	// Needs is set for a profile only.
+	Needs Needs
+
 	// Params holds each parameter's name and default, and whether all of its values are declared.
 	Params []enforce.Arg
 

@@ -83,9 +83,11 @@ func New(spec Spec) (*Catalog, error) {
 	}
 	var profiles []bound.Declared[bound.Profile]
 	for _, name := range sortedKeys(spec.Profiles) {
-		p := begin("profile", name).profile(spec.Profiles[name])
+		k := begin("profile", name)
+		p := k.profile(spec.Profiles[name])
 		entry := p.describe(capability.Create.Effect())
 		entry.SecretVariables = sortedKeys(spec.Profiles[name].Secrets)
+		entry.Needs = k.needs(p)
 		profiles = append(profiles, bound.Declared[bound.Profile]{Entry: entry, Bind: p.bind})
 	}
 	if len(mistakes) > 0 {

@@ -101,7 +101,7 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 		return err
 	}
 	if c.dryRun || verbs.Of(c.call.Verb).Entry == verbs.NoEntry {
-		loaded.Shim = "" // a bad one must not stand in the way of a call that does not use it
+		loaded.Shims = nil // a bad one must not stand in the way of a call that does not use it
 	}
 	return c.withSystem(ctx, loaded.Open, func(system *config.System) (err error) {
 		c.system = system

@@ -35,6 +35,6 @@ func TestTheSamplesInTheDocsWork(t *testing.T) {
 	u.program = "capdock"
 	for _, sample := range documented(t, "yaml") {
 		require.NoError(t, os.WriteFile(filepath.Join(u.dir, "sample.yaml"), []byte(sample), 0o600))
-		assert.Contains(t, u.run("validate", "sample.yaml"), "disk.usage")
+		assert.Contains(t, u.run("validate", "--offline", "sample.yaml"), "disk.usage")
 	}
 }

@@ -1,17 +1,16 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/enforce/auditfile"
+	"github.com/capdock/capdock/internal/app/calls"
+	"github.com/capdock/capdock/internal/app/config"
 	"github.com/capdock/capdock/internal/bound"
 	shim "github.com/capdock/capdock/internal/shim/client"
 )
@@ -27,13 +26,20 @@ type summary struct {
 	Commands  []string          `json:"commands"`
 	Profiles  []string          `json:"profiles"`
 	Roots     []string          `json:"roots"`
+
+	Engines map[string]config.NodeReport `json:"engines,omitzero"` // by node
 }
 
 func (a *app) validateCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "validate [FILE]", Short: "Check the config, and the keys, catalog and shim that it names", Args: between(0, 1),
-		Long: "Check the config, and the keys, catalog and shim that it names. It writes nothing, and connects to nothing.",
-		RunE: func(_ *cobra.Command, args []string) error {
+	var offline, strict bool
+	cmd := &cobra.Command{
+		Use: "validate [FILE]", Short: "Check the config, and say what each node is and what will not work there", Args: between(0, 1),
+		Long: "Check the config, and the keys, catalog and shim that it names. Then reach each node, and say what it is and\n" +
+			"what will not work there. It changes nothing. Without --strict, the exit code tells only of the config.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if offline && strict {
+				return misuse(cmd, "give --offline or --strict, and not both")
+			}
 			if len(args) > 0 {
 				a.configPath = args[0]
 			}
@@ -48,12 +54,55 @@ func (a *app) validateCommand() *cobra.Command {
 			for name, node := range c.Nodes {
 				s.Nodes[name] = node.Host
 			}
-			if s.Shim, err = checkShim(c.Shim); err != nil {
+			if s.Shim, err = checkShim(c.Shims); err != nil {
 				return err
 			}
+			if !offline {
+				if s.Engines, err = c.Survey(cmd.Context()); err != nil {
+					return err
+				}
+			}
 			a.report(s, func() { a.showSummary(s) })
-			return nil
+			return a.warnOfNodes(s.Engines, strict)
 		},
+	}
+	cmd.Flags().BoolVar(&offline, "offline", false, "reach no node")
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail if a node is unreachable, or something will not work there")
+	return cmd
+}
+
+// warnOfNodes names the nodes that are unreachable or have problems, in an error if strict.
+func (a *app) warnOfNodes(reports map[string]config.NodeReport, strict bool) error {
+	troubled := slices.DeleteFunc(slices.Sorted(maps.Keys(reports)), func(name string) bool {
+		return reports[name].Report != nil && len(reports[name].Problems) == 0
+	})
+	if len(troubled) == 0 {
+		return nil
+	}
+	err := fmt.Errorf("not everything will work on %s", strings.Join(troubled, ", "))
+	if strict {
+		return &exitError{Reply: calls.Classify(err), printed: true}
+	}
+	a.notef("%v", err)
+	return nil
+}
+
+func (t table) nodeReport(r config.NodeReport) {
+	t.field("  unreachable", r.Unreachable)
+	if r.Report == nil {
+		return
+	}
+	what := fmt.Sprintf("%s %s, API %s, %s", r.Engine, r.Version, r.APIVersion, r.Arch)
+	if r.Rootless {
+		what += ", rootless"
+	}
+	t.field("  engine", what)
+	t.field("  runtimes", strings.Join(r.Runtimes, ", "))
+	for _, problem := range r.Problems {
+		t.field("  problem", problem)
+	}
+	for _, note := range r.Notes {
+		t.field("  note", note)
 	}
 }
 
@@ -61,6 +110,7 @@ func (a *app) showSummary(s summary) {
 	t := a.table()
 	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
 		t.field("node", name+" at "+s.Nodes[name])
+		t.nodeReport(s.Engines[name])
 	}
 	t.field("keys", s.Keys)
 	t.field("approvers", s.Approvers)
@@ -82,70 +132,16 @@ func entryNames(entries []bound.Entry) []string {
 	return names
 }
 
-// checkShim describes the shim at a path, unless that is empty.
-func checkShim(path string) (string, error) {
-	if path == "" {
-		return "", nil
-	}
-	binary, err := shim.OpenBinary(path)
+// checkShim describes the shim, given the path of each of its builds.
+func checkShim(paths []string) (string, error) {
+	binaries, err := shim.OpenBinaries(paths)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
+		return "", err
 	}
-	defer binary.Close()
-	return path + " (" + binary.Arch + ")", nil
-}
-
-func (a *app) auditCommand() *cobra.Command {
-	var heads []string
-	verify := &cobra.Command{
-		Use: "verify [FILE]", Short: "Check that no line of the audit file was changed, added, removed or moved", Args: between(0, 1),
-		Long: "Check the audit file's chain of hashes. FILE is by default the config's.\n\n" +
-			"Keep the head that it prints where the file's writers cannot reach, and give it to a later check:\n" +
-			"only that shows a file that was cut short or rewritten.",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				c, err := a.loadConfig()
-				if err != nil {
-					return err
-				}
-				if args = []string{c.Audit}; c.Audit == "" {
-					return misuse(cmd, "the config names no audit file")
-				}
-			}
-			var kept []auditfile.Hash
-			for _, head := range heads {
-				kept = append(kept, auditfile.Hash(head))
-			}
-			found, err := interruptibly(cmd.Context(), func() (auditfile.Summary, error) { return verifyAudit(args[0], kept) })
-			if err != nil {
-				return failedAs("unverified", err)
-			}
-			a.report(found, func() {
-				a.stdout.printf("%d records, chain intact, head %s\n", found.Records, found.Head)
-				for _, line := range found.Torn {
-					a.stdout.printf("line %d was cut short by a crash or a full disk, and holds no record\n", line)
-				}
-			})
-			return nil
-		},
+	defer binaries.Close()
+	var described []string
+	for i, binary := range binaries {
+		described = append(described, paths[i]+" ("+binary.Arch+")")
 	}
-	verify.Flags().StringArrayVar(&heads, "head", nil, "a `hash` from an earlier check, which must still be in the chain")
-	cmd := parent("audit", "Verify the audit file")
-	cmd.AddCommand(verify)
-	return cmd
-}
-
-func verifyAudit(path string, kept []auditfile.Hash) (auditfile.Summary, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return auditfile.Summary{}, err
-	}
-	defer file.Close()
-	found, err := auditfile.Verify(file, kept...)
-	if broken, ok := errors.AsType[*auditfile.LineError](err); ok {
-		return found, fmt.Errorf("%s:%d: %s", path, broken.Line, broken.Reason)
-	} else if err != nil {
-		return found, fmt.Errorf("%s: %w", path, err)
-	}
-	return found, nil
+	return strings.Join(described, ", "), nil
 }

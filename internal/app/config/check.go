@@ -14,12 +14,6 @@ import (
 	"github.com/capdock/capdock/primitives/catalog"
 )
 
-const (
-	// ShimName is the file that is looked for beside the executable.
-	ShimName = "capdock-shim"
-	noShim   = "none"
-)
-
 type place = strictyaml.Place
 
 type secrets struct {
@@ -38,7 +32,7 @@ func top(key string) place { return place{}.Key(key) }
 func (k *checker) config(d *document) *Config {
 	c := &Config{
 		Nodes: k.nodes(d.Nodes), Keys: k.keys(top("keys"), d.Keys), Approvers: k.keys(top("approvers"), d.Approvers),
-		Secrets: k.secrets(d.Secrets), Store: k.store(d.Store), Shim: k.shim(d.Shim), Serve: k.serve(d.Serve),
+		Secrets: k.secrets(d.Secrets), Store: k.store(d.Store), Shims: k.shims(d), Serve: k.serve(d.Serve),
 	}
 	if len(d.Keys) == 0 {
 		k.Addf(top("keys"), "list the public key of at least one issuer, as in [issuer.key.pub]; `capdock keygen` makes one")
@@ -158,31 +152,4 @@ func (k *checker) variable(at place, name string) {
 	if strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_") != "" {
 		k.Addf(at, "must be spelled like an environment variable: letters, digits and _, with no $")
 	}
-}
-
-func (k *checker) shim(written *string) string {
-	switch {
-	case written == nil:
-		return ShimBeside()
-	case *written == noShim:
-		return ""
-	}
-	path := k.path(top("shim"), *written)
-	if _, err := os.Stat(path); path != "" && err != nil {
-		k.Addf(top("shim"), "%v; give the path of %s, or %s", err, ShimName, noShim)
-	}
-	return path
-}
-
-// ShimBeside returns the path of the shim beside the executable, or "" if there is none.
-func ShimBeside() string {
-	self, err := os.Executable()
-	if err != nil {
-		return ""
-	}
-	path := filepath.Join(filepath.Dir(self), ShimName)
-	if _, err := os.Stat(path); err != nil {
-		return ""
-	}
-	return path
 }

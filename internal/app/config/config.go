@@ -33,8 +33,8 @@ type Config struct {
 	Catalog     *catalog.Catalog
 	Secrets     bound.Resolver // nil if there is no source
 	Store       Store
-	Audit       string // empty if there is no audit file
-	Shim        string // empty if there is no shim
+	Audit       string   // empty if there is no audit file
+	Shims       []string // at most one for each architecture
 	MaxLifetime time.Duration
 	Serve       Serve
 }
@@ -49,7 +49,7 @@ type document struct {
 	Secrets      *secrets       `yaml:"secrets"`
 	Store        *Store         `yaml:"store"`
 	Audit        *string        `yaml:"audit"`
-	Shim         *string        `yaml:"shim"`
+	Shim         any            `yaml:"shim"` // a path, or a list of them
 	MaxLifetime  *time.Duration `yaml:"max_lifetime"`
 	Serve        serve          `yaml:"serve"`
 }

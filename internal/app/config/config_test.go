@@ -89,7 +89,7 @@ func TestTheFrozenSampleMeansWhatItDid(t *testing.T) {
 	assert.Equal(t, c.Keys, c.Approvers)
 	assert.Equal(t, config.Store{SQLite: filepath.Join(dir, "capdock.db")}, c.Store)
 	assert.Equal(t, filepath.Join(dir, "audit.jsonl"), c.Audit)
-	assert.Empty(t, c.Shim)
+	assert.Empty(t, c.Shims)
 	assert.Equal(t, 2*time.Hour, c.MaxLifetime)
 	assert.Equal(t, config.Serve{
 		Listen: "127.0.0.1:9000", Origins: []string{"https://app.example.com"}, MaxRequestSize: 1 << 20, Rate: 10, Burst: 30, MaxOperations: 8,

@@ -48,7 +48,7 @@ func (c *Config) Open(ctx context.Context) (*System, error) {
 // in the way of. If the audit file cannot be opened, each record fails instead.
 func (c *Config) OpenStore(ctx context.Context) (*System, error) {
 	bare := *c
-	bare.Shim = ""
+	bare.Shims = nil
 	return bare.open(ctx, &System{Guard: Guard{Config: &bare}, emergency: true})
 }
 
@@ -90,7 +90,7 @@ func (s *System) NewGuard(c *Config) (g Guard, err error) {
 	if g.Enforcer, err = enforce.New(settings); err != nil {
 		return Guard{}, err
 	}
-	g.Fleet, err = primitives.New(primitives.Config{Enforcer: g.Enforcer, Nodes: c.Nodes, Catalog: c.Catalog, Secrets: c.Secrets, Shim: c.Shim})
+	g.Fleet, err = primitives.New(primitives.Config{Enforcer: g.Enforcer, Nodes: c.Nodes, Catalog: c.Catalog, Secrets: c.Secrets, Shims: c.Shims})
 	return g, err
 }
 

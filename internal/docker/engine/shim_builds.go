@@ -34,12 +34,6 @@ func NewShim(paths ...string) (*Shim, error) {
 // Close releases the shim's files.
 func (s *Shim) Close() { s.binaries.Close() }
 
-// Serves returns nil if there is a build for the architecture, and otherwise says how to make one.
-func (s *Shim) Serves(arch string) error {
-	_, err := s.binaries.For(arch)
-	return err
-}
-
 // A shimBuild is one binary of a [Shim].
 type shimBuild struct {
 	*shim.Binary

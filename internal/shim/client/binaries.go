@@ -9,7 +9,7 @@ import (
 // Binaries are builds of the shim, each for another architecture.
 type Binaries []*Binary
 
-// OpenBinaries checks the shims at paths, of which there must be at least one.
+// OpenBinaries checks the shims at paths.
 func OpenBinaries(paths []string) (opened Binaries, err error) {
 	for _, path := range paths {
 		binary, err := OpenBinary(path)
@@ -38,7 +38,7 @@ func (all Binaries) index(arch string) int {
 }
 
 // For returns the build for a node's architecture, in Go's words or in Docker's. A node that names
-// none gets the first.
+// none gets the first, of which there must be one.
 func (all Binaries) For(node string) (*Binary, error) {
 	arch := cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[node], node, all[0].Arch)
 	if i := all.index(arch); i >= 0 {
