@@ -54,13 +54,13 @@ func (d *Docker) MakeImage(ctx context.Context, repository string, files ...File
 	}
 
 	tag := randomWord()
-	query := url.Values{"fromSrc": {"-"}, "repo": {repository}, "tag": {tag}, "changes": {`CMD ["/probe", "sleep"]`, "ENV PATH=/bin:/"}}
+	image := repository + ":" + tag // Podman 4 ignores a tag that is given apart
+	query := url.Values{"fromSrc": {"-"}, "repo": {image}, "changes": {`CMD ["/probe", "sleep"]`, "ENV PATH=/bin:/"}}
 	progress, err := d.send(ctx, http.MethodPost, "/images/create?"+query.Encode(), "application/x-tar", root)
 	if err != nil {
 		return "", err
 	}
 	// An import that fails part of the way still answers 200.
-	image := repository + ":" + tag
 	if err := d.Call(ctx, http.MethodGet, "/images/"+image+"/json", "", nil); err != nil {
 		return "", fmt.Errorf("importing %s: %s: %w", image, progress, err)
 	}

@@ -109,15 +109,23 @@ func (contract) EventsTellALifeInOrder(t *testing.T, w *world) {
 	w.awaitLog(client, c.Name, "ready\n")
 	w.is(primitives.Done)(client.Stop(ctx, c.Name, primitives.Grace(time.Second)))
 	assert.Equal(t, 137, expect(primitives.ActionDie).ExitCode)
-	expect(primitives.ActionStop)
 	w.is(primitives.Done)(client.Remove(ctx, c.Name))
+	life := []primitives.Action{primitives.ActionCreate, primitives.ActionStart, primitives.ActionDie}
+	// Podman logs no stop if its clean-up sees the exit first.
+	following, live := next(), next
+	for following.Action == primitives.ActionKill {
+		following = next()
+	}
+	next = func() primitives.Event { next = live; return following }
+	if following.Action == primitives.ActionStop || !w.exists("/v4.0.0/libpod/_ping") {
+		expect(primitives.ActionStop)
+		life = append(life, primitives.ActionStop)
+	}
 	expect(primitives.ActionDestroy)
 
 	// The container cannot be inspected any more, so these have only the events' own attributes to go by.
 	next = w.watch(client, primitives.Labels(labels), primitives.SinceAgo(time.Hour))
-	for _, action := range []primitives.Action{
-		primitives.ActionCreate, primitives.ActionStart, primitives.ActionDie, primitives.ActionStop, primitives.ActionDestroy,
-	} {
+	for _, action := range append(life, primitives.ActionDestroy) {
 		expect(action)
 	}
 }
