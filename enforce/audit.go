@@ -13,7 +13,7 @@ import (
 	"github.com/capdock/capdock/capability"
 )
 
-// auditTimeout ends the context of a sink that hangs, and with it the call.
+// auditTimeout is how long a sink has to store a record. One that hangs fails the call.
 const auditTimeout = 30 * time.Second
 
 // An Audit stores one record. It must be safe for concurrent use, and return nil only once the
@@ -157,7 +157,7 @@ func (d *decision) write(ctx context.Context, record Record) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
 	defer cancel()
 	if err := d.e.audit(ctx, record); err != nil {
-		return passing(CodeAudit, "the audit record cannot be written", err)
+		return retryableDenial(CodeAudit, "the audit record cannot be written", err)
 	}
 	return nil
 }

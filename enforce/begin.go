@@ -17,6 +17,7 @@ var ErrNoContainer = errors.New("no such container")
 // A Resolver looks up the container that a request names.
 type Resolver func(context.Context) (Container, error)
 
+// A finder looks a container up by its full ID.
 type finder = func(ctx context.Context, id string) (Container, error)
 
 // Begin is [Enforcer.Authorize] for a call whose container has yet to be looked up, and whose outcome
@@ -41,27 +42,27 @@ type finder = func(ctx context.Context, id string) (Container, error)
 //
 // Begin keeps the request's maps and slices. Do not change them afterwards.
 func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver) (*Permit, error) {
-	permit, _, err := stages{e}.Begin(ctx, token, request, resolve, nil)
+	permit, _, err := enforcerInternals{e}.Begin(ctx, token, request, resolve, nil)
 	return permit, err
 }
 
-// Begin is [Enforcer.Begin] for a caller that can also find a container by its ID. An operation then
-// goes on after a rename, and gets a permit even if its container is gone. Beside an error, it returns
-// the call's outcome.
-func (s stages) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver, findByID finder) (*Permit, Outcome, error) {
-	p := &Permit{decision: s.e.toLookUp(&request), findByID: findByID}
-	p.heldPart = inner.New(held{p})
+// Begin is [Enforcer.Begin] for the gate, which can also find a container by its ID. A repeated operation
+// then follows its container through a rename, and gets a permit even if the container is gone. With an
+// error, Begin also returns the outcome to report.
+func (in enforcerInternals) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver, findByID finder) (*Permit, Outcome, error) {
+	p := &Permit{decision: in.e.newDecision(&request), findByID: findByID}
+	p.permitPart = inner.New(permitInternals{p})
 	err := p.begin(ctx, token, resolve)
 	switch _, denied := errors.AsType[*Denial](err); {
 	case denied:
-		err = p.conclude(ctx, err)
+		err = p.auditDecision(ctx, err)
 	case err != nil:
-		err = cmp.Or(p.explain(p.finish(ctx, p.unsent(err))), err)
+		err = cmp.Or(p.nameCall(p.finish(ctx, p.unsentReport(err))), err)
 	case p.recorded != nil:
-		err = p.explain(p.write(ctx, p.record(EventReplayed)))
+		err = p.nameCall(p.write(ctx, p.record(EventReplayed)))
 	default:
 		if err = p.allow(ctx); err != nil && p.attempt != nil {
-			_ = p.e.keeper.finish(ctx, p.attempt, p.unsent(err)) // the caller needs the first error
+			_ = p.e.keeper.finish(ctx, p.attempt, p.unsentReport(err)) // the caller needs the first error
 		}
 	}
 	if err != nil {
@@ -71,7 +72,8 @@ func (s stages) Begin(ctx context.Context, token capability.Token, request Reque
 	return p, "", nil
 }
 
-// hasNothingToDo reports whether err says that the call's job is done, since there is no container.
+// hasNothingToDo reports whether err says that there is no container to stop or remove, which is a
+// success.
 func (r *Request) hasNothingToDo(err error) bool {
 	return errors.Is(err, ErrNoContainer) && verbs.Of(r.Verb).Ends
 }
@@ -81,7 +83,7 @@ func (r *Request) outcomeOf(err error) Outcome {
 	denial, denied := errors.AsType[*Denial](err)
 	switch {
 	case denied && denial.Code == CodeCancelled && r.Operation != "":
-		return Unknown // another executor may be at it
+		return Unknown // the caller stopped waiting, and another executor may be running it
 	case denied:
 		return Failed
 	case r.hasNothingToDo(err):
@@ -92,22 +94,26 @@ func (r *Request) outcomeOf(err error) Outcome {
 	return Failed
 }
 
-// unsent is the report of such a call. Nothing ran, so a later attempt may.
-func (p *Permit) unsent(err error) Report {
+// unsentReport describes a call that ended with err before it could run. Nothing was sent, so a retry is
+// safe.
+func (p *Permit) unsentReport(err error) Report {
 	report := Report{Outcome: Failed, RetrySafe: true, NothingSent: true, Error: err.Error()}
 	switch {
 	case p.request.hasNothingToDo(err):
 		report.Outcome = Unchanged
-	case held{p}.InDoubt() || errors.Is(err, ledger.ErrInDoubt):
+	case permitInternals{p}.InDoubt() || errors.Is(err, ledger.ErrInDoubt):
 		report.Outcome = Unknown
 	}
 	return report
 }
 
-func (e *Enforcer) toLookUp(request *Request) decision {
+// newDecision starts a decision whose container has yet to be looked up.
+func (e *Enforcer) newDecision(request *Request) decision {
 	return decision{e: e, request: request, named: request.Container.reference()}
 }
 
+// begin makes the checks, and spends what the call costs. Under an operation ID it also sets p.attempt
+// or p.recorded.
 func (p *Permit) begin(ctx context.Context, token capability.Token, resolve Resolver) error {
 	if err := p.precheck(ctx, token, resolve); err != nil {
 		return err
@@ -121,15 +127,16 @@ func (p *Permit) begin(ctx context.Context, token capability.Token, resolve Reso
 	return p.pay(ctx)
 }
 
-// allow writes the audit record. If the call cannot go ahead after all, the log says that too.
+// allow writes the audit record of an allowed call. That takes time, so it then checks the lease and the
+// token once more. If either has lapsed, a record of the denial follows.
 func (p *Permit) allow(ctx context.Context) error {
-	if err := p.conclude(ctx, nil); err != nil {
+	if err := p.auditDecision(ctx, nil); err != nil {
 		return err
 	}
 	if p.attempt != nil {
 		if err := p.e.keeper.confirm(ctx, p.attempt); err != nil {
-			return p.conclude(ctx, err)
+			return p.auditDecision(ctx, err)
 		}
 	}
-	return p.lastLook(ctx)
+	return p.recheckLive(ctx)
 }

@@ -24,18 +24,18 @@ func (d *decision) dryRun(ctx context.Context, token capability.Token, resolve R
 	if err == nil {
 		err = d.canSpend(ctx)
 	}
-	return d.explain(err)
+	return d.nameCall(err)
 }
 
 // precheck checks all that needs no daemon.
 func (d *decision) precheck(ctx context.Context, token capability.Token, resolve Resolver) error {
-	known := d.searching(beforeInspect)
+	known := d.forSearch(beforeInspect)
 	if d.given {
 		known = fullyKnown
 	} else if resolve == nil {
-		known = d.searching(beforeListing)
+		known = d.forSearch(beforeListing)
 	}
-	switch err := d.open(ctx, token, known); {
+	switch err := d.checkCall(ctx, token, known); {
 	case err != nil:
 		return err
 	case resolve != nil:
@@ -48,8 +48,9 @@ func (d *decision) precheck(ctx context.Context, token capability.Token, resolve
 	return nil
 }
 
-// searching leaves the caveats on path to each path that a search finds.
-func (d *decision) searching(s stage) stage {
+// forSearch returns s with the path unknown, if the call is a search. Caveats on the path are then checked
+// for each path that it finds.
+func (d *decision) forSearch(s stage) stage {
 	if d.request.Verb == capability.FileRead && len(d.request.Paths) == 0 {
 		s.unknown |= caveat.Path
 	}
@@ -86,7 +87,7 @@ func (d *decision) rejudge(ctx context.Context, s stage) error {
 	if err := d.checkLive(ctx); err != nil {
 		return err
 	}
-	if err := d.judge(d.searching(s)); err != nil || d.request.Container.State != stateGone {
+	if err := d.judge(d.forSearch(s)); err != nil || d.request.Container.State != stateGone {
 		return err
 	}
 	return d.checkLeftovers()

@@ -16,15 +16,15 @@ type decision struct {
 	request *Request
 	given   bool   // the caller gave the container's facts, so there is nothing to look up
 	named   string // the container, as the caller named it
-	id      string // of the call, once it has a record
+	id      string // ties the call's audit records together
 
 	token capability.Contents // once verified
-	at    time.Time
+	at    time.Time           // the time that expiry and caveats are checked against
 
-	unsigned  string // an argument that only an approval can vouch for
+	unsigned  string // an argument whose value the token does not sign, so that it needs an approval
 	approvals []approved
-	spent     bool    // the store was asked to
-	data      *string // the request's Data, once called
+	spent     bool    // the store was asked to spend, which may have taken a while
+	data      *string // the digest that the request's Data returned
 }
 
 // A stage says how much of a call is known. An early stage refuses only what no later fact could
@@ -34,6 +34,7 @@ type stage struct {
 	unknown   caveat.Fact // a caveat passes for now if some value of these could make it true
 }
 
+// knowledge says how much is known of the container.
 type knowledge int
 
 const (
@@ -51,8 +52,8 @@ var (
 	fullyKnown      = stage{container: inspected}
 )
 
-// open verifies the token and checks the request as far as it is known.
-func (d *decision) open(ctx context.Context, token capability.Token, s stage) error {
+// checkCall verifies the token and checks the request as far as it is known.
+func (d *decision) checkCall(ctx context.Context, token capability.Token, s stage) error {
 	if err := d.verify(ctx, token); err != nil {
 		return err
 	}
@@ -61,7 +62,7 @@ func (d *decision) open(ctx context.Context, token capability.Token, s stage) er
 	}
 	switch r := d.request; {
 	case r.Verb.OnFiles() && len(r.Paths)+len(r.Deletes) == 0 && s.unknown&caveat.Path == 0:
-		// A caveat that keeps the token out of some folder would be true of no path at all.
+		// With no path to test, a caveat that keeps the token out of some folder would pass.
 		return badRequest("a file verb needs its paths; for a search, use Begin and Permit.AllowsPath")
 	case d.e.store == nil && len(r.Approvals) > 0:
 		return needsStore("an approval")
@@ -71,7 +72,7 @@ func (d *decision) open(ctx context.Context, token capability.Token, s stage) er
 	return d.judge(s)
 }
 
-// verify checks all that is true or false of the token alone.
+// verify makes the checks that depend on the token alone: signatures, lifetime, revocation and time.
 func (d *decision) verify(ctx context.Context, token capability.Token) error {
 	if d.e.verifier == nil {
 		return &Denial{Code: CodeIssuer, Reason: "the enforcer trusts no key; make it with enforce.New"}
@@ -98,7 +99,7 @@ func (d *decision) verify(ctx context.Context, token capability.Token) error {
 // store may have been slow.
 func (d *decision) checkLive(ctx context.Context) error {
 	if ctx.Err() != nil {
-		return givenUp(ctx)
+		return cancelledDenial(ctx)
 	}
 	if d.e.revoked != nil {
 		if err := d.e.revoked.check(ctx, d.token.Links); err != nil {
@@ -109,13 +110,13 @@ func (d *decision) checkLive(ctx context.Context) error {
 	return checkTime(d.token.Links, d.at)
 }
 
-// lastLook denies a call whose token lapsed while it waited for the store or the audit log.
-func (d *decision) lastLook(ctx context.Context) error {
+// recheckLive denies a call whose token lapsed while it waited for the store or the audit log.
+func (d *decision) recheckLive(ctx context.Context) error {
 	if waited := d.e.audit != nil || d.spent; !waited {
 		return nil
 	}
 	if err := d.checkLive(ctx); err != nil {
-		return d.conclude(ctx, err)
+		return d.auditDecision(ctx, err)
 	}
 	return nil
 }
@@ -167,7 +168,8 @@ func (d *decision) judgeAs(verb capability.Verb, paths []string, s stage) error 
 	defer run.Close()
 	d.bindFacts(&run.Facts, verb)
 
-	// A hazard is a fact of the container, so it is named only once all else has let the token see it.
+	// A denial for a hazard tells something about the container, so it is given only if every other check
+	// passes.
 	var hazard error
 	for i := range d.token.Links {
 		switch denial := d.checkScope(i, verb, s.container); {
@@ -184,8 +186,8 @@ func (d *decision) judgeAs(verb capability.Verb, paths []string, s stage) error 
 	return hazard
 }
 
-// explain fills in which call a denial is of.
-func (d *decision) explain(err error) error {
+// nameCall adds the verb, node and container to err, if it is a denial.
+func (d *decision) nameCall(err error) error {
 	if denial, ok := errors.AsType[*Denial](err); ok {
 		denial.Verb, denial.Node = clip(d.request.Verb), clip(d.request.Node)
 		denial.Container = clip(cmp.Or(d.named, d.request.Container.reference()))
@@ -194,14 +196,15 @@ func (d *decision) explain(err error) error {
 	return err
 }
 
-// conclude records the decision. An allowed call that cannot be recorded is denied after all.
-func (d *decision) conclude(ctx context.Context, err error) error {
-	err = d.explain(err)
+// auditDecision writes the audit record of a denial, or of an allowed call if err is nil. An allowed call
+// that cannot be recorded is denied after all.
+func (d *decision) auditDecision(ctx context.Context, err error) error {
+	err = d.nameCall(err)
 	switch {
 	case d.e.audit == nil:
 		return err
 	case err == nil:
-		return d.explain(d.write(ctx, d.record(EventAllowed)))
+		return d.nameCall(d.write(ctx, d.record(EventAllowed)))
 	}
 	// The call is refused already, and the first reason is the one that its caller can act on.
 	_ = d.write(ctx, d.denialRecord(err))

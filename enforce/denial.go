@@ -118,16 +118,18 @@ func tokenDenial(err error) *Denial {
 	return denial
 }
 
-// passing denies for a fault that may pass.
-func passing(code Code, what string, cause error) *Denial {
+// retryableDenial denies a call for a temporary fault, such as a store that is down.
+func retryableDenial(code Code, what string, cause error) *Denial {
 	return &Denial{Code: code, Reason: what + ": " + cause.Error(), Retryable: true, Cause: cause}
 }
 
-func givenUp(ctx context.Context) *Denial {
-	return passing(CodeCancelled, "the call was given up", context.Cause(ctx))
+func cancelledDenial(ctx context.Context) *Denial {
+	return retryableDenial(CodeCancelled, "the call was given up", context.Cause(ctx))
 }
 
-func storeDenial(cause error) *Denial { return passing(CodeStore, "the store is unavailable", cause) }
+func storeDenial(cause error) *Denial {
+	return retryableDenial(CodeStore, "the store is unavailable", cause)
+}
 
 func needsStore(what string) *Denial {
 	return &Denial{Code: CodeNoStore, Reason: what + " needs a store, and the enforcer has none", Cause: ErrNoStore}

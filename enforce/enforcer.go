@@ -68,7 +68,7 @@ type Enforcer struct {
 	maxLifetime time.Duration
 	now         func() time.Time
 	requests    sync.Pool
-	stagesPart
+	enforcerPart
 }
 
 // New returns an enforcer.
@@ -99,7 +99,7 @@ func New(config Config) (*Enforcer, error) {
 		e.store, e.issuers = inner.Of(config.Store), slices.Sorted(maps.Keys(issuers))
 		e.revoked, e.keeper = newRevocations(e.store), newKeeper(e.store, cmp.Or(config.OperationLease, defaultLease))
 	}
-	e.stagesPart = inner.New(stages{e})
+	e.enforcerPart = inner.New(enforcerInternals{e})
 	return e, nil
 }
 
@@ -115,10 +115,10 @@ func (e *Enforcer) Authorize(ctx context.Context, token capability.Token, reques
 	if err == nil {
 		err = d.pay(ctx)
 	}
-	if err = d.conclude(ctx, err); err != nil {
+	if err = d.auditDecision(ctx, err); err != nil {
 		return err
 	}
-	return d.lastLook(ctx)
+	return d.recheckLive(ctx)
 }
 
 // Check is the dry run of [Enforcer.Authorize]. It spends nothing and records nothing.

@@ -13,13 +13,14 @@ import (
 
 const pollInterval = 50 * time.Millisecond
 
-// beginOperation records a new operation, or picks up the one that is recorded.
+// beginOperation records a new operation, or picks up the one that is recorded. While another executor has
+// it, beginOperation polls.
 func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
-	call, err := p.call()
+	call, err := p.describeCall()
 	if err != nil {
 		return err
 	}
-	// The digest is stored, and a preview may be worded otherwise by the release that reads it.
+	// The digest is stored, so it leaves out the preview, which a later release may word differently.
 	call.ContainerName, call.Entry.Preview = p.named, nil
 	input, err := call.Digest()
 	if err != nil {
@@ -40,7 +41,7 @@ func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
 		case op.stored().Input != input:
 			err = conflict(op.ID, "was used for another call; choose a new one")
 		default:
-			err = p.replay(ctx, op, resolve, waited)
+			err = p.replayOrResume(ctx, op, resolve, waited)
 		}
 		if !errors.Is(err, ErrOperationTaken) {
 			return err
@@ -53,11 +54,12 @@ func (p *Permit) beginOperation(ctx context.Context, resolve Resolver) error {
 
 // recordIntent checks a call under a new ID, and records that it is about to be made.
 func (p *Permit) recordIntent(ctx context.Context, input string, resolve Resolver) (err error) {
-	// That a container was gone is recorded too, so that a repeat leaves a new one of its name alone.
-	found := p.lookUp(ctx, resolve)
-	absent := p.request.hasNothingToDo(found)
-	if found != nil && !absent {
-		return found
+	// A stop or remove that finds no container is recorded too. Otherwise its repeat would act on a new
+	// container of that name.
+	lookUpErr := p.lookUp(ctx, resolve)
+	absent := p.request.hasNothingToDo(lookUpErr)
+	if lookUpErr != nil && !absent {
+		return lookUpErr
 	}
 	op := ledger.Operation{
 		Key: ledger.Key{Scope: ownerScope(p.token), ID: p.request.Operation}, Node: p.request.Node, Input: input,
@@ -71,7 +73,7 @@ func (p *Permit) recordIntent(ctx context.Context, input string, resolve Resolve
 		if err := p.spend(ctx, p.e.store.Spend, nil, &op); err != nil {
 			return err
 		}
-		return found
+		return lookUpErr
 	}
 	next := p.nextAttempt(op)
 	if err := p.spend(ctx, p.e.store.Spend, p.counters(), &next.op); err != nil {
@@ -82,7 +84,7 @@ func (p *Permit) recordIntent(ctx context.Context, input string, resolve Resolve
 	return nil
 }
 
-// nextAttempt prepares to hold an operation.
+// nextAttempt returns the next attempt at op, under a new executor. It stores nothing.
 func (d *decision) nextAttempt(op ledger.Operation) *attempt {
 	next := &attempt{op: op, inDoubt: op.Outcome == string(Unknown), renewed: time.Now(), background: d.request.Background}
 	next.op.Attempts++
@@ -94,11 +96,12 @@ func (d *decision) nextAttempt(op ledger.Operation) *attempt {
 	return next
 }
 
+// pause waits between two polls of an operation's record.
 func pause(ctx context.Context) error {
 	select {
 	case <-time.After(pollInterval):
 		return nil
 	case <-ctx.Done():
-		return passing(CodeCancelled, "the operation is still running, and the wait was given up", context.Cause(ctx))
+		return retryableDenial(CodeCancelled, "the operation is still running, and the wait was given up", context.Cause(ctx))
 	}
 }

@@ -15,20 +15,21 @@ const (
 	// minLease leaves a busy machine time for several renewals.
 	minLease = 500 * time.Millisecond
 
-	// maxBeat bounds how stale the stored output is, and how long a cancellation waits.
+	// maxBeat is the longest pause between two of the keeper's rounds, or beats. It bounds how stale the
+	// stored output is, and how long a cancellation waits.
 	maxBeat = 500 * time.Millisecond
 
 	// maxRenewals keeps a query under every database's limit on parameters.
 	maxRenewals = 500
 )
 
-// An attempt is an operation that this process holds.
+// An attempt is one try at an operation, which this process is making.
 type attempt struct {
 	op         ledger.Operation
 	inDoubt    bool // an earlier attempt may have happened
 	background bool // no caller waits for its end
 
-	// The keeper's lock guards the rest, once it holds the attempt.
+	// Once the keeper holds the attempt, its lock guards these.
 	renewed time.Time               // on the monotonic clock, from before the store was asked
 	stop    context.CancelCauseFunc // ends the work
 	lapse   *time.Timer             // calls stop when the lease runs out
@@ -64,7 +65,7 @@ func (k *keeper) confirm(ctx context.Context, a *attempt) error {
 			err = ErrOperationTaken
 		}
 		if err != nil {
-			return passing(CodeStore, "the operation's lease could not be kept", err)
+			return retryableDenial(CodeStore, "the operation's lease could not be kept", err)
 		}
 	}
 	return nil
@@ -83,14 +84,15 @@ func (k *keeper) hold(a *attempt, stop context.CancelCauseFunc) {
 	k.add(a)
 }
 
-// add needs the lock. Leases have a timer of their own, so that no amount of output can delay them.
+// add starts looking after an attempt. Leases have a timer of their own, so that no amount of output can
+// delay them. The caller holds k.mu.
 func (k *keeper) add(a *attempt) {
 	k.held[a.op.Key] = a
 	k.keepDoing(k.renew, &k.renewing)
 	k.keepDoing(k.save, &k.saving)
 }
 
-// keepDoing calls work at every beat, for as long as anything is held. It needs the lock.
+// keepDoing calls work at every beat, for as long as anything is held. The caller holds k.mu.
 func (k *keeper) keepDoing(work func([]*attempt), set *bool) {
 	if *set || len(k.held) == 0 {
 		return
@@ -135,7 +137,8 @@ func (k *keeper) renew(held []*attempt) {
 	}
 }
 
-// renewBatch asks after cancellations, and writes only if a lease is due. A failure waits for the next beat.
+// renewBatch stops the attempts that were cancelled or taken over, and renews the leases if one is due. If
+// the store fails, the next beat tries again.
 func (k *keeper) renewBatch(batch []*attempt) {
 	asked, due := time.Now(), false
 	executors := make([]ledger.Executor, len(batch))

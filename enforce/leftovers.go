@@ -7,8 +7,8 @@ import (
 // stateGone is the state of a container of which only its name and its owned volumes are left.
 const stateGone = "gone"
 
-// checkLeftovers refuses to delete the volumes of a container that is gone, if the token's say on that
-// depends on the container. A grant's labels need no check here: unknown labels match none.
+// checkLeftovers refuses to delete the volumes of a container that is gone, if that would need an approval
+// or a caveat reads the container. A grant's labels need no check here: unknown labels match none.
 func (d *decision) checkLeftovers() error {
 	const why = "and only the container's volumes are left, so there is nothing to check; use a token that goes by its name alone"
 	if need := d.demand(); need.quorum > 0 {

@@ -30,14 +30,14 @@ type OperationFilter struct {
 func (e *Enforcer) Operations(ctx context.Context, token capability.Token, filter OperationFilter) ([]Operation, error) {
 	d := decision{e: e, request: &Request{Node: filter.Node}}
 	if err := d.openOperations(ctx, token); err != nil {
-		return nil, d.conclude(ctx, err)
+		return nil, d.auditDecision(ctx, err)
 	}
 	visible, err := d.visibleOperations(ctx, filter)
 	if err != nil {
-		return nil, d.conclude(ctx, err)
+		return nil, d.auditDecision(ctx, err)
 	}
 	if err := d.write(ctx, d.record(EventRead)); err != nil {
-		return nil, d.explain(err)
+		return nil, d.nameCall(err)
 	}
 	return visible, nil
 }

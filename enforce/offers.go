@@ -13,12 +13,12 @@ import (
 // The request's Args describe the parameters: whether every value is Declared, and otherwise any
 // default. The result has an entry for each parameter that the token holds to a list, with all the
 // values that it may allow.
-func (s stages) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
+func (in enforcerInternals) Offers(ctx context.Context, token capability.Token, request Request) (map[string][]string, error) {
 	parameters := request.Args
 	request.Args = nil
-	d := decision{e: s.e, request: &request}
-	if err := d.open(ctx, token, anyCall); err != nil {
-		return nil, d.explain(err)
+	d := decision{e: in.e, request: &request}
+	if err := d.checkCall(ctx, token, anyCall); err != nil {
+		return nil, d.nameCall(err)
 	}
 	offered := map[string][]string{}
 	for i := range d.token.Links {
@@ -34,7 +34,7 @@ func (s stages) Offers(ctx context.Context, token capability.Token, request Requ
 	return offered, nil
 }
 
-// listed returns the values of each parameter that the link's matching grants bound.
+// listed returns, for each parameter, the values to which the link's matching grants limit it.
 func (s *scope) listed(parameters []Arg) map[string][]string {
 	listed, lists, matching := map[string][]string{}, map[string]int{}, 0
 	for i := range s.grants {
@@ -46,8 +46,8 @@ func (s *scope) listed(parameters []Arg) map[string][]string {
 			}
 		}
 	}
-	// A grant that is silent on a parameter may cover other containers, and there it allows whatever
-	// needs no signature of its own.
+	// A grant that lists no values for a parameter may cover other containers. There it allows any value that
+	// needs no signature from this link.
 	for name, n := range lists {
 		switch i := slices.IndexFunc(parameters, func(a Arg) bool { return a.Name == name }); {
 		case n == matching:

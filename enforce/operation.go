@@ -56,15 +56,15 @@ func readOperation(stored *ledger.Operation) (Operation, error) {
 // Operation returns the record of an operation on a node. It needs a token that would allow the
 // same call, and spends nothing.
 func (e *Enforcer) Operation(ctx context.Context, token capability.Token, node, id string) (Operation, error) {
-	return stages{e}.Operation(ctx, token, node, id, ledger.Position{})
+	return enforcerInternals{e}.Operation(ctx, token, node, id, ledger.Position{})
 }
 
 // Operation is [Enforcer.Operation], and loads only the output from a position on.
-func (s stages) Operation(ctx context.Context, token capability.Token, node, id string, from ledger.Position) (Operation, error) {
-	d := decision{e: s.e, request: &Request{Node: node, Operation: id}}
+func (in enforcerInternals) Operation(ctx context.Context, token capability.Token, node, id string, from ledger.Position) (Operation, error) {
+	d := decision{e: in.e, request: &Request{Node: node, Operation: id}}
 	op, err := d.access(ctx, token, &from)
 	if err == nil {
-		err = d.explain(d.write(ctx, d.record(EventRead)))
+		err = d.nameCall(d.write(ctx, d.record(EventRead)))
 	}
 	if err != nil {
 		return Operation{}, err
@@ -81,13 +81,13 @@ func (e *Enforcer) CancelOperation(ctx context.Context, token capability.Token, 
 		return err
 	}
 	if err := d.checkOwner(&op); err != nil {
-		return d.conclude(ctx, err)
+		return d.auditDecision(ctx, err)
 	}
 	// An executor that has fallen silent may come back, and must then find the request.
 	if err = d.write(ctx, d.record(EventCancelled)); err == nil && (op.Running || op.Outcome == Unknown) {
 		err = ask(ctx, func(ctx context.Context) error { return e.store.Cancel(ctx, op.stored().Key) })
 	}
-	return d.explain(err)
+	return d.nameCall(err)
 }
 
 // AwaitOperation is [Enforcer.Operation], once the operation is no longer running.
@@ -99,7 +99,7 @@ func (e *Enforcer) AwaitOperation(ctx context.Context, token capability.Token, n
 			return op, err
 		}
 		if err := d.awaitEnd(ctx, token, op.stored().Key); err != nil {
-			return op, d.explain(err)
+			return op, d.nameCall(err)
 		}
 	}
 }
@@ -138,7 +138,7 @@ func (d *decision) access(ctx context.Context, token capability.Token, from *led
 		err = d.judgeRecord(&op)
 	}
 	if err != nil {
-		err = d.conclude(ctx, err)
+		err = d.auditDecision(ctx, err)
 		if denial, ok := errors.AsType[*Denial](err); ok && op.ID != "" {
 			// The log has the whole reason. The caller did not name the recorded verb, paths or values.
 			denial.Verb, denial.Reason = "", "the token would not allow the recorded call"
@@ -163,9 +163,9 @@ func (d *decision) judgeRecord(op *Operation) error {
 	request := op.Request
 	d.request = &request
 	if op.Absent {
-		return d.judge(d.searching(containerAbsent))
+		return d.judge(d.forSearch(containerAbsent))
 	}
-	if err := d.judge(d.searching(fullyKnown)); err != nil {
+	if err := d.judge(d.forSearch(fullyKnown)); err != nil {
 		return err
 	}
 	return d.checkApproved(op)
@@ -195,7 +195,8 @@ func (d *decision) fetch(ctx context.Context, key ledger.Key, from *ledger.Posit
 	if err != nil {
 		return Operation{}, err
 	}
-	// A store that took no writes for a while thinks that the executor fell silent. This process knows better.
+	// If the store took no writes for a while, the lease has run out and the record looks abandoned. But this
+	// process holds the attempt, and knows that it still runs.
 	if ours != "" && ours == stored.Executor && stored.Outcome == string(Unknown) && stored.Error == "" {
 		stored.Running, stored.Outcome = true, ""
 	}

@@ -36,7 +36,7 @@ func authority(links []capability.Link) string {
 	return digestLines(lines)
 }
 
-// digestLines takes lines that hold no newline, as subjects and compact JSON do not.
+// digestLines hashes lines. None may hold a newline; subjects and compact JSON never do.
 func digestLines(lines []string) string {
 	sum := sha256.Sum256([]byte(strings.Join(lines, "\n")))
 	return hex.EncodeToString(sum[:])
@@ -50,8 +50,9 @@ func fullyNamed(token capability.Contents) bool {
 
 // scopes returns where the token's operations may be: its own scope, and then those of schema 1.
 //
-// That schema went by the issuer's key and by whichever subjects were not empty, so only a fully named
-// chain can be sure that such a record is its own. It then is, whichever trusted key signed.
+// Schema 1 is the store's first layout. It went by the issuer's key and by whichever subjects were not
+// empty, so only a fully named chain can be sure that such a record is its own. For that chain, the
+// records under every trusted key count.
 func (d *decision) scopes() []string {
 	subjects := d.token.Subjects()
 	if len(subjects) > 0 {

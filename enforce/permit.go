@@ -33,7 +33,7 @@ type Permit struct {
 	cancel   context.CancelCauseFunc
 	watchers sync.WaitGroup
 	ended    atomic.Bool
-	heldPart
+	permitPart
 }
 
 // Container returns the container that was checked. Act on its ID, never on the caller's reference.
@@ -70,7 +70,7 @@ func (p *Permit) passes(request *Request) bool {
 // before it gives out each item.
 func (p *Permit) Live() error {
 	d := decision{e: p.e, request: p.request, named: p.named, token: p.token}
-	return d.explain(d.checkLive(p.ctx))
+	return d.nameCall(d.checkLive(p.ctx))
 }
 
 // Finish records the outcome and ends the permit. Its error matches [ErrUnrecorded]. Only the
@@ -90,7 +90,8 @@ func (p *Permit) Finish(report Report) error {
 	return unrecorded(p.finish(p.caller, report))
 }
 
-// unrecorded rewords the denial of a store or an audit log that failed after the deed was done.
+// unrecorded turns a failure of the store or the audit log into [ErrUnrecorded]. The action has happened,
+// so the error must not be a denial.
 func unrecorded(err error) error {
 	if denial, ok := errors.AsType[*Denial](err); ok {
 		return fmt.Errorf("%w: %w", ErrUnrecorded, denial.Cause)
@@ -114,7 +115,7 @@ func (p *Permit) finish(ctx context.Context, report Report) error {
 	return stored
 }
 
-// watch starts what keeps an eye on a running call.
+// watch gives the permit its context, and starts watching the token and renewing the operation's lease.
 func (p *Permit) watch(ctx context.Context) {
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	p.caller = ctx

@@ -123,7 +123,7 @@ func (d *decision) heldBy(keyID string) bool {
 }
 
 func (d *decision) approvalRequest() (*ApprovalRequest, error) {
-	call, err := d.call()
+	call, err := d.describeCall()
 	if err != nil {
 		return nil, err
 	}
@@ -135,8 +135,8 @@ func (d *decision) approvalRequest() (*ApprovalRequest, error) {
 	return call, nil
 }
 
-// call describes what the request asks for, whoever asks it and whichever container answers.
-func (d *decision) call() (*ApprovalRequest, error) {
+// describeCall says what the request asks for. It leaves out the token and the container.
+func (d *decision) describeCall() (*ApprovalRequest, error) {
 	r := d.request
 	if d.data == nil {
 		var digest string

@@ -14,9 +14,9 @@ import (
 // fail, so without a bound "once" would mean nothing.
 const maxPaidAttempts = 3
 
-// replay answers a repeated call from its record, or takes the operation over to finish it. It
+// replayOrResume answers a repeated call from its record, or takes the operation over to finish it. It
 // returns ErrOperationTaken while the call is to wait for another executor.
-func (p *Permit) replay(ctx context.Context, op Operation, resolve Resolver, waited bool) error {
+func (p *Permit) replayOrResume(ctx context.Context, op Operation, resolve Resolver, waited bool) error {
 	asked := p.request
 	if err := p.checkLive(ctx); err != nil {
 		return err
@@ -36,8 +36,9 @@ func (p *Permit) replay(ctx context.Context, op Operation, resolve Resolver, wai
 		return p.answer(ctx, &op, op.RetrySafe)
 	}
 	again := op.RetrySafe && p.paidFor(&op)
-	// A call that waited for an attempt shares its outcome, or a cancellation would be undone at once.
-	if silent := op.Outcome == Unknown && op.Error == ""; !again || waited && !silent {
+	// A call that waited for an attempt shares its outcome. If it tried again, it would undo a cancellation at
+	// once. But an executor that never reported left no outcome to share.
+	if neverReported := op.Outcome == Unknown && op.Error == ""; !again || waited && !neverReported {
 		return p.answer(ctx, &op, again)
 	}
 	p.request = asked
@@ -57,8 +58,9 @@ func (p *Permit) answer(ctx context.Context, judged *Operation, retrySafe bool) 
 	return nil
 }
 
-// checkAbsence keeps one token's "there is no such container" from answering another, which may since
-// have made it. Unnamed children share their parent's records, and this one has no labels to check.
+// checkAbsence guards a record that says that there was no such container. That record has no labels to
+// check a token against, and children with no subject share their parent's records. So once such a
+// container exists, the record answers only a token with the same grants and caveats.
 func (p *Permit) checkAbsence(ctx context.Context, op *Operation, resolve Resolver) error {
 	if made := op.stored().Authority; made == "" || made == authority(p.token.Links) {
 		return nil
@@ -75,11 +77,11 @@ func (p *Permit) checkAbsence(ctx context.Context, op *Operation, resolve Resolv
 
 // resume takes over an operation, if its container passes the gate as it is now.
 func (p *Permit) resume(ctx context.Context, op *Operation, resolve Resolver) error {
-	// If the container is gone, its recorded facts are all that there is, and those have passed.
+	// If the container is gone, only its recorded facts are left, and judgeRecord has checked those.
 	p.request.Container = op.Request.Container
-	now, found := p.lookAgain(ctx, op.Request.Container, resolve)
+	now, lookUpErr := p.lookAgain(ctx, op.Request.Container, resolve)
 	switch {
-	case found == nil:
+	case lookUpErr == nil:
 		p.request.Container = now
 		if err := p.rejudge(ctx, fullyKnown); err != nil {
 			return err
@@ -90,17 +92,17 @@ func (p *Permit) resume(ctx context.Context, op *Operation, resolve Resolver) er
 		if p.wouldActTwice(op) {
 			return p.answer(ctx, op, false)
 		}
-	case !errors.Is(found, ErrNoContainer) && op.Outcome == Unknown:
-		return fmt.Errorf("%w: %w", ledger.ErrInDoubt, found)
-	case !errors.Is(found, ErrNoContainer):
-		return found
+	case !errors.Is(lookUpErr, ErrNoContainer) && op.Outcome == Unknown:
+		return fmt.Errorf("%w: %w", ledger.ErrInDoubt, lookUpErr)
+	case !errors.Is(lookUpErr, ErrNoContainer):
+		return lookUpErr
 	}
 	next := p.nextAttempt(*op.stored())
 	if err := p.spend(ctx, p.e.store.Resume, p.unpaid(op), &next.op); err != nil {
 		return err
 	}
 	if p.attempt = next; p.findByID == nil {
-		return found // the container may only have been renamed, and cannot be checked
+		return lookUpErr // the container may only have been renamed, and cannot be checked
 	}
 	return nil
 }
@@ -130,8 +132,8 @@ func (p *Permit) wouldActTwice(op *Operation) bool {
 	return p.request.Verb == capability.Start && stopped || p.request.Verb == capability.Stop && !stopped && p.prepaid(op)
 }
 
-// paidFor reports whether what the operation has spent covers another attempt. That may finish a job,
-// and must not become a way to keep an approval or to multiply a use.
+// paidFor reports whether another attempt is within what a use or an approval pays for. Retries are for
+// finishing a job, and must not keep an approval alive or multiply a use.
 func (d *decision) paidFor(op *Operation) bool {
 	if op.stored().Approvals > 0 && d.at.Sub(op.Started) > MaxApprovalTTL {
 		return false
@@ -144,8 +146,9 @@ func (d *decision) prepaid(op *Operation) bool {
 	return op.stored().Approvals > 0 || len(d.unpaid(op)) < len(d.useCounters())
 }
 
-// unpaid returns the token's counters of uses that have not paid for the operation. Otherwise a token
-// with none left could go on acting through the failed operations of others with its subjects.
+// unpaid returns the token's use counters that have not paid for the operation, for another attempt to
+// spend. Otherwise a token with no uses left could go on acting, by retrying the failed operations of
+// other tokens with the same subjects.
 func (d *decision) unpaid(op *Operation) []ledger.Counter {
 	if op.stored().Authority == "" {
 		return nil // schema 1 did not record who paid

@@ -33,9 +33,8 @@ type Request struct {
 	Paths   []string `json:"paths,omitempty"`
 	Deletes []string `json:"deletes,omitempty"`
 
-	// Reads are those of the paths and deletes whose content the outcome of a change tells, as an
-	// edit's does. The token must allow them as a file-read. They follow from the call's Data, so
-	// no digest covers them apart.
+	// Reads are the paths and deletes whose content the outcome of a change reveals, as an edit's does. The
+	// token must allow them as a file-read. They follow from the call's Data, so digests leave them out.
 	Reads []string `json:"reads,omitempty"`
 
 	Force bool `json:"force,omitzero"`
@@ -90,7 +89,8 @@ type Container struct {
 	// ImageAliases are other names and IDs that the node has for the image. Caveats try them as well.
 	ImageAliases []string `json:"image_aliases,omitempty"`
 
-	// Started is when it last started. It shows a repeated start or stop that an earlier attempt took effect.
+	// Started is when it last started. A repeated start or stop compares it with the recorded one, to see
+	// whether the container has run since.
 	Started time.Time `json:"started,omitzero"`
 
 	// Hazards matters only to exec, create and the file verbs.

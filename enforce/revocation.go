@@ -32,7 +32,7 @@ func (e *Enforcer) RevokeToken(ctx context.Context, token capability.Token) erro
 		if chain, err := e.verifier.Verify(token); err == nil {
 			contents := chain.Contents()
 			if last := len(contents.Links) - 1; contents.Links[last].Node != "" {
-				contents.Links = contents.Links[:last] // what was presented outlasts its presentation
+				contents.Links = contents.Links[:last] // revoke the token itself, and not just this presentation of it
 			}
 			return e.revoke(ctx, contents)
 		}

@@ -14,7 +14,7 @@ const (
 	// revocationLease is how long an enforcer trusts what it knows of revocations.
 	revocationLease = time.Second
 
-	// maxKnownLinks bounds that knowledge at about 10 MB. Past it, each link in use is looked up again.
+	// maxKnownLinks bounds the cache of links at about 10 MB. Past it, each link in use is looked up again.
 	maxKnownLinks = 100_000
 )
 
@@ -34,15 +34,15 @@ func newRevocations(store ledger.Store) *revocations {
 	return &revocations{store: store, refreshing: make(chan struct{}, 1), revoked: map[capability.ID]bool{}, cursor: math.MaxInt64}
 }
 
-// A knowledgeOfLinks is what is known of a chain without asking the store.
-type knowledgeOfLinks struct {
+// A chainStatus is what the cache knows of a chain, without asking the store.
+type chainStatus struct {
 	revoked int // the index of a revoked link, or -1
 	unseen  []capability.ID
 	fresh   bool
 	cursor  int64
 }
 
-func (k knowledgeOfLinks) settled() bool { return k.revoked >= 0 || k.fresh && len(k.unseen) == 0 }
+func (k chainStatus) settled() bool { return k.revoked >= 0 || k.fresh && len(k.unseen) == 0 }
 
 // check denies if a link is revoked, or if that cannot be known.
 func (r *revocations) check(ctx context.Context, links []capability.Link) error {
@@ -68,10 +68,10 @@ func (r *revocations) check(ctx context.Context, links []capability.Link) error 
 	return nil
 }
 
-func (r *revocations) find(links []capability.Link) knowledgeOfLinks {
+func (r *revocations) find(links []capability.Link) chainStatus {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	known := knowledgeOfLinks{revoked: -1, fresh: time.Since(r.asOf) < revocationLease, cursor: r.cursor}
+	known := chainStatus{revoked: -1, fresh: time.Since(r.asOf) < revocationLease, cursor: r.cursor}
 	for i := range links {
 		switch revoked, seen := r.revoked[links[i].ID]; {
 		case revoked:
@@ -85,7 +85,7 @@ func (r *revocations) find(links []capability.Link) knowledgeOfLinks {
 }
 
 // lookUp learns about links that have not been seen.
-func (r *revocations) lookUp(ctx context.Context, known knowledgeOfLinks) error {
+func (r *revocations) lookUp(ctx context.Context, known chainStatus) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *revocations) lookUp(ctx context.Context, known knowledgeOfLinks) error 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.cursor != known.cursor {
-		return nil // a refresh has passed over revocations that this answer may be too old to have
+		return nil // a refresh ran meanwhile and skipped these links, so this answer may miss a revocation
 	}
 	if len(r.revoked) >= maxKnownLinks {
 		clear(r.revoked)

@@ -9,14 +9,16 @@ import (
 )
 
 const (
-	// maxAppend is the output that one transaction gathers. Other calls' writes get their turn between two.
+	// maxAppend is about the most output that one transaction stores, so that other calls' writes do not wait
+	// long.
 	maxAppend = 256 << 10
 
-	// leasesToWait is how long a call waits for a store that is away to take its report. The keeper
-	// goes on trying afterwards, but the process may be about to exit.
+	// leasesToWait is how many leases long a call waits for an unavailable store to take its report. The
+	// keeper goes on trying afterwards, but the process may be about to exit.
 	leasesToWait = 3
 
-	// reportPatience is when the keeper gives a report up. By then the store is closed, not just away.
+	// reportPatience is how long the keeper tries to save a report. A store that fails for so long is taken to
+	// be closed.
 	reportPatience = 24 * time.Hour
 )
 
@@ -24,7 +26,7 @@ const (
 type unsavedReport struct {
 	ledger.Report
 	since time.Time
-	saved chan error // has room for the one answer
+	saved chan error // buffered, since the call may have stopped waiting
 }
 
 // share has an attempt's output saved at every beat.
@@ -51,7 +53,7 @@ func (k *keeper) finish(ctx context.Context, a *attempt, report Report) error {
 
 	patience := leasesToWait * k.lease
 	if a.background {
-		patience = k.lease // its process is one that stays
+		patience = k.lease // a process that launches calls keeps running, and so does its keeper
 	}
 	waiting, giveUp := context.WithTimeout(context.Background(), patience)
 	defer giveUp()
@@ -87,7 +89,8 @@ func (k *keeper) pending(a *attempt) (ledger.Source, *unsavedReport) {
 	return a.output, a.unsaved
 }
 
-// save stores the reports that are waiting, and then the new output. A failure waits for the next beat.
+// save stores the reports that are waiting, and then the new output. If the store fails, the next beat
+// tries again.
 func (k *keeper) save(held []*attempt) {
 	for _, a := range held {
 		if _, report := k.pending(a); report != nil {

@@ -154,7 +154,7 @@ func (s *scope) matchContainer(g *capability.Grant) bool {
 	if id == "" && name == "" {
 		return false
 	}
-	// Before the look-up, a container named one way may yet match by the other.
+	// Before the look-up only the name or only the ID is known, and the other may yet match.
 	pending := s.known == onlyNamed
 	for _, entry := range g.Containers {
 		var matches bool
@@ -173,8 +173,8 @@ func (s *scope) matchContainer(g *capability.Grant) bool {
 	return false
 }
 
-// boundElsewhere reports whether other matching grants list the argument's parameter, and none of
-// them its value. A grant that is silent on a parameter does not lift the bound that another sets.
+// boundElsewhere reports whether other matching grants list values for the argument's parameter, and none
+// lists this value. A grant that lists none does not lift the limit that another sets.
 func (s *scope) boundElsewhere(arg *Arg) (bound bool) {
 	if s.known != inspected {
 		return false

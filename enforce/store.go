@@ -25,7 +25,8 @@ var (
 	ErrOperationTaken = ledger.ErrTaken // another process took the operation over while this one was cut off
 )
 
-// ask runs one query. It passes on the errors that are a store's answers, and turns the rest into denials.
+// ask runs one query, with a timeout. It passes on the errors that are answers (used up, no such
+// operation, taken), and turns the rest into denials.
 func ask(ctx context.Context, query func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
@@ -34,8 +35,8 @@ func ask(ctx context.Context, query func(context.Context) error) error {
 	switch {
 	case err == nil || spent || errors.Is(err, ErrNoOperation) || errors.Is(err, ErrOperationTaken):
 		return err
-	case errors.Is(ctx.Err(), context.Canceled): // a deadline that passes here is the slow store's doing
-		return givenUp(ctx)
+	case errors.Is(ctx.Err(), context.Canceled): // a missed deadline counts as a slow store instead
+		return cancelledDenial(ctx)
 	}
 	return storeDenial(err)
 }

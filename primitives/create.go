@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// volumesLabel lists a container's owned volumes. As a label it is in an operation's record, so a
-	// removal can be finished once the container is gone. Each volume's own label has the last word.
+	// volumesLabel lists a container's owned volumes. Labels are in an operation's record, so a removal can be
+	// finished once the container is gone. A volume is removed only if its own label names the same owner.
 	volumesLabel = "capdock.volumes"
 
 	// operationLabel lets a repeated create tell its own container from another of the same name.
@@ -86,8 +86,8 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 	return made, redactError(err, spec.Private().Secrets)
 }
 
-// resumeCreate finishes the container that an earlier attempt of this operation made. It returns
-// nothing if there is none. While there may be one, no failure means that nothing happened.
+// resumeCreate finishes the container that an earlier attempt of this operation made. It returns nothing
+// if there is none. Its errors never say that nothing happened, since that container may exist.
 func (t *target) resumeCreate(ctx context.Context, profile *bound.Profile) (*engine.Container, error) {
 	op := inner.Of(t.permit).Operation()
 	if op == nil || op.Attempts == 1 {
@@ -102,7 +102,7 @@ func (t *target) resumeCreate(ctx context.Context, profile *bound.Profile) (*eng
 	}
 	made, err := t.engine.Complete(ctx, earlier, &profile.Proposed, t.shimFor(&profile.Proposed))
 	if err != nil {
-		// Unless this is in doubt too, the container has been removed again.
+		// Complete has removed the container again, unless its own error is uncertain.
 		return nil, tookEffect.mark(fmt.Errorf("finishing an earlier attempt: %w", err))
 	}
 	return made, nil

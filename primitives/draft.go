@@ -84,7 +84,7 @@ func newRequest(node string, verb capability.Verb, entry string) enforce.Request
 	return r
 }
 
-// failure says which call an error is of, and what became of it.
+// failure puts the outcome, verb, node and container in front of an error.
 func (d *draft) failure(outcome Outcome, cause error) error {
 	r, where := &d.request, d.request.Node
 	if reference := r.Container.Name + r.Container.ID; reference != "" { // the caller gave one or the other

@@ -81,10 +81,12 @@ type watcher struct {
 	known, earlier map[string]enforce.Container // by ID
 }
 
-// survey learns the containers that exist. If it fails, an event has only its own facts to pass on.
+// survey learns the facts of the containers that exist. If it fails, an event whose container is gone is
+// judged by the event's own facts.
 func (w *watcher) survey(ctx context.Context) {
 	all, _ := w.engine.List(ctx, w.labels)
-	// Those that went while the connection was down are kept once, for the events still to come.
+	// The last survey is kept too, since events may still come for containers that were removed while the
+	// connection was down.
 	w.earlier, w.known = w.known, make(map[string]enforce.Container, len(all))
 	images := w.images.Remembering()
 	for i := range all {

@@ -52,6 +52,7 @@ func (c *Client) Exec(ctx context.Context, container, command string, args Args,
 	return c.exec(ctx, call{container: container, entry: command, given: opts, accepts: changing | input | output}, args)
 }
 
+// exec is Exec and Launch. Its bind step runs before the gate, and fetches no secret.
 func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, error) {
 	res := ExecResult{ExitCode: -1}
 	var command *bound.Command
@@ -60,7 +61,8 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 	exec.verb, exec.into = capability.Exec, &res
 	exec.bind = func(d *draft) (err error) {
 		if command, err = d.fleet.catalog.Command(exec.entry, args); err != nil {
-			// With no effect it would count as destructive, and a read-only token be told only that.
+			// Without an effect the request would count as destructive. A read-only token would then be denied for
+			// that, and never hear what is wrong with its arguments.
 			d.request.Effect = d.fleet.declaredEffect(exec.entry)
 			return err
 		}
@@ -76,7 +78,8 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 		if err == nil && command.Verify != nil {
 			return t.verify(ctx, command.Verify, &res.Killed)
 		}
-		// Idempotent does not mean that two may run at once.
+		// A command that timed out unseen may still be running, so even an idempotent one is not offered for a
+		// retry.
 		if outcome == Unknown && errors.Is(err, context.DeadlineExceeded) && command.Effect != capability.Read {
 			err = final.mark(err)
 		}
@@ -167,7 +170,7 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 	return outcome, redactError(err, secrets)
 }
 
-// assess holds a command that ran to what it declares.
+// assess judges a command that has ended by the exit codes and the kind of output that it declares.
 func assess(command *bound.Command, res *ExecResult) (Outcome, error) {
 	switch {
 	case res.Detached:
@@ -198,14 +201,14 @@ func (t *target) verify(ctx context.Context, check *bound.Command, killed *Lefto
 	return Unknown, fmt.Errorf("the command ran, but %s could not confirm it: %w", check.Name, err)
 }
 
-// share offers the output so far to those who look the operation up. The first command to ask, and
-// not its postcondition, is the one that they see.
+// share has the output stored as it comes, for those who look the operation up. A verify command passes
+// through here too, and must not replace the output of the command that it checks.
 func (t *target) share(res ExecResult, kept *capture) {
 	if t.operation == "" || t.recorder != nil {
 		return
 	}
 	res.Result = Result{Container: t.result.Container}
 	t.recorder = &recorder{kept: kept, window: min(kept.stdout.limit, maxRecorded)}
-	t.recorder.summary = encode(&res, t.recorder.window, nil)
+	t.recorder.summary = encodeResult(&res, t.recorder.window, nil)
 	inner.Of(t.permit).Share(t.recorder.unsaved)
 }

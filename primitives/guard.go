@@ -13,7 +13,8 @@ import (
 	"github.com/capdock/capdock/internal/verbs"
 )
 
-// A target is a call that the gate has allowed. A primitive acts only on its container.
+// A target is a call that the gate has allowed, with all that its action needs: the options, the permit,
+// the engine and the checked container. An action must touch no other container.
 type target struct {
 	*draft
 	permit    *enforce.Permit
@@ -25,7 +26,7 @@ type target struct {
 	recorder *recorder // of a command under an operation ID
 }
 
-// An action does a primitive's work. [settle] has the last word on its outcome.
+// An action does a primitive's work. [settle] turns what it returns into the call's outcome.
 type action func(ctx context.Context, t *target) (Outcome, error)
 
 // guard takes a call through the gate, and acts if it is allowed. Every primitive is one call of it.
@@ -59,6 +60,7 @@ func (c *Client) guard(ctx context.Context, call call, act action) error {
 	if call.launched != nil {
 		call.launched(d.operation)
 	}
+	// A repeated operation may be answered from its record, and then nothing runs.
 	if record := pass.Permit.Recorded(); record != nil {
 		return errors.Join(replay(record, call.into), pass.Permit.Finish(enforce.Report{}))
 	}
@@ -74,7 +76,8 @@ func (c *Client) enter(ctx context.Context) (context.Context, func(), error) {
 	return c.fleet.join(ctx)
 }
 
-// notRun returns the error of a call that ended in the gate with res's outcome.
+// notRun returns the error for a call that ended in the gate, given the outcome in res. A stop or remove
+// that found no container is a success, and has none.
 func (d *draft) notRun(res *Result, err error) error {
 	switch {
 	case res.Outcome == Unchanged:
@@ -96,17 +99,19 @@ func (t *target) run(act action, into outcomeHolder) (err error) {
 		}
 	}()
 	permit := inner.Of(t.permit)
-	before := attempt{reads: t.request.Verb.Effect() == capability.Read, repeatable: permit.Repeatable(), inDoubt: permit.InDoubt()}
+	before := callTraits{reads: t.request.Verb.Effect() == capability.Read, repeatable: permit.Repeatable(), inDoubt: permit.InDoubt()}
 	outcome, err := t.act(act)
 	v := settle(before, outcome, err)
 
+	// The action may have changed the state that the gate saw.
 	if v.outcome == Unknown && outcome != Unknown {
 		t.result.Container = t.result.Container.in("")
 	}
 	t.result.Outcome, t.result.RetrySafe = v.outcome, v.retrySafe
 	report = enforce.Report{Outcome: v.outcome, RetrySafe: v.retrySafe, NothingSent: v.nothingSent}
 	if err = v.err; err != nil {
-		// A denial promises that nothing changed, which a revocation half way cannot.
+		// A revocation can end an action half way. ErrDenied promises that nothing changed, so only the error's
+		// text is kept.
 		if errors.Is(err, enforce.ErrDenied) && !before.reads {
 			err = errors.New(err.Error())
 		}
@@ -114,13 +119,15 @@ func (t *target) run(act action, into outcomeHolder) (err error) {
 		report.Error = err.Error()
 	}
 	if t.operation != "" {
-		report.Result = encode(into, t.recorder.end(), err)
+		report.Result = encodeResult(into, t.recorder.end(), err)
 	}
 	return err
 }
 
+// act puts the checked container in the result, and calls the action under the permit's context.
 func (t *target) act(act action) (Outcome, error) {
 	if t.container != nil {
+		// The gate lets a repeated operation through even if its container is gone.
 		if State(t.container.State) == Gone && !verbs.Of(t.request.Verb).Ends {
 			return Failed, unsent.mark(ErrNotFound)
 		}

@@ -33,7 +33,7 @@ type Finding struct {
 	Alternative string            `json:"alternative"` // the narrower way
 }
 
-// Hazards reports the container's blast radius. Its verb is inspect.
+// Hazards reports the ways in which the container can reach its host. Its verb is inspect.
 func (c *Client) Hazards(ctx context.Context, container string, opts ...Option) (findings []Finding, err error) {
 	inspect := call{verb: capability.Inspect, container: container, given: opts}
 	err = c.guard(ctx, inspect, func(ctx context.Context, t *target) (Outcome, error) {
@@ -90,8 +90,8 @@ func (c *Client) Logs(ctx context.Context, container string, opts ...Option) (ou
 	return out, err
 }
 
-// live says why a stream must end, if it must. Once the permit is cancelled, that is the cause of the
-// cancellation, which may be an expiry or a revocation.
+// live returns the reason why a stream must end, or nil. For a permit that is cancelled, that is the
+// cause, which may be an expiry or a revocation.
 func live(permit *enforce.Permit) error {
 	if err := permit.Live(); err != nil {
 		return cmp.Or(context.Cause(permit.Context()), err)

@@ -139,7 +139,8 @@ func redactError(err error, secrets [][]byte) error {
 	return errors.New(text)
 }
 
-// redactedDoubt keeps, of an error whose chain shows a secret, that its outcome is unknown.
+// redactedDoubt stands in for an error that shows a secret. It keeps only the redacted text, and the fact
+// that the outcome is unknown.
 type redactedDoubt string
 
 func (e redactedDoubt) Error() string { return string(e) }

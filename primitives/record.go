@@ -13,7 +13,7 @@ import (
 )
 
 // A storedResult is a result as an operation's record keeps it. A command's output is stored apart.
-// Schema 1 kept the bare result, with the output in it.
+// Schema 1, the store's first layout, kept the bare result, with the output in it.
 type storedResult struct {
 	Result json.RawMessage `json:"result"`
 	Window int             `json:"window,omitzero"`  // how much of each stream is kept
@@ -45,7 +45,8 @@ func (e replayedError) Unwrap() (errs []error) {
 	return errs
 }
 
-func encode(result outcomeHolder, window int, err error) []byte {
+// encodeResult returns a [storedResult] as JSON.
+func encodeResult(result outcomeHolder, window int, err error) []byte {
 	if res, ok := result.(*ExecResult); ok {
 		bare := *res
 		bare.Output, result = Output{}, &bare
@@ -62,14 +63,14 @@ func encode(result outcomeHolder, window int, err error) []byte {
 	return encoded
 }
 
-// restore fills in a result from an operation's record. A command's gets its output from a cursor on,
-// and restore returns where that ends.
+// restore fills in a result from an operation's record. For a command it includes the output from a cursor
+// on, and returns the cursor at its end.
 func restore(record *enforce.Operation, into outcomeHolder, from Cursor) (end Cursor, err error) {
 	res, checked := into.result(), record.Request.Container
 	if res.Container = (Container{ID: checked.ID, Name: checked.Name}); record.Absent {
 		res.Container.State = Gone
 	}
-	end, err = decode(record, into, from)
+	end, err = decodeResult(record, into, from)
 	res.Outcome, res.RetrySafe, res.Operation = record.Outcome, record.RetrySafe, record.ID
 	if err != nil {
 		res.Outcome, res.RetrySafe = Unknown, false
@@ -78,7 +79,7 @@ func restore(record *enforce.Operation, into outcomeHolder, from Cursor) (end Cu
 	return end, nil
 }
 
-func decode(record *enforce.Operation, into outcomeHolder, from Cursor) (end Cursor, err error) {
+func decodeResult(record *enforce.Operation, into outcomeHolder, from Cursor) (end Cursor, err error) {
 	encoded, pieces := record.Result, inner.Of(record).Output
 	if summary := inStream(pieces, ledger.Summary); len(encoded) == 0 && len(summary) > 0 {
 		encoded = summary[0].Data

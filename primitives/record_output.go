@@ -15,7 +15,8 @@ const (
 	maxPiece = 64 << 10
 )
 
-// unkept returns the middle that is left out when a stream is cut to a window.
+// unkept returns the middle of a stream that is left out when only window bytes of its head and tail are
+// kept.
 func unkept(length int64, window int) (start, end int64) {
 	head := min(length, int64(window/2))
 	return head, max(head, length-int64(window-window/2))
@@ -32,7 +33,7 @@ type recorder struct {
 	dropped ledger.Position
 }
 
-// unsaved is a [ledger.Source].
+// unsaved returns the output that is not stored yet. It is a [ledger.Source].
 func (r *recorder) unsaved() (update ledger.Update, onSaved func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -61,8 +62,8 @@ func (r *recorder) unsaved() (update ledger.Update, onSaved func()) {
 	}
 }
 
-// end says that the report has the result, so that no summary need stand in for it. It returns the
-// window, which is 0 if nothing was recorded.
+// end drops the summary, since the final report replaces it. It returns the window, which is 0 if nothing
+// was recorded.
 func (r *recorder) end() (window int) {
 	if r == nil {
 		return 0
@@ -92,7 +93,7 @@ func windowed(pieces []ledger.Piece, window int) storedStream {
 	return s
 }
 
-// inlined is a stream as schema 1 kept it.
+// inlined reads a stream that schema 1 kept inside the result.
 func inlined(kept []byte, gap Gap) storedStream {
 	at, tail := min(max(gap.At, 0), len(kept)), int64(gap.At)+gap.Dropped
 	return storedStream{

@@ -108,7 +108,8 @@ func describe(c *engine.Container) Container {
 	}
 }
 
-// in returns c in a state that was not inspected, and so without what an earlier state said.
+// in returns c in a state that was inferred and not inspected. It drops what may be out of date, such as
+// the health and the addresses.
 func (c Container) in(state State) Container {
 	return Container{ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels, Created: c.Created, State: state}
 }

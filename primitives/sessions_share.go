@@ -22,10 +22,10 @@ const (
 	sessionWait = 30 * time.Second
 )
 
-// holderSeed keeps a token's ID from the container, which has only to tell holders apart.
+// holderSeed hides a token's ID from the container. The shim only needs to tell one holder from another.
 var holderSeed = maphash.MakeSeed()
 
-// A tenant is a holder in one container.
+// A tenant is all the tokens with one first link, in one container.
 type tenant struct {
 	holder shim.Holder
 	most   int // of the container's sessions that it may use at once

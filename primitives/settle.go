@@ -9,12 +9,13 @@ import (
 	shim "github.com/capdock/capdock/internal/shim/client"
 )
 
-// A reach says how far an action got before it failed.
+// A reach says how far an action got before it failed. That decides whether a retry is safe, and whether
+// the attempt counts against a use or an approval.
 type reach int
 
 const (
-	refused    reach = iota // it was asked for, and had no effect; the default
-	unsent                  // nothing was asked for
+	refused    reach = iota // the request was sent, and had no effect; the default
+	unsent                  // no request was sent
 	tookEffect              // some of it happened
 	final                   // some of it happened, and even a call that can usually be repeated must not be
 )
@@ -45,8 +46,8 @@ func reachOf(err error) reach {
 	return refused
 }
 
-// An attempt is what is known of a call before its action.
-type attempt struct {
+// callTraits is what is known of a call before its action.
+type callTraits struct {
 	reads      bool // its verb changes nothing
 	repeatable bool // making it twice does no more than making it once
 	inDoubt    bool // an earlier attempt of its operation may have taken effect
@@ -60,9 +61,10 @@ type verdict struct {
 	err         error
 }
 
-// settle decides what became of a call, from what its action returned. Beside an error, an action may
-// leave the outcome empty or [Done]: it is then [Unknown] if the error leaves any doubt.
-func settle(a attempt, outcome Outcome, err error) verdict {
+// settle decides what became of a call, from what its action returned. An action that fails may name the
+// outcome itself. If it leaves it empty or OK, the outcome is [Unknown] where the error leaves any doubt,
+// and otherwise [Failed].
+func settle(a callTraits, outcome Outcome, err error) verdict {
 	got := reachOf(err)
 	switch {
 	case err == nil:
@@ -74,7 +76,8 @@ func settle(a attempt, outcome Outcome, err error) verdict {
 	}
 	harmless := outcome == Failed && got < tookEffect
 	v := verdict{outcome: outcome, err: err, retrySafe: harmless || a.repeatable && got != final, nothingSent: harmless && got == unsent}
-	// If the name is another container's, no earlier create has made one.
+	// An attempt that did nothing leaves an earlier unknown outcome unknown. The exception is a create whose
+	// name another container has, which shows that no earlier attempt left one.
 	if harmless && a.inDoubt && !errors.Is(err, ErrNameTaken) {
 		v.outcome, v.err = Unknown, fmt.Errorf("%w: %w", ledger.ErrInDoubt, err)
 	}

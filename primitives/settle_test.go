@@ -12,10 +12,10 @@ import (
 
 func TestSettle(t *testing.T) {
 	no, lost := errors.New("no"), fmt.Errorf("%w: the reply was lost", engine.ErrUncertain)
-	once, again := attempt{}, attempt{repeatable: true}
-	read, doubted := attempt{reads: true, repeatable: true}, attempt{repeatable: true, inDoubt: true}
+	once, again := callTraits{}, callTraits{repeatable: true}
+	read, doubted := callTraits{reads: true, repeatable: true}, callTraits{repeatable: true, inDoubt: true}
 	for name, c := range map[string]struct {
-		attempt attempt
+		attempt callTraits
 		outcome Outcome
 		err     error
 		want    verdict

@@ -19,8 +19,8 @@ const (
 	maxSpooled = 64 << 30
 )
 
-// A spool is a command's input. If its digest is needed, it is first copied to where the caller
-// cannot change it, so that the bytes that were approved are the bytes that are sent. So it is for
+// A spool is a command's input. If its digest is needed, it is first copied to where the caller cannot
+// change it, so that the bytes that were approved are the bytes that are sent. It is also copied first for
 // a plain exec, which cannot be told that its input broke off.
 type spool struct {
 	io.Reader
@@ -29,7 +29,7 @@ type spool struct {
 	head    []byte
 	hash    hash.Hash
 	file    *os.File
-	holds   atomic.Int32 // beside the call's own
+	holds   atomic.Int32 // how many others still need the input, besides the call
 }
 
 // A tally counts what is read from the caller's reader.

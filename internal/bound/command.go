@@ -61,8 +61,8 @@ type Process struct {
 	User string // empty for the container's own
 	Dir  string // empty for the container's own
 
-	// Private is nil until the process is rendered. It is a function so that fmt and slog cannot show
-	// what it holds: fmt follows a pointer when it is given the wrong verb.
+	// Private is nil until the process is rendered. It is a function so that fmt and slog cannot show what it
+	// holds. A pointer would not do: fmt follows one when it is given the wrong verb.
 	Private func() Private `json:"-"`
 }
 

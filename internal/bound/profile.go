@@ -58,7 +58,7 @@ func (c *Container) Hazards(engineSockets ...string) []hazard.Finding {
 	return hazard.Find(s)
 }
 
-// These are their namesakes in package catalog, with the slots filled.
+// These match the types of the same names in package catalog, with the slots filled.
 type (
 	// A Healthcheck leaves what is zero to the engine.
 	Healthcheck struct {

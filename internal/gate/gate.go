@@ -40,22 +40,23 @@ type Call struct {
 	Proposed *bound.Container
 }
 
-// A Pass is a call that has been allowed, and paid for. Its permit must be finished.
+// A Pass is a call that has been allowed, and has spent its uses and approvals. Its permit must be
+// finished.
 type Pass struct {
 	Permit *enforce.Permit
 	Engine *engine.Engine
 	Images ImageNeeds // for judging the containers of a list or of events
 
-	// Container is the one that was checked. It is nil for a create, a list and events. If its State
-	// is [Gone], the call is to finish with what it has left behind.
+	// Container is the one that was checked. It is nil for a create, a list and events. Its State is [Gone] if
+	// a repeated operation's container has been removed, or if only its volumes are left.
 	Container *engine.Container
 }
 
 // Gone is the state of a container that does not exist.
 const Gone = "gone"
 
-// Open checks a call. Without a pass, it returns the call's outcome. An error beside
-// [enforce.Unchanged] only says why.
+// Open checks a call. If it gives no pass, it returns the call's outcome and an error. That outcome is
+// [enforce.Unchanged] for a stop or remove that found no container, and the error then only says so.
 func (g *Gate) Open(ctx context.Context, call Call) (*Pass, enforce.Outcome, error) {
 	l := lookup{enforcer: g.enforcer, engine: g.engine, call: &call}
 	permit, outcome, err := inner.Of(g.enforcer).Begin(ctx, call.Token, call.Request, l.resolver(), l.inspect)

@@ -34,8 +34,8 @@ func (l *lookup) imageNeeds() (needs ImageNeeds) {
 	return needs
 }
 
-// Remembering returns a copy for one pass over a list, which asks about each image once. It is not safe
-// for concurrent use.
+// Remembering returns a copy that asks the daemon about each image only once, for one pass over a list. It
+// is not safe for concurrent use.
 func (n ImageNeeds) Remembering() ImageNeeds {
 	if n.id {
 		n.asked = map[string][]string{}
@@ -65,7 +65,7 @@ func (n ImageNeeds) Facts(ctx context.Context, e *engine.Engine, c *engine.Conta
 	return facts, nil
 }
 
-// propose gives a container that is to be made the image's name that it would have on that engine.
+// propose fills in the image's name as this engine would report it, for a container that is to be made.
 func (n ImageNeeds) propose(ctx context.Context, e *engine.Engine, c enforce.Container) (_ enforce.Container, err error) {
 	if n.name {
 		c.Image, c.ImageAliases, err = e.ProposedImage(ctx, c.Image)

@@ -18,8 +18,9 @@ import (
 // shortIDLen is the length at which Docker prints IDs.
 const shortIDLen = 12
 
-// errShortID is not "no such container" to the enforcer, which would call a running container stopped.
-// That outweighs confirming, before the labels are checked, 48 bits that the caller must have had already.
+// errShortID must not look like "no such container" to the enforcer, or a stop by short ID would report a
+// running container as gone. The price is that it confirms, before labels are checked, that some container
+// has the 12 digits which the caller gave.
 var errShortID = errors.New("no such container by that name; a short ID is not enough, so give the name or the full ID")
 
 // A lookup finds one call's container for the enforcer, and remembers it for the action.
@@ -55,7 +56,7 @@ func (l *lookup) resolve(ctx context.Context) (enforce.Container, error) {
 	if !errors.Is(err, enforce.ErrNoContainer) || name == "" || request.Options["volumes"] != "true" {
 		return facts, err
 	}
-	// A container that was removed without its volumes leaves them to this call.
+	// The container is gone, but a remove with Volumes still deletes the volumes that it left.
 	if left, failure := l.engine.VolumesOf(ctx, name); len(left) == 0 {
 		return facts, cmp.Or(failure, err)
 	}
@@ -86,13 +87,14 @@ func (l *lookup) inspect(ctx context.Context, reference string) (facts enforce.C
 	return facts, nil
 }
 
-// known tells "has no hazards" from "its hazards are not known".
+// known returns the names of the hazards, and never nil, which to the enforcer means that they are not
+// known.
 func known(findings []hazard.Finding) []capability.Hazard {
 	return append([]capability.Hazard{}, hazard.Names(findings)...)
 }
 
-// checked returns the container that the enforcer has allowed. That of an operation which is being
-// finished may be gone, and another may have its name.
+// checked returns the container that the enforcer has allowed. For a repeated operation that container may
+// be gone, and another may have its name, so the ID decides.
 func (l *lookup) checked(allowed enforce.Container) *engine.Container {
 	switch {
 	case verbs.Of(l.call.Request.Verb).Target != verbs.Existing:
@@ -103,7 +105,8 @@ func (l *lookup) checked(allowed enforce.Container) *engine.Container {
 	return &engine.Container{ID: allowed.ID, Name: allowed.Name, Labels: allowed.Labels, State: Gone}
 }
 
-// explain gives the failure of a look-up the meaning that it has for the call.
+// explain turns the error of a look-up into that of the call. A short ID is not found. An inspect whose
+// reply was lost means that the action was never sent.
 func (l *lookup) explain(err error) error {
 	switch {
 	case errors.Is(err, errShortID):

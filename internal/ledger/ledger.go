@@ -22,9 +22,9 @@ type Store interface {
 	// Revoked returns those of the IDs that are revoked.
 	Revoked(ctx context.Context, ids []capability.ID) ([]capability.ID, error)
 
-	// Revocations returns the IDs revoked after a cursor, and the cursor of the latest. Unless it
-	// returns a full [RevocationsPage], it has missed none that was committed before the call. It fails
-	// if the store has become one that this release must not rely on.
+	// Revocations returns the IDs revoked after a cursor, and the cursor of the latest. Unless it returns a
+	// full [RevocationsPage], it has missed none that was committed before the call. It fails if a later
+	// release has upgraded the store, or the database has become a standby.
 	Revocations(ctx context.Context, after int64) (ids []capability.ID, latest int64, err error)
 
 	// Spend adds one to each counter and, unless it is nil, records op. It does all of that or none: it

@@ -8,7 +8,8 @@ type Key struct{ Scope, ID string }
 // An Executor is a random name for one attempt at one operation.
 type Executor string
 
-// Holds says, of each executor that still holds its operation, whether it was asked to cancel.
+// Holds has a key for each executor that still holds its operation. The value is true if it was asked to
+// cancel.
 type Holds map[Executor]bool
 
 // An Operation is the stored record of a call.
@@ -37,13 +38,14 @@ type Operation struct {
 	Output []Piece // in the order of their streams and starts
 }
 
-// A Report is how an attempt ended. Until there is one, it says what a crash would leave behind.
+// A Report is how an attempt ended. While the attempt runs, RetrySafe says whether it could be repeated
+// after a crash.
 type Report struct {
 	Outcome   string
 	RetrySafe bool
 	Error     string
 	Result    []byte
-	Free      bool // the attempt sent nothing; it is counted, and not read back
+	Free      bool // the attempt sent nothing; the store adds it to FreeAttempts, and does not return it
 }
 
 // A Filter selects a page of one scope's operations on one node.

@@ -17,14 +17,15 @@ type Verb struct {
 	// Repeatable says that doing it twice does no more than doing it once. Every read is.
 	Repeatable bool
 
-	// Ends says that its job is done if there is no such container.
+	// Ends says that the verb ends a container, as stop and remove do, so that finding none is a success.
 	Ends bool
 
 	// Streams says that it lasts as long as its caller likes, and so must end when the token does.
 	Streams bool
 }
 
-// An Entry is the kind of catalog entry that a verb needs. It is also the code of the denial.
+// An Entry is the kind of catalog entry that a verb needs. It is also the code of the denial if the token
+// or the catalog lacks that entry.
 type Entry string
 
 // The kinds of entries.
