@@ -156,7 +156,7 @@ func (d *draft) bindChanges(batch Change) (err error) {
 			r.Paths = append(r.Paths, step.Path)
 		}
 	}
-	r.Reads = pathsTold(batch.steps)
+	r.Reads = pathsRevealed(batch.steps)
 	r.Details = func() []string { return previewChanges(batch.steps) }
 	r.Data = func() (string, error) {
 		hash := sha256.New()
@@ -168,8 +168,8 @@ func (d *draft) bindChanges(batch Change) (err error) {
 	return nil
 }
 
-// blindWrites keeps a token that may not read the files that it writes from having a guess at their
-// content confirmed by [Unchanged].
+// blindWrites makes a write report [Done] even if it changes nothing, where the token may not read the
+// file. Otherwise [Unchanged] would confirm a guess at its content.
 func (t *target) blindWrites(steps []wire.Change) {
 	var written []string
 	for _, step := range steps {
@@ -184,9 +184,9 @@ func (t *target) blindWrites(steps []wire.Change) {
 	}
 }
 
-// pathsTold lists the files of whose earlier content a batch's outcome tells something. A version
-// counts, since a wrong one fails and changes nothing, which lets a caller go on guessing.
-func pathsTold(steps []wire.Change) (paths []string) {
+// pathsRevealed lists the files whose earlier content a batch's outcome reveals something about. A version
+// check counts, since a wrong one fails and changes nothing, which lets a caller go on guessing.
+func pathsRevealed(steps []wire.Change) (paths []string) {
 	replaced, told := map[string]bool{}, map[string]bool{}
 	for _, step := range steps {
 		checksVersion := step.IfVersion != "" && step.IfVersion != wire.Absent

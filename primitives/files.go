@@ -93,7 +93,8 @@ type fileCall struct {
 
 type fileAction func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error)
 
-// guardFiles is the gate, with the root bound before it and the root's shim opened behind it.
+// guardFiles is guard for a file call. It binds the root before the checks, and opens the root's shim
+// after them.
 func (c *Client) guardFiles(ctx context.Context, f fileCall, act fileAction) error {
 	var root *bound.Root
 	bindPaths := f.bind

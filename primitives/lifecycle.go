@@ -69,7 +69,8 @@ func (t *target) removeVolumes(ctx context.Context) (changed bool, err error) {
 func (c *Client) Start(ctx context.Context, container string, opts ...Option) (res Result, err error) {
 	start := call{verb: capability.Start, container: container, given: opts, accepts: changing | starting, into: &res}
 	err = c.guard(ctx, start, func(ctx context.Context, t *target) (Outcome, error) {
-		// An earlier attempt may be why it runs. If it ended just now, another start would run it twice.
+		// An earlier attempt may have started it, so only wait. If it exited after the inspect, another start
+		// would run it twice.
 		if op := inner.Of(t.permit).Operation(); op != nil && op.Attempts > 1 && State(t.container.State) == Running {
 			return t.awaitReady(ctx, Unchanged)
 		}
@@ -80,7 +81,7 @@ func (c *Client) Start(ctx context.Context, container string, opts ...Option) (r
 		outcome, err := t.awaitReady(ctx, doneIf(changed))
 		switch {
 		case changed && outcome == Failed && res.Container.State != Running:
-			err = final.mark(err) // it is a job that has run
+			err = final.mark(err) // it started and has ended, so a retry would run it twice
 		case changed:
 			err = tookEffect.mark(err)
 		}

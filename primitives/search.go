@@ -87,7 +87,7 @@ func search[S wire.Entry | wire.Match, T FileInfo | Match](
 		if err := check(d); err != nil {
 			return err
 		}
-		// The folder is no path of the request: a caveat may refuse it, and allow files in it.
+		// The folder is left out of the request's paths, since a caveat may refuse it and yet allow files in it.
 		where, err = cleanPath(where)
 		d.request.Entry.Preview = append(d.request.Entry.Preview, what)
 		d.request.Options = map[string]string{"in": where}

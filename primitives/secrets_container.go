@@ -90,8 +90,8 @@ func (t *target) redactMatches(matches []wire.Match) {
 	}
 }
 
-// keepSecrets refuses to write a masked copy of a file over the secret that it holds, as a caller
-// would who reads the file, changes a line and writes it back.
+// keepSecrets refuses to write a masked copy of a file over the secret that it holds. That happens when a
+// caller reads the file, changes a line and writes it back.
 func (t *target) keepSecrets(ctx context.Context, s *shim.Session, root wire.Root, steps []wire.Change) error {
 	secrets := t.containerSecrets()
 	if len(secrets) == 0 {
