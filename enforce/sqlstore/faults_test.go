@@ -145,11 +145,7 @@ func TestAPostgresStandbyIsRefused(t *testing.T) {
 	t.Parallel()
 	cluster := testdb.NewCluster(t)
 	open(t, cluster.DB())
-	execute(t, cluster.DB(), `DO $$ BEGIN
-		EXECUTE format('COPY (SELECT 1) TO %L', current_setting('data_directory') || '/standby.signal');
-	END $$`)
-	cluster.Crash(t)
-	cluster.Start(t)
+	cluster.Demote(t)
 	_, err := sqlstore.New(t.Context(), cluster.DB().Open(t))
 	assert.ErrorContains(t, err, "connect to the primary")
 }

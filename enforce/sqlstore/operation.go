@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/internal/ledger"
+	"github.com/capdock/capdock/internal/sqldb"
 )
 
 // columns is what scanOperation reads, but for the result.
 const columns = `scope, id, node, input_digest, request, absent, authority, approvals, payers, started, updated,
 	attempts, free_attempts, coalesce(executor, ''), lease_ends > {now}, outcome, retryable, error`
 
-func scanOperation(row scanner) (op ledger.Operation, err error) {
+func scanOperation(row sqldb.Scanner) (op ledger.Operation, err error) {
 	var started, updated int64
 	var payers string
 	var failure []byte
@@ -47,7 +48,7 @@ func (c conn) recordIntent(op *ledger.Operation, lease time.Duration) error {
 	} else {
 		args = append(args, string(op.Executor), lease.Milliseconds())
 	}
-	return c.change(ledger.ErrTaken, `
+	return c.Change(ledger.ErrTaken, `
 		INSERT INTO capdock_operations (scope, id, node, input_digest, request, absent, authority, approvals, payers, retryable,
 			started, updated, attempts, cancelled, outcome, settled, executor, lease_ends)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, {now}, {now}, 1, FALSE, `+state+`)
@@ -60,7 +61,7 @@ func (c conn) takeOver(op *ledger.Operation, lease time.Duration) error {
 		return ledger.ErrTaken
 	}
 	if err == nil {
-		err = c.change(ledger.ErrTaken, `
+		err = c.Change(ledger.ErrTaken, `
 			UPDATE capdock_operations SET attempts = $3, executor = $4, lease_ends = {now} + $5, retryable = $6, payers = $7,
 				updated = {now}, settled = NULL, cancelled = FALSE, outcome = 'unknown', error = NULL, result = NULL
 			WHERE scope = $1 AND id = $2 AND attempts + 1 = $3 AND lease_ends <= {now}
@@ -74,13 +75,13 @@ func (c conn) takeOver(op *ledger.Operation, lease time.Duration) error {
 }
 
 func (c conn) executorOf(key ledger.Key) (ledger.Executor, error) {
-	return scanOne[ledger.Executor](c.row(`SELECT coalesce(executor, '') FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(key)...))
+	return sqldb.ScanOne[ledger.Executor](c.Row(`SELECT coalesce(executor, '') FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(key)...))
 }
 
 func (s *tables) Operation(ctx context.Context, key ledger.Key, from *ledger.Position) (op ledger.Operation, err error) {
 	err = s.read(ctx, func(c conn) (err error) {
 		for {
-			op, err = scanOperation(c.row(`SELECT `+columns+`, result FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(key)...))
+			op, err = scanOperation(c.Row(`SELECT `+columns+`, result FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(key)...))
 			if err != nil || from == nil || op.Executor == "" {
 				return err
 			}
@@ -106,7 +107,7 @@ func (s *tables) Operations(ctx context.Context, filter ledger.Filter) (ops []le
 		query, args = query+` AND outcome = $5 AND lease_ends <= {now}`, append(args, filter.Outcome)
 	}
 	err = s.read(ctx, func(c conn) (err error) {
-		ops, err = collect(c, scanOperation, query+` ORDER BY id LIMIT $4`, args...)
+		ops, err = sqldb.Collect(c.Conn, scanOperation, query+` ORDER BY id LIMIT $4`, args...)
 		return err
 	})
 	return ops, err
@@ -118,7 +119,7 @@ func (s *tables) Finish(ctx context.Context, executor ledger.Executor, report le
 		free = 1
 	}
 	return s.write(ctx, func(c conn) error {
-		if err := c.change(ledger.ErrTaken, `
+		if err := c.Change(ledger.ErrTaken, `
 			UPDATE capdock_operations SET outcome = $2, retryable = $3, error = $4, result = $5,
 				free_attempts = free_attempts + CASE WHEN lease_ends > 0 THEN $6 ELSE 0 END,
 				lease_ends = 0, updated = {now}, settled = CASE WHEN $2 <> 'unknown' THEN {now} END
@@ -132,7 +133,7 @@ func (s *tables) Finish(ctx context.Context, executor ledger.Executor, report le
 
 func (s *tables) Cancel(ctx context.Context, key ledger.Key) error {
 	return s.write(ctx, func(c conn) error {
-		_, err := c.exec(`UPDATE capdock_operations SET cancelled = TRUE WHERE scope = $1 AND id = $2 AND lease_ends > 0`, keyed(key)...)
+		_, err := c.Exec(`UPDATE capdock_operations SET cancelled = TRUE WHERE scope = $1 AND id = $2 AND lease_ends > 0`, keyed(key)...)
 		return err
 	})
 }

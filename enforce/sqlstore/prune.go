@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/internal/ledger"
+	"github.com/capdock/capdock/internal/sqldb"
 )
 
 const (
@@ -39,7 +40,7 @@ func (s *tables) pruneIfDue(ctx context.Context) {
 			return err
 		}
 		for _, table := range []string{"capdock_counters", "capdock_revocations"} {
-			pruned, err := c.exec(`DELETE FROM `+table+` WHERE id IN (
+			pruned, err := c.Exec(`DELETE FROM `+table+` WHERE id IN (
 				SELECT id FROM `+table+` WHERE expires < {now} - $1 ORDER BY expires LIMIT $2 {skip locked})`,
 				expiryGrace.Milliseconds(), pruneBatch)
 			if err != nil {
@@ -55,7 +56,7 @@ func (s *tables) pruneIfDue(ctx context.Context) {
 }
 
 func (c conn) pruneOperations(retention time.Duration) (more bool, err error) {
-	old, err := collect(c, func(row scanner) (op ledger.Operation, err error) {
+	old, err := sqldb.Collect(c.Conn, func(row sqldb.Scanner) (op ledger.Operation, err error) {
 		err = row.Scan(&op.Scope, &op.ID, &op.Executor)
 		return op, err
 	}, `SELECT scope, id, coalesce(executor, '') FROM capdock_operations WHERE settled < {now} - $1 ORDER BY settled LIMIT $2 {skip locked}`,
@@ -67,7 +68,7 @@ func (c conn) pruneOperations(retention time.Duration) (more bool, err error) {
 		}
 		var pieces int64
 		if pieces, err = c.deleteOutput(op.Executor); err == nil {
-			_, err = c.exec(`DELETE FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(op.Key)...)
+			_, err = c.Exec(`DELETE FROM capdock_operations WHERE scope = $1 AND id = $2`, keyed(op.Key)...)
 		}
 		deleted += pieces
 	}

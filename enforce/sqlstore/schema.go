@@ -75,11 +75,15 @@ var migrations = [...][]string{{
 
 // version returns the schema's version, which is 0 in a new database.
 func (c conn) version() (version int, err error) {
+	hasSchema := "SELECT count(*) FROM sqlite_master WHERE name = 'capdock_schema'"
+	if c.Postgres() {
+		hasSchema = "SELECT count(*) FROM pg_class WHERE relname = 'capdock_schema' AND pg_table_is_visible(oid)"
+	}
 	var tables int
-	if err := c.row(c.hasSchema).Scan(&tables); err != nil || tables == 0 {
+	if err := c.Row(hasSchema).Scan(&tables); err != nil || tables == 0 {
 		return 0, err
 	}
-	if err := c.row(`SELECT max(version) FROM capdock_schema`).Scan(&version); err != nil {
+	if err := c.Row(`SELECT max(version) FROM capdock_schema`).Scan(&version); err != nil {
 		return 0, fmt.Errorf("reading the schema's version: %w", err)
 	}
 	return version, checkVersion(version)
@@ -93,8 +97,9 @@ func checkVersion(version int) error {
 }
 
 func migrate(c conn) error {
-	if c.lockSchema != "" {
-		if _, err := c.exec(c.lockSchema); err != nil {
+	// This keeps other processes from migrating, as SQLite's write lock does. The number spells "capdock".
+	if c.Postgres() {
+		if _, err := c.Exec("SELECT pg_advisory_xact_lock(x'636170646f636b'::bigint)"); err != nil {
 			return err
 		}
 	}
@@ -108,11 +113,11 @@ func migrate(c conn) error {
 			continue
 		}
 		for _, statement := range statements {
-			if _, err := c.exec(statement); err != nil {
+			if _, err := c.Exec(statement); err != nil {
 				return fmt.Errorf("migrating to version %d: %w", i+1, err)
 			}
 		}
-		if _, err := c.exec(`INSERT INTO capdock_schema VALUES ($1)`, i+1); err != nil {
+		if _, err := c.Exec(`INSERT INTO capdock_schema VALUES ($1)`, i+1); err != nil {
 			return err
 		}
 	}

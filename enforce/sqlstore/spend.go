@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/internal/ledger"
+	"github.com/capdock/capdock/internal/sqldb"
 )
 
 func (s *tables) Spend(ctx context.Context, counters []ledger.Counter, op *ledger.Operation, lease time.Duration) error {
@@ -37,7 +38,7 @@ func (c conn) spend(counters []ledger.Counter) error {
 	for _, counter := range slices.SortedFunc(slices.Values(counters), func(a, b ledger.Counter) int { return cmp.Compare(a.ID, b.ID) }) {
 		// An expiry that the database thinks past is moved up to now, so that the row outlives a
 		// token that an enforcer with a slow clock still accepts.
-		changed, err := c.exec(`
+		changed, err := c.Exec(`
 			INSERT INTO capdock_counters AS c (id, used, expires) VALUES ($1, 1, {greatest}($2, {now}))
 			ON CONFLICT (id) DO UPDATE SET used = c.used + 1 WHERE c.used < $3`,
 			counter.ID, counter.Expires.UnixMilli(), counter.Limit)
@@ -57,7 +58,7 @@ func (c conn) spend(counters []ledger.Counter) error {
 func (s *tables) CanSpend(ctx context.Context, counters []ledger.Counter) error {
 	return s.read(ctx, func(c conn) error {
 		for _, counter := range counters {
-			used, err := scanOne[int](c.row(`SELECT coalesce(max(used), 0) FROM capdock_counters WHERE id = $1`, counter.ID))
+			used, err := sqldb.ScanOne[int](c.Row(`SELECT coalesce(max(used), 0) FROM capdock_counters WHERE id = $1`, counter.ID))
 			if err != nil {
 				return err
 			}

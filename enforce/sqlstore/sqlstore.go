@@ -11,15 +11,15 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/ledger"
+	"github.com/capdock/capdock/internal/sqldb"
 )
 
 const (
 	// defaultRetention outlasts any sensible schedule of retries.
 	defaultRetention = 30 * 24 * time.Hour
 
-	// maxReaders, with the dialect's writers, keeps a burst of calls from using up the server's
-	// connections. Readers have places of their own, so that a refresh never queues behind a lock.
-	maxReaders = 8
+	// These keep a burst of calls from using up the server's connections.
+	maxReaders, maxWriters = 8, 8
 )
 
 // A Store is an [enforce.Store] on a SQL database. It is safe for concurrent use, starts no
@@ -30,11 +30,7 @@ type tablesPart = inner.Part[ledger.Store]
 
 // tables is the [ledger.Store] in a Store.
 type tables struct {
-	db      *sql.DB
-	dialect *dialect
-
-	readers, writers chan struct{}
-
+	db        *sqldb.DB
 	retention time.Duration
 	nextPrune atomic.Pointer[time.Time]
 }
@@ -55,37 +51,37 @@ func WithRetention(d time.Duration) Option { return func(s *settings) { s.retent
 //
 // A SQLite file needs no pragmas, and is switched to write-ahead logging. SQLite in memory works
 // only after db.SetMaxOpenConns(1), since each connection would have a database of its own.
+//
+// PostgreSQL may be behind PgBouncer in transaction mode, since the store tells pgx to prepare none of
+// its statements. It cannot do that for a pgx that is wrapped in another driver, as for tracing: there, add
+// default_query_exec_mode=exec to the connection string.
 func New(ctx context.Context, db *sql.DB, options ...Option) (*Store, error) {
 	chosen := settings{retention: defaultRetention}
 	for _, option := range options {
 		option(&chosen)
 	}
-	s := &tables{db: db, readers: make(chan struct{}, maxReaders), retention: chosen.retention}
+	s := &tables{db: sqldb.New(db, sqldb.Limits{Readers: maxReaders, Writers: maxWriters}), retention: chosen.retention}
 	s.nextPrune.Store(new(time.Time))
-	if err := s.open(ctx); err != nil {
+	if err := s.open(ctx, db); err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
 	return &Store{inner.New[ledger.Store](s)}, nil
 }
 
-func (s *tables) open(ctx context.Context) error {
+func (s *tables) open(ctx context.Context, db *sql.DB) error {
 	switch {
-	case s.db == nil:
+	case db == nil:
 		return errors.New("the database is nil; open one with sql.Open")
 	case s.retention <= 0:
 		return errors.New("the retention must be positive")
 	}
-	if err := s.read(ctx, s.detect); err != nil {
-		return err
-	}
-	s.writers = make(chan struct{}, s.dialect.writers)
 
 	// Reading comes first, so that a newer store is left untouched, and a current one needs neither
 	// a lock nor the right to create tables.
 	var version int
 	err := s.read(ctx, func(c conn) (err error) {
 		if version, err = c.version(); err == nil {
-			err = s.dialect.prepare(c, s.db.Stats())
+			err = c.prepare(db.Stats())
 		}
 		return err
 	})

@@ -49,16 +49,16 @@ func (c *caller) approved(ctx context.Context, given []enforce.Approval) (calls.
 		return calls.Reply{}, failed(err)
 	}
 	attempt := func(approvals []enforce.Approval) calls.Reply { return c.attempt(ctx, approvals) }
-	reply, err := q.Redeem(ctx, answered, attempt)
+	reply, err := q.UseApprovals(ctx, answered, attempt)
 	if err == nil && reply.Approval() != nil {
-		petition := queue.Petition{Token: c.bearer.Contents}
+		denied := queue.Call{Token: c.bearer.Contents}
 		if !c.streamsStdin {
-			petition.Again = attempt
+			denied.Again = attempt
 		}
 		if c.await {
-			petition.Wait = func(e queue.Entry) (queue.Entry, error) { return c.wait(ctx, e) }
+			denied.Wait = func(e queue.Entry) (queue.Entry, error) { return c.wait(ctx, e) }
 		}
-		reply, err = q.Pursue(ctx, reply, petition)
+		reply, err = q.Submit(ctx, reply, denied)
 	}
 	switch {
 	case reply.Approval() != nil && ctx.Err() != nil:

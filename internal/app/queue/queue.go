@@ -19,6 +19,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
+	"github.com/capdock/capdock/internal/sqldb"
 )
 
 const (
@@ -78,16 +79,14 @@ func (e Entry) Answered() bool { return e.Rejected || len(e.Approvals) >= max(e.
 
 // A Queue is safe for concurrent use, by any number of processes.
 type Queue struct {
-	db     *sql.DB
-	ready  atomic.Bool
-	remote atomic.Bool   // it is PostgreSQL
-	writer chan struct{} // writers take turns in the database, so they need only one connection
-	reader chan struct{}
+	db    *sqldb.DB
+	ready atomic.Bool // the tables are there
 }
 
 // New returns a queue on db, which the caller still owns. Its tables are made on first use.
 func New(db *sql.DB) *Queue {
-	return &Queue{db: db, writer: make(chan struct{}, 1), reader: make(chan struct{}, maxReaders)}
+	// Writers take turns in the database, so they need only one connection.
+	return &Queue{db: sqldb.New(db, sqldb.Limits{Readers: maxReaders, Writers: 1})}
 }
 
 // Add puts a token's request in the queue, or returns its entry if it is there already. If the queue
@@ -106,44 +105,40 @@ func (q *Queue) Add(ctx context.Context, token capability.Contents, request *enf
 	}
 	// A call that is repeated takes no lock, which in SQLite would be the whole store's.
 	var e Entry
-	if err := q.read(ctx, func(ctx context.Context) (err error) { e, err = get(ctx, q.db, digest); return err }); !errors.Is(err, ErrNotFound) {
+	if err := q.read(ctx, func(c sqldb.Conn) (err error) { e, err = get(c, digest); return err }); !errors.Is(err, ErrNotFound) {
 		return e, err
 	}
-	err = q.write(ctx, func(tx *sql.Tx) (err error) {
-		if err = insert(ctx, tx, token, digest, string(encoded)); err == nil {
-			e, err = get(ctx, tx, digest) // before a twin of the call can use it up
+	err = q.write(ctx, func(c sqldb.Conn) (err error) {
+		if err = insert(c, token, digest, string(encoded)); err == nil {
+			e, err = get(c, digest) // before an identical call can use its approvals and remove it
 		}
 		return err
 	})
 	return e, err
 }
 
-func insert(ctx context.Context, tx *sql.Tx, token capability.Contents, digest, request string) error {
-	// A twin may have added it just now, or the row may be damaged.
-	mended, err := tx.ExecContext(ctx, `UPDATE capdock_queue SET request = $1 WHERE digest = $2`, request, digest)
-	if err != nil {
+func insert(c sqldb.Conn, token capability.Contents, digest, request string) error {
+	// An identical call may have added it just now, or the row may be damaged. Either way the request is rewritten.
+	if n, err := c.Exec(`UPDATE capdock_queue SET request = $1 WHERE digest = $2`, request, digest); n > 0 || err != nil {
 		return err
 	}
-	if n, err := mended.RowsAffected(); n > 0 || err != nil {
-		return err
-	}
-	asker, expires := lineageOf(token)
+	asker, expires := linkIDsOf(token)
 	now := time.Now()
 	if !expires.After(now) {
 		return ErrExpired
 	}
-	if err := makeRoom(ctx, tx, asker); err != nil {
+	if err := makeRoom(c, asker); err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, `INSERT INTO capdock_queue (digest, owner, request, added, expires, answers) VALUES ($1, $2, $3, $4, $5, '{}')`,
+	_, err = c.Exec(`INSERT INTO capdock_queue (digest, owner, request, added, expires, answers) VALUES ($1, $2, $3, $4, $5, '{}')`,
 		digest, asker.String(), request, now.UnixMilli(), min(now.Add(lifetime).UnixMilli(), expires.UnixMilli()))
 	return err
 }
 
 // List returns the entries, the oldest first.
 func (q *Queue) List(ctx context.Context) (all []Entry, err error) {
-	err = q.read(ctx, func(ctx context.Context) (err error) {
-		all, err = entries(ctx, q.db, "")
+	err = q.read(ctx, func(c sqldb.Conn) (err error) {
+		all, err = entries(c, "")
 		return err
 	})
 	return all, err
@@ -158,8 +153,8 @@ func (q *Queue) Wait(ctx context.Context, e Entry) (Entry, error) {
 			return e, nil
 		case <-time.After(pollInterval):
 		}
-		err := q.read(ctx, func(ctx context.Context) error {
-			latest, err := refresh(ctx, q.db, e)
+		err := q.read(ctx, func(c sqldb.Conn) error {
+			latest, err := refresh(c, e)
 			if err == nil {
 				e = latest
 			}
@@ -174,7 +169,7 @@ func (q *Queue) Wait(ctx context.Context, e Entry) (Entry, error) {
 
 // Approve adds an approval, in place of any earlier one under the same approver's thumbprint.
 func (q *Queue) Approve(ctx context.Context, digest, approver string, approval enforce.Approval) error {
-	return q.change(ctx, digest, func(tx *sql.Tx, e Entry) error {
+	return q.change(ctx, digest, func(c sqldb.Conn, e Entry) error {
 		switch {
 		case e.Rejected:
 			return errors.New("the request has been rejected")
@@ -184,7 +179,7 @@ func (q *Queue) Approve(ctx context.Context, digest, approver string, approval e
 		if e.Approvals[approver] = approval; len(e.Approvals) > capability.MaxQuorum {
 			return fmt.Errorf("the request has %d approvals, which is as many as a call can need", capability.MaxQuorum)
 		}
-		return save(ctx, tx, digest, e.answers)
+		return save(c, digest, e.answers)
 	})
 }
 
@@ -193,12 +188,12 @@ func (q *Queue) Reject(ctx context.Context, digest, reason string) error {
 	if len(reason) > maxReason || !utf8.ValidString(reason) {
 		return fmt.Errorf("a reason is text of at most %d bytes", maxReason)
 	}
-	return q.change(ctx, digest, func(tx *sql.Tx, _ Entry) error {
-		_, err := tx.ExecContext(ctx, `DELETE FROM capdock_queue WHERE `+isRejected+` AND digest NOT IN (
+	return q.change(ctx, digest, func(c sqldb.Conn, _ Entry) error {
+		_, err := c.Exec(`DELETE FROM capdock_queue WHERE `+isRejected+` AND digest NOT IN (
 			SELECT digest FROM capdock_queue WHERE `+isRejected+` ORDER BY added DESC LIMIT $1)`, maxEntries-1)
 		if err != nil {
 			return err
 		}
-		return save(ctx, tx, digest, answers{Rejected: true, Reason: reason})
+		return save(c, digest, answers{Rejected: true, Reason: reason})
 	})
 }

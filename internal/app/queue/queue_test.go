@@ -87,7 +87,7 @@ func TestApprovalsPassBetweenProcessesUntilTheQuorum(t *testing.T) {
 }
 
 func redeem(t *testing.T, q *queue.Queue, entry queue.Entry, reply calls.Reply) {
-	_, err := q.Redeem(t.Context(), []queue.Entry{entry}, func(approvals []enforce.Approval) calls.Reply {
+	_, err := q.UseApprovals(t.Context(), []queue.Entry{entry}, func(approvals []enforce.Approval) calls.Reply {
 		assert.ElementsMatch(t, slices.Collect(maps.Values(entry.Approvals)), approvals)
 		return reply
 	})
@@ -121,7 +121,7 @@ func TestOnlyApprovalsThatWereSpentOrRefusedAreForgotten(t *testing.T) {
 	})
 }
 
-func TestACallThatEndsLateLeavesItsTwinsEntryAlone(t *testing.T) {
+func TestACallThatEndsLateLeavesAnIdenticalCallsEntryAlone(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
 		q, _ := open(t, db)
 		slow, done := approved(t, q, "web", "old"), calls.Reply{Status: calls.Done}
@@ -141,12 +141,12 @@ func TestACallThatEndsLateLeavesItsTwinsEntryAlone(t *testing.T) {
 	})
 }
 
-func TestACallWhoseTwinUsesTheApprovalIsQueuedAgain(t *testing.T) {
+func TestACallWhoseApprovalAnIdenticalOneUsesIsQueuedAgain(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
 		q, _ := open(t, db)
 		waits := 0
 		denied := calls.Classify(&enforce.Denial{Code: enforce.CodeApproval, Approval: request("web")})
-		reply, err := q.Pursue(t.Context(), denied, queue.Petition{
+		reply, err := q.Submit(t.Context(), denied, queue.Call{
 			Token: chain(owner),
 			Wait: func(e queue.Entry) (queue.Entry, error) {
 				require.NoError(t, q.Approve(t.Context(), e.Digest, "bob", "second"))
@@ -166,12 +166,12 @@ func TestACallWhoseTwinUsesTheApprovalIsQueuedAgain(t *testing.T) {
 	})
 }
 
-func TestAddingSucceedsWhileTwinsUseTheEntryUp(t *testing.T) {
+func TestAddingSucceedsWhileIdenticalCallsUseTheEntryUp(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
-		var twins sync.WaitGroup
+		var identical sync.WaitGroup
 		for i := range 4 {
 			q, _ := open(t, db)
-			twins.Go(func() {
+			identical.Go(func() {
 				for j := range 50 {
 					e, err := q.Add(t.Context(), chain(owner), request("web"))
 					e.Approvals = map[string]enforce.Approval{"ann": enforce.Approval(fmt.Sprint(i, "-", j))}
@@ -181,7 +181,7 @@ func TestAddingSucceedsWhileTwinsUseTheEntryUp(t *testing.T) {
 				}
 			})
 		}
-		twins.Wait()
+		identical.Wait()
 	})
 }
 

@@ -2,13 +2,13 @@ package queue
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/sqldb"
 )
 
 // Conditions on a row, by how its answers are encoded.
@@ -17,13 +17,13 @@ const (
 	isUnsigned = `answers = '{}'`
 )
 
-// A lineage is the IDs of a token's links, from the first. A row's owner holds them with spaces
-// between, and may hold only the first.
-type lineage []string
+// linkIDs are the IDs of a token's links, from the first. The column owner holds them with spaces
+// between. In a row that an earlier release wrote, it holds only the first.
+type linkIDs []string
 
-// lineageOf also returns when the token expires. It leaves out a presentation, since the call may
+// linkIDsOf returns the IDs of a token, and when it expires. It leaves out a presentation, since the call may
 // be repeated with another.
-func lineageOf(token capability.Contents) (ids lineage, expires time.Time) {
+func linkIDsOf(token capability.Contents) (ids linkIDs, expires time.Time) {
 	token.Links = slices.DeleteFunc(slices.Clone(token.Links), func(link capability.Link) bool { return link.Node != "" })
 	for _, link := range token.Links {
 		ids = append(ids, string(link.ID))
@@ -31,36 +31,36 @@ func lineageOf(token capability.Contents) (ids lineage, expires time.Time) {
 	return ids, token.Expires()
 }
 
-func (l lineage) String() string { return strings.Join(l, " ") }
+func (l linkIDs) String() string { return strings.Join(l, " ") }
 
 // at returns the link at a depth, or "" for a token that ends above it.
-func (l lineage) at(depth int) string {
+func (l linkIDs) at(depth int) string {
 	if depth < len(l) {
 		return l[depth]
 	}
 	return ""
 }
 
-// A place is a request that waits.
+// A place is what makeRoom needs to know of a request that waits.
 type place struct {
 	digest   string
-	owner    lineage
+	owner    linkIDs
 	unsigned bool
 }
 
 // makeRoom returns nil once there is a place for one more request of the asker's.
-func makeRoom(ctx context.Context, tx *sql.Tx, asker lineage) error {
+func makeRoom(c sqldb.Conn, asker linkIDs) error {
 	var all, owned int
-	family := asker.at(0) + "%"
-	err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE owner LIKE $1) FROM capdock_queue WHERE NOT `+isRejected, family).Scan(&all, &owned)
+	owners := asker.at(0) + "%"
+	err := c.Row(`SELECT count(*), count(*) FILTER (WHERE owner LIKE $1) FROM capdock_queue WHERE NOT `+isRejected, owners).Scan(&all, &owned)
 	if err != nil || owned < maxPerOwner && all < maxEntries {
 		return err
 	}
 	full := fmt.Errorf("%w: %d of this token's; wait for them to be answered or to expire", ErrFull, owned)
 	if owned < maxPerOwner {
-		family, full = "%", fmt.Errorf("%w: %d in all; try again later", ErrFull, all)
+		owners, full = "%", fmt.Errorf("%w: %d in all; try again later", ErrFull, all)
 	}
-	taken, err := places(ctx, tx, family)
+	taken, err := places(c, owners)
 	if err != nil {
 		return err
 	}
@@ -68,34 +68,27 @@ func makeRoom(ctx context.Context, tx *sql.Tx, asker lineage) error {
 	if !found {
 		return full
 	}
-	_, err = tx.ExecContext(ctx, `DELETE FROM capdock_queue WHERE digest = $1`, digest)
+	_, err = c.Exec(`DELETE FROM capdock_queue WHERE digest = $1`, digest)
 	return err
 }
 
-// places returns the newest first.
-func places(ctx context.Context, tx *sql.Tx, owners string) (taken []place, err error) {
-	rows, err := tx.QueryContext(ctx, `SELECT digest, owner, `+isUnsigned+` FROM capdock_queue
-		WHERE owner LIKE $1 AND NOT `+isRejected+` ORDER BY added DESC, digest`, owners)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var p place
+// places returns the requests that wait, of the owners that match a LIKE pattern, the newest first.
+func places(c sqldb.Conn, owners string) ([]place, error) {
+	return sqldb.Collect(c, func(row sqldb.Scanner) (p place, err error) {
 		var owner string
-		if err := rows.Scan(&p.digest, &owner, &p.unsigned); err != nil {
-			return nil, err
-		}
+		err = row.Scan(&p.digest, &owner, &p.unsigned)
 		p.owner = strings.Fields(owner)
-		taken = append(taken, p)
-	}
-	return taken, rows.Err()
+		return p, err
+	}, `SELECT digest, owner, `+isUnsigned+` FROM capdock_queue WHERE owner LIKE $1 AND NOT `+isRejected+` ORDER BY added DESC, digest`, owners)
 }
 
-// displaced picks the request that gives way to the asker's. At each link of the asker's chain it
-// compares whole branches, so a token gains nothing by making children. A branch gives up its newest
-// unsigned request, and only if it then still has as many as the asker's, so no two take turns.
-func displaced(taken []place, asker lineage) (digest string, found bool) {
+// displaced picks the request to drop from a full queue, to make room for the asker's.
+//
+// It walks down the asker's chain. At each depth it counts the requests of each link together with those
+// of its descendants, so a token gains nothing by making children. The link with the most loses its newest
+// unsigned request, but only if it has at least two more than the asker's link. Otherwise two tokens
+// could push each other out for ever.
+func displaced(taken []place, asker linkIDs) (digest string, found bool) {
 	for depth := range len(asker) + 1 {
 		held := map[string]int{}
 		for _, p := range taken {
@@ -120,8 +113,8 @@ func (q *Queue) Withdraw(ctx context.Context, id capability.ID) error {
 	if !id.Valid() {
 		return fmt.Errorf("%.80q is no link's ID", id)
 	}
-	return q.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `DELETE FROM capdock_queue WHERE owner LIKE $1`, "%"+string(id)+"%")
+	return q.write(ctx, func(c sqldb.Conn) error {
+		_, err := c.Exec(`DELETE FROM capdock_queue WHERE owner LIKE $1`, "%"+string(id)+"%")
 		return err
 	})
 }

@@ -38,7 +38,7 @@ func waiting(t *testing.T, q *queue.Queue) []queue.Entry {
 	return entries
 }
 
-func TestSiblingsShareTheirFamilysPlacesAndNoSignedRequestGivesWay(t *testing.T) {
+func TestSiblingsShareTheirParentsPlacesAndNoSignedRequestGivesWay(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
 		q, _ := open(t, db)
 		require.Equal(t, queue.MaxPerOwner, fill(t, q, "greedy", owner, child))

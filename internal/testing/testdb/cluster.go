@@ -51,6 +51,20 @@ func (c *Cluster) Start(t testing.TB) {
 	require.NoError(t, c.start())
 }
 
+// Demote restarts the server as a standby. To a client that is a failover which leaves it on the old primary.
+func (c *Cluster) Demote(t testing.TB) {
+	t.Helper()
+	require.NoError(t, c.run("pg_ctl", "stop", "-D", "data", "-m", "fast"))
+	require.NoError(t, c.command("touch", "data/standby.signal").Run()) // as the server's user
+	c.Start(t)
+}
+
+// Promote makes a standby the primary.
+func (c *Cluster) Promote(t testing.TB) {
+	t.Helper()
+	require.NoError(t, c.run("pg_ctl", "promote", "-w", "-D", "data"))
+}
+
 // The port only names the socket. It is given so that PGPORT cannot change it.
 func (c *Cluster) dsn() string {
 	return fmt.Sprintf("host='%s' port=5432 user=capdock dbname=postgres sslmode=disable", c.dir)

@@ -79,7 +79,7 @@ func skipIfShort(t testing.TB) {
 
 func requireInstalled(t testing.TB, err error) {
 	t.Helper()
-	if errors.Is(err, errNoPostgres) && os.Getenv("CI") != "true" {
+	if (errors.Is(err, errNoPostgres) || errors.Is(err, errNoPooler)) && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
 	require.NoError(t, err)
