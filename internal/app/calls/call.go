@@ -28,7 +28,7 @@ type Call struct {
 // A runner makes a call, and returns its result even beside an error.
 type runner func(context.Context, *invocation) (any, error)
 
-// The calls on operations that a door treats apart.
+// The calls on operations that the command line and MCP give special treatment.
 const (
 	OpWait   = "op-wait"
 	OpCancel = "op-cancel"
@@ -49,7 +49,7 @@ func Named(name string) (Call, bool) {
 	return Call{}, false
 }
 
-// Extras are what a door adds to a caller's input.
+// Extras are what the command line or a server adds to a caller's input.
 type Extras struct {
 	Approvals []enforce.Approval
 	DryRun    bool
@@ -66,8 +66,8 @@ type Extras struct {
 	Background bool
 
 	// Ended is called once a command that answered [Running] no longer runs in this process, which may
-	// be before that answer. It is called at most once.
-	Ended func()
+	// be before that answer. It is called at most once, with what Exec would have returned.
+	Ended func(primitives.Result, error)
 
 	// MaxOutput, unless it is zero, cuts each stream of a result down to its head and tail, and is the
 	// most that one file-read or op-output returns of one. It is in bytes.

@@ -144,7 +144,7 @@ func (in *invocation) launch(ctx context.Context, command string, args primitive
 	in.options = append(in.options, primitives.OnEnd(func(r primitives.ExecResult, err error) {
 		result = r
 		if ended <- err; in.Ended != nil {
-			in.Ended()
+			in.Ended(r.Result, err)
 		}
 	}))
 	id, err := in.Launch(ctx, in.container(), command, args, in.options...)

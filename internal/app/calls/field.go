@@ -19,7 +19,7 @@ import (
 )
 
 // Input holds a caller's values by field, as encoding/json decodes them. A nil value is left out, and
-// so is "" for an optional field that is no guard.
+// so is "" for an optional field, unless [Field.isGuard] says that it must not be.
 type Input map[string]any
 
 // A Type says what values a field takes.
@@ -128,7 +128,7 @@ func Blank(given any) bool { return given == nil || given == "" }
 // never set, and to pass over it would let the call repeat itself or overwrite a file.
 func (f Field) isGuard() bool { return f.Name == operation.Name || f.Name == version.Name }
 
-// Take removes a field that is a door's own from input. It returns the zero value if that has none.
+// Take removes from input a field that is the server's and not the call's. If it is not there, Take returns the zero value.
 func Take[T string | bool | int](input Input, f Field) (T, error) {
 	v := values{}
 	err := v.set(f, input[f.Name])

@@ -99,8 +99,8 @@ func (r Reply) Approval() *enforce.ApprovalRequest {
 
 // Admitted reports whether the call is known to have passed the gate, which is where approvals are spent.
 func (r Reply) Admitted() bool {
-	account, _ := outcomeOf(r.Result)
-	return r.Error == nil || account.Container.ID != ""
+	change, _ := outcomeOf(r.Result)
+	return r.Error == nil || change.Container.ID != ""
 }
 
 // An InputError says that input does not fit a call's fields.
@@ -143,7 +143,7 @@ func Classify(err error) Reply {
 	return r
 }
 
-// outcomeOf returns the library's account of a call that could change something.
+// outcomeOf returns the outcome that is part of a result, if its call could change something.
 func outcomeOf(result any) (primitives.Result, bool) {
 	switch r := result.(type) {
 	case primitives.Result:
@@ -157,8 +157,8 @@ func outcomeOf(result any) (primitives.Result, bool) {
 }
 
 func (in *invocation) reply(result any, err error) Reply {
-	account, changes := outcomeOf(result)
-	outcome := Status(account.Outcome)
+	change, changes := outcomeOf(result)
+	outcome := Status(change.Outcome)
 	switch {
 	case err == nil && in.DryRun:
 		return Reply{Status: Allowed}
@@ -168,11 +168,11 @@ func (in *invocation) reply(result any, err error) Reply {
 	r := Classify(err)
 	switch {
 	case !changes || outcome == Failed && errors.Is(err, enforce.ErrDenied):
-	case account.Outcome.OK():
+	case change.Outcome.OK():
 		// It happened, and could not be put on record. To say denied or failed would invite a repeat.
-		r.Status, r.Result, r.Error.Retryable, r.Error.Denial, r.Error.Code = Unknown, result, account.RetrySafe, nil, "unrecorded"
+		r.Status, r.Result, r.Error.Retryable, r.Error.Denial, r.Error.Code = Unknown, result, change.RetrySafe, nil, "unrecorded"
 	default:
-		r.Status, r.Result, r.Error.Retryable, r.Error.Denial = outcome, result, account.RetrySafe, nil
+		r.Status, r.Result, r.Error.Retryable, r.Error.Denial = outcome, result, change.RetrySafe, nil
 		r.Error.Code = codeOf(err, outcome, result)
 	}
 	return r

@@ -87,7 +87,7 @@ func (s Stream) readable() Stream {
 			odd++
 		}
 	}
-	// About half of compressed data is odd, and of Latin-1 text far less than a third.
+	// In compressed data about half of the bytes are not text, and in Latin-1 text far fewer than a third.
 	if odd > 1 && 3*odd > len(head)+len(tail) {
 		return s
 	}

@@ -106,7 +106,7 @@ func (ap *approver) list(waiting []queue.Entry) {
 	})
 }
 
-// askedBy shows a link with no subject as a gap, and quotes a subject that could pose as several.
+// askedBy shows a link with no subject as a gap, and quotes a subject that could be read as several.
 func askedBy(subjects []string) string {
 	shown := make([]string, len(subjects))
 	for i, subject := range subjects {
@@ -120,7 +120,7 @@ func askedBy(subjects []string) string {
 	return strings.Join(shown, " > ")
 }
 
-// refuse rejects the call first and records that second, since a full disk must not keep it waiting.
+// refuse rejects the call first and records that second, so that a full disk cannot block a rejection.
 func (ap *approver) refuse(ctx context.Context, system *config.System, e queue.Entry) error {
 	if err := system.Queue.Reject(ctx, e.Digest, ap.reason); err != nil {
 		return failed(err)
@@ -206,7 +206,7 @@ func (ap *approver) fromFile(ctx context.Context) error {
 	return err
 }
 
-// showsOnly shows the call and returns true, if there is no sign of a wish to sign it.
+// showsOnly shows the call and returns true, unless a flag asks to sign it.
 func (ap *approver) showsOnly(e queue.Entry) bool {
 	if ap.keyFile != "" || ap.yes != "" {
 		return false

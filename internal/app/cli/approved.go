@@ -84,7 +84,8 @@ func (c *caller) wait(ctx context.Context, e queue.Entry) (queue.Entry, error) {
 }
 
 // answeredStreams returns the approved requests that differ from this call in their data at most. A
-// stream can be read only once, so the rest of the call is learned from a dry run on no data.
+// stream can be read only once, so the call must bring its approvals at the first try. The rest of its
+// request comes from a dry run with empty stdin.
 func (c *caller) answeredStreams(ctx context.Context) ([]queue.Entry, error) {
 	if !c.streamsStdin {
 		return nil, nil

@@ -157,7 +157,7 @@ func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) call
 	return reply
 }
 
-// ended says why a call in progress is no longer wanted, if it is not.
+// ended returns the reason to give up a call in progress, or nil if there is none.
 func (c *caller) ended(ctx context.Context) error {
 	_, err := inner.Of(c.system.Enforcer).Identify(ctx, c.bearer.token)
 	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeRevoked {
@@ -176,7 +176,7 @@ func (c *caller) nameFlag(problem *calls.Problem) {
 	}
 }
 
-// goOn sets up the next call, if the result is only a part of what a person asked for.
+// goOn sets up the call for the next part of a result, if there is one.
 func (c *caller) goOn(ctx context.Context, result any) (more bool, err error) {
 	const pollInterval = 250 * time.Millisecond
 	switch r := result.(type) {

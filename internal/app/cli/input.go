@@ -179,7 +179,7 @@ func labelPairs(args []string) (labels map[string]string, err error) {
 	return labels, err
 }
 
-// onlyNode returns the node that goes without saying.
+// onlyNode returns the config's node, if it has only one.
 func onlyNode(c *config.Config) (string, error) {
 	nodes := slices.Sorted(maps.Keys(c.Nodes))
 	if len(nodes) > 1 {

@@ -67,7 +67,7 @@ func (a *app) mintCommand() *cobra.Command {
 	})
 }
 
-// firstGrant widens nothing that is left out, but for the one node of a config.
+// firstGrant builds a first link's grant. A flag that is left out allows nothing, but --node defaults to a config's only node.
 func (a *app) firstGrant(flags *specFlags) (capability.Grant, error) {
 	g, err := flags.grant()
 	errs := []error{err}
@@ -98,7 +98,7 @@ func (a *app) firstGrant(flags *specFlags) (capability.Grant, error) {
 	return g, errors.Join(errs...)
 }
 
-// laterGrant leaves open all that is left out, since the links before it still hold.
+// laterGrant builds a later link's grant. A flag that is left out narrows nothing, since the links before it still hold.
 func laterGrant(flags *specFlags) (capability.Grant, error) {
 	g, err := flags.grant()
 	if g.Verbs == nil {

@@ -55,8 +55,8 @@ func (a *app) run(ctx context.Context) error {
 	return root.ExecuteContext(ctx)
 }
 
-// mentions reports whether the command line has a word. A command that it does not name can at most be
-// listed, and to give all of them their flags would take a twentieth of a short call's time.
+// mentions reports whether the command line has a word. Only the commands that it names get their flags,
+// because setting up all of them would take a twentieth of a short call's time.
 func (a *app) mentions(word string) bool { return slices.Contains(a.args, word) }
 
 func looksSecret(arg string) bool {

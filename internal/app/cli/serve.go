@@ -12,18 +12,19 @@ import (
 
 	"github.com/capdock/capdock/internal/app/config"
 	mcpserver "github.com/capdock/capdock/internal/app/mcp"
+	"github.com/capdock/capdock/internal/app/service"
 )
 
-// A service is the serve command with its flags.
-type service struct {
+// A server is the serve command with its flags.
+type server struct {
 	*app
-	options        mcpserver.Options
+	options        service.Options
 	stdio          bool
 	listen, socket string
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	s := &service{app: a}
+	s := &server{app: a}
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Offer the calls as MCP tools, over HTTP or stdio", Args: between(0, 0),
 		Long: "Offer the calls as MCP tools. Over HTTP each request brings its own token; --stdio serves one.\n\n" +
@@ -34,18 +35,18 @@ func (a *app) serveCommand() *cobra.Command {
 	f.BoolVar(&s.stdio, "stdio", false, "serve one client on stdin and stdout, with the token in $"+tokenVariable+" or --token-file")
 	f.StringVar(&s.listen, "listen", "", "listen on this `host:port`, whatever the config file says")
 	f.StringVar(&s.socket, "socket", "", "listen on a unix socket at this `path`, whatever the config file says")
-	f.DurationVar(&s.options.ApprovalWait, "approval-wait", mcpserver.DefaultApprovalWait, "how long a request waits for an approval")
-	f.DurationVar(&s.options.Drain, "drain", mcpserver.DefaultDrain, "how long a shutdown waits for running calls")
+	f.DurationVar(&s.options.ApprovalWait, "approval-wait", service.DefaultApprovalWait, "how long a request waits for an approval")
+	f.DurationVar(&s.options.Drain, "drain", service.DefaultDrain, "how long a shutdown waits for running calls")
 	cmd.MarkFlagsMutuallyExclusive("stdio", "listen", "socket")
 	return cmd
 }
 
-func (s *service) run(ctx context.Context) error {
+func (s *server) run(ctx context.Context) error {
 	// Until this, a SIGHUP would end the process.
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 
-	s.options.Version, s.options.Log = version(), slog.New(slog.NewTextHandler(s.stderr.file, nil))
+	s.options.Log = slog.New(slog.NewTextHandler(s.stderr.file, nil))
 	if s.json {
 		// The flag shapes the log. It must not put an error on stdout, which may belong to MCP.
 		s.options.Log, s.json = slog.New(slog.NewJSONHandler(s.stderr.file, nil)), false
@@ -61,21 +62,22 @@ func (s *service) run(ctx context.Context) error {
 		return err
 	}
 	return s.withSystem(ctx, c.Open, func(system *config.System) error {
-		door := mcpserver.New(system, s.options)
-		defer door.Close()
+		svc := service.New(system, s.options)
+		defer svc.Close()
+		mcp := mcpserver.New(svc, version())
 		go func() {
 			for range hangUps {
-				_ = door.Reload(s.loadConfig) // which logs what came of it
+				_ = svc.Reload(s.loadConfig) // which logs what came of it
 			}
 		}()
 		if s.stdio {
-			return s.serveStdio(ctx, door)
+			return s.serveStdio(ctx, mcp)
 		}
-		return s.serveHTTP(ctx, door, c.Serve)
+		return s.serveHTTP(ctx, svc, mcp, c.Serve)
 	})
 }
 
-func (s *service) serveStdio(ctx context.Context, door *mcpserver.Server) error {
+func (s *server) serveStdio(ctx context.Context, mcp *mcpserver.Server) error {
 	if s.tokenFile == stdinName || s.tokenFile == "" && os.Getenv(tokenVariable) == "" {
 		return errors.New("stdin carries MCP, so give the token in " + tokenVariable + ", or in a file with --token-file")
 	}
@@ -83,17 +85,17 @@ func (s *service) serveStdio(ctx context.Context, door *mcpserver.Server) error 
 	if err != nil {
 		return err
 	}
-	return failed(door.ServeStdio(ctx, b.token, s.stdin, s.stdout.file))
+	return failed(mcp.ServeStdio(ctx, b.token, s.stdin, s.stdout.file))
 }
 
-func (s *service) serveHTTP(ctx context.Context, door *mcpserver.Server, settings config.Serve) error {
+func (s *server) serveHTTP(ctx context.Context, svc *service.Service, mcp *mcpserver.Server, settings config.Serve) error {
 	if s.listen != "" || s.socket != "" {
 		settings.Listen, settings.Socket = s.listen, s.socket
 	}
-	listener, err := mcpserver.Listen(ctx, settings)
+	listener, err := service.Listen(ctx, settings)
 	if err != nil {
 		return err
 	}
 	s.options.Log.Info("listening", "address", listener.Addr().String(), "path", "/mcp", "tls", settings.TLS != nil)
-	return failed(door.Serve(ctx, listener))
+	return failed(svc.Serve(ctx, listener, mcp.Mount()))
 }

@@ -24,7 +24,7 @@ func untilSignalled() (context.Context, context.CancelFunc) {
 }
 
 // untilHangUp also ends when the terminal goes away, unless nohup has said to go on. No number of
-// hang-ups kills the process, since they do not come from someone who is tired of waiting.
+// hang-ups kills the process, since a second one, unlike a second Ctrl-C, is not a request to stop waiting.
 func untilHangUp(ctx context.Context) context.Context {
 	if !signal.Ignored(syscall.SIGHUP) {
 		ctx, _ = signal.NotifyContext(ctx, syscall.SIGHUP)

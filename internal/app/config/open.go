@@ -5,10 +5,12 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
 	"github.com/capdock/capdock/internal/app/queue"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -31,12 +33,12 @@ type System struct {
 	DB    *sql.DB
 	Queue *queue.Queue
 
-	// AuditFailed, if it is set before any call, hears of each record that could not be written. Nobody
-	// else hears of a denial's.
+	// AuditFailed, if it is set before any call, is told of each record that could not be written. For the
+	// record of a denial that is the only report, since the caller gets the denial.
 	AuditFailed func(path string, err error)
 
-	store     enforce.Store
-	emergency bool
+	store         enforce.Store
+	auditOptional bool
 }
 
 // Open opens the store and the audit file. It connects to no node.
@@ -49,7 +51,7 @@ func (c *Config) Open(ctx context.Context) (*System, error) {
 func (c *Config) OpenStore(ctx context.Context) (*System, error) {
 	bare := *c
 	bare.Shims = nil
-	return bare.open(ctx, &System{Guard: Guard{Config: &bare}, emergency: true})
+	return bare.open(ctx, &System{Guard: Guard{Config: &bare}, auditOptional: true})
 }
 
 func (c *Config) open(ctx context.Context, s *System) (*System, error) {
@@ -76,6 +78,16 @@ func (s *System) openStore(ctx context.Context) (err error) {
 	return err
 }
 
+// CheckStore returns the fault, if any, for which the store would deny every call: it is down, it has
+// become a standby, or a later release has upgraded it.
+func (s *System) CheckStore(ctx context.Context) error {
+	if s.store == nil {
+		return nil
+	}
+	_, _, err := inner.Of(s.store).Revocations(ctx, math.MaxInt64) // there are none after that
+	return err
+}
+
 // NewGuard builds an enforcer and a fleet from a reloaded config, on the same store. It leaves s as
 // it is. The caller closes the new fleet, before it closes s.
 func (s *System) NewGuard(c *Config) (g Guard, err error) {
@@ -83,7 +95,7 @@ func (s *System) NewGuard(c *Config) (g Guard, err error) {
 		return Guard{}, errors.New("the store has changed, which takes a restart")
 	}
 	g.Config = c
-	if err := s.openAudit(&g); err != nil && !s.emergency {
+	if err := s.openAudit(&g); err != nil && !s.auditOptional {
 		return Guard{}, err
 	}
 	settings := enforce.Config{Keys: c.Keys, Approvers: c.Approvers, Store: s.store, Audit: g.Audit, MaxLifetime: c.MaxLifetime}

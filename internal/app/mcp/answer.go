@@ -10,6 +10,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
+	"github.com/capdock/capdock/internal/app/service"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -21,8 +22,6 @@ const (
 	// maxAnswer is for what no other cap covers, such as a container with huge labels. It has room for
 	// two streams of control characters, each of which takes six bytes in JSON.
 	maxAnswer = 256 << 10
-	// maxMessage is far more than an error needs, unless it repeats what a container said.
-	maxMessage = 4 << 10
 )
 
 // An answer is a tool's structured result.
@@ -36,7 +35,7 @@ type answer struct {
 // result gives the answer twice, as MCP asks: some clients show their model only the text.
 func (a answer) result() (*mcp.CallToolResult, error) {
 	if a.Error != nil {
-		a.Error.Message = brief(a.Error.Message)
+		a.Error.Message = service.Brief(a.Error.Message)
 		if a.Error.Denial != nil {
 			a.Error.Denial.Approval = nil // it repeats the call, at any length, and is for the approver
 		}
@@ -124,16 +123,8 @@ func (in *invocation) outputCut(s calls.Streams, operation string) string {
 		return ""
 	case operation != "":
 		return fmt.Sprintf("%s. Read it with op_output and the id %q.", cut, operation)
-	case in.system.DB != nil:
+	case in.service.HasStore():
 		return cut + ", and is not kept. A command that is run with background or operation keeps it, for op_output."
 	}
 	return cut + ", and is not kept, because the server has no store."
-}
-
-// brief cuts a message down to size, between characters.
-func brief(message string) string {
-	if len(message) <= maxMessage {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxMessage], "")
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
-	mcpserver "github.com/capdock/capdock/internal/app/mcp"
+	"github.com/capdock/capdock/internal/app/service"
 )
 
 func (r *replica) alter(statement string) {
@@ -53,7 +53,7 @@ func TestWhatTheDatabaseSaysGoesOnlyToTheLog(t *testing.T) {
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	require.NoError(t, err)
 	defer log.Close()
-	r := newSite(t, usual).serve(mcpserver.Options{Log: slog.New(slog.NewTextHandler(log, nil))})
+	r := newSite(t, usual).serve(service.Options{Log: slog.New(slog.NewTextHandler(log, nil))})
 	token := r.token()
 	concealed := func(shown, cause string) {
 		t.Helper()

@@ -22,7 +22,7 @@ var (
 	exactField      = calls.Field{Name: "exact", Type: calls.Bool, Help: "give output that is not UTF-8 in base64, with no byte replaced"}
 )
 
-// followField is withheld, because a request that never ends has no result.
+// followField is not offered, because a request that never ends has no result.
 var followField = calls.Field{Name: "follow", Type: calls.Bool}
 
 // arguments are those of a tool, with the server's own taken out of the call's.
@@ -46,7 +46,8 @@ func decodeInput(encoded []byte) (input calls.Input, err error) {
 	return input, nil
 }
 
-// read fills in what the tool leaves no choice of. The call itself checks all that is left in input.
+// read takes out the server's own arguments, and fills in the node and the entry where the tool has only one.
+// The call itself checks all that is left in input.
 func (t *tool) read(encoded []byte) (a arguments, err error) {
 	if a.input, err = decodeInput(encoded); err != nil {
 		return a, err

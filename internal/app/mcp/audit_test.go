@@ -16,7 +16,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
-	mcpserver "github.com/capdock/capdock/internal/app/mcp"
+	"github.com/capdock/capdock/internal/app/service"
 )
 
 func (r *replica) revoke(token capability.Token) {
@@ -29,10 +29,10 @@ func (s *site) serveLogging() (*replica, func() string) {
 	log, err := os.Create(filepath.Join(s.TempDir(), "log"))
 	require.NoError(s, err)
 	s.Cleanup(func() { _ = log.Close() })
-	return s.serve(mcpserver.Options{Log: slog.New(slog.NewTextHandler(log, nil))}), func() string { return readFile(s.T, log.Name()) }
+	return s.serve(service.Options{Log: slog.New(slog.NewTextHandler(log, nil))}), func() string { return readFile(s.T, log.Name()) }
 }
 
-func TestAGenuineTokenThatHasLapsedIsRecordedAtABoundedRate(t *testing.T) {
+func TestAGenuineTokenThatIsRevokedOrOutOfDateIsRecordedAtABoundedRate(t *testing.T) {
 	r := serve(t, usual)
 	root := r.token()
 	noisy, quiet := r.narrow(root), r.narrow(root)

@@ -28,6 +28,7 @@ import (
 	"github.com/capdock/capdock/internal/app/config"
 	mcpserver "github.com/capdock/capdock/internal/app/mcp"
 	"github.com/capdock/capdock/internal/app/queue"
+	"github.com/capdock/capdock/internal/app/service"
 	"github.com/capdock/capdock/internal/testing/memprobe"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
@@ -186,6 +187,7 @@ func async[T any](do func() T) <-chan T {
 // A replica is a server on a site.
 type replica struct {
 	*site
+	*service.Service
 	*mcpserver.Server
 	system *config.System
 	client *http.Client
@@ -195,7 +197,7 @@ type replica struct {
 	stop func() error
 }
 
-func (s *site) open(options mcpserver.Options) *replica {
+func (s *site) open(options service.Options) *replica {
 	s.Helper()
 	c, err := s.load()
 	require.NoError(s, err)
@@ -203,20 +205,21 @@ func (s *site) open(options mcpserver.Options) *replica {
 	r.system, err = c.Open(s.Context())
 	require.NoError(s, err)
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	r.Server = mcpserver.New(r.system, options)
+	r.Service = service.New(r.system, options)
+	r.Server = mcpserver.New(r.Service, "test")
 	s.Cleanup(func() { r.Close(); assert.NoError(s, r.system.Close()) })
 	return r
 }
 
-func (s *site) serve(options mcpserver.Options) *replica {
+func (s *site) serve(options service.Options) *replica {
 	s.Helper()
 	r := s.open(options)
 	settings := r.system.Config.Serve
 	settings.Listen = "127.0.0.1:0"
-	listener, err := mcpserver.Listen(s.Context(), settings)
+	listener, err := service.Listen(s.Context(), settings)
 	require.NoError(s, err)
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := async(func() error { return r.Serve(ctx, listener) })
+	ended := async(func() error { return r.Serve(ctx, listener, r.Mount()) })
 	r.url, r.stop = "http://"+listener.Addr().String(), sync.OnceValue(func() error { cancel(); return <-ended })
 	s.Cleanup(func() { r.client.CloseIdleConnections(); r.Close(); assert.NoError(s, r.stop()) })
 	return r
@@ -225,7 +228,7 @@ func (s *site) serve(options mcpserver.Options) *replica {
 func serve(t *testing.T, yaml string) *replica {
 	t.Helper()
 	t.Parallel()
-	return newSite(t, yaml).serve(mcpserver.Options{})
+	return newSite(t, yaml).serve(service.Options{})
 }
 
 type (

@@ -1,137 +1,109 @@
 package mcpserver
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
-	"net"
+	"io"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/app/service"
 )
 
 const sessionHeader = "Mcp-Session-Id"
 
-// A gateway is the HTTP side of a server.
-type gateway struct {
-	*Server
-	routes          http.ServeMux
+// An httpHandler passes the requests that the service has admitted to the SDK.
+type httpHandler struct {
+	service         *service.Service
 	plain, streamed http.Handler
-	visits          visits
-
-	// loopbackOnly is for plain TCP, where a web page can reach us under a name of its own. It cannot
-	// reach a unix socket, and over TLS our certificate would not match its name.
-	loopbackOnly bool
+	open            openRequests
 }
 
-func (s *Server) newGateway(listener net.Listener) *gateway {
+// Mount returns what [service.Service.Serve] needs to serve MCP at /mcp.
+func (s *Server) Mount() service.Mount {
 	protocol := s.newProtocol(false)
-	handler := func(plain bool) http.Handler {
+	sdk := func(plain bool) http.Handler {
 		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return protocol }, &mcp.StreamableHTTPOptions{
-			// The gateway has checked the host, knowing about TLS, and has read the body within its limit.
+			// The service checks the host, knowing about TLS, and reads the body within its limit.
 			Stateless: true, JSONResponse: plain, DisableLocalhostProtection: true, MaxRequestBodyBytes: -1,
 		})
 	}
-	g := &gateway{Server: s, plain: handler(true), streamed: handler(false)}
-	g.loopbackOnly = listener.Addr().Network() != "unix" && s.settings().TLS == nil
-	g.routes.HandleFunc("POST /mcp", g.serveMCP)
-	g.routes.HandleFunc("GET /healthz", g.serveHealth)
-	g.routes.Handle("GET /metrics", s.metrics.handler)
-	return g
+	h := &httpHandler{service: s.service, plain: sdk(true), streamed: sdk(false)}
+	return service.Mount{
+		Pattern: "POST /mcp", Handle: h.handle, EncodeRefusal: encodeRefusal,
+		RequestHeaders:  []string{"Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name", sessionHeader},
+		ResponseHeaders: []string{sessionHeader},
+	}
 }
 
-func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	header, origins := w.Header(), r.Header.Values("Origin")
-	header.Set("X-Content-Type-Options", "nosniff")
-	switch {
-	case g.loopbackOnly && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-		g.turnAway(w, foreign("the Host header must be localhost or a loopback address"))
-		return
-	case len(origins) > 1 || len(origins) == 1 && !slices.Contains(g.settings().Origins, origins[0]):
-		g.turnAway(w, foreign("this Origin is not listed in serve.origins"))
-		return
-	case len(origins) == 1:
-		header.Set("Access-Control-Allow-Origin", origins[0])
-		header.Set("Access-Control-Expose-Headers", sessionHeader)
-		header.Set("Vary", "Origin")
-		if r.Method == http.MethodOptions {
-			header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Mcp-Protocol-Version, Mcp-Method, Mcp-Name, "+sessionHeader)
-			w.WriteHeader(http.StatusNoContent)
-			return
-		}
-	}
-	g.routes.ServeHTTP(w, r)
-}
-
-// serveMCP reads no body until the token has passed.
-func (g *gateway) serveMCP(raw http.ResponseWriter, r *http.Request) {
-	w, current := newClient(raw), g.current.Load()
-	defer w.end()
-	c, release, err := g.admitBearer(current, r)
-	if err != nil {
-		g.turnAway(w, g.refuseCaller(err))
+func (h *httpHandler) handle(w http.ResponseWriter, r *service.Request) {
+	body, refusal := r.ReadBody()
+	if refusal != nil {
+		h.service.Refuse(w, refusal, encodeRefusal(refusal.Problem))
 		return
 	}
-	defer release()
-	v := &visit{caller: c}
-	v.wanted, v.cancel = context.WithCancelCause(r.Context())
-	defer v.cancel(nil)
-	w.watch(func() error { _, err := inner.Of(current.Enforcer).Identify(g.closed, c.token); return err }, v.cancel)
-
-	body := &largeBody{ReadCloser: r.Body, wait: func() (func(), error) { return g.awaitRoom(v, r.ContentLength) }}
-	defer body.release()
-	e, refused := g.readBody(raw, r, body)
-	w.doneReading()
-	if refused != nil {
-		g.turnAway(w, refused)
+	e, malformed := readEnvelope(body)
+	if malformed != nil {
+		h.service.Refuse(w, &service.Refusal{Status: http.StatusBadRequest, Reason: service.ReasonMalformed}, encodeError(malformed))
 		return
 	}
 	switch e.Method {
 	case "initialize":
 		w.Header().Set(sessionHeader, rand.Text())
 	case methodCancelled:
-		g.visits.cancel(newVisitKey(c, r, e.Params.RequestID))
+		h.open.cancel(newRequestKey(r, e.Params.RequestID))
 	}
-	defer g.visits.add(newVisitKey(c, r, e.ID), v)()
+	defer h.open.add(newRequestKey(r, e.ID), r)()
 
 	// Only progress needs a stream, so a script gets plain JSON whatever it says that it accepts.
-	handler := g.plain
+	sdk := h.plain
 	if e.Method == methodListen || e.Params.Meta.ProgressToken != nil && strings.Contains(strings.Join(r.Header.Values("Accept"), ","), "text/event-stream") {
-		handler = g.streamed
+		sdk = h.streamed
 		w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold the events back
 	}
 	r.Header.Set("Accept", "*/*")
-	r.Header.Del("Authorization")
-	handler.ServeHTTP(w, r.WithContext(through(r.Context(), v.enter)))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	sdk.ServeHTTP(w, r.WithContext(withAdmitter(r.Context(), admitted(r))))
 }
 
-func (g *gateway) admitBearer(current *generation, r *http.Request) (c *caller, release func(), err error) {
-	scheme, encoded, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") || len(r.Header.Values("Authorization")) != 1 {
-		return nil, nil, errNoToken
+// admitted is the admitter of a request whose token the service has checked. It ends the call when the
+// request is cancelled, which the SDK does not.
+func admitted(r *service.Request) admitter {
+	return func(ctx context.Context) (context.Context, *service.Caller, func(), error) {
+		ctx, cancel := context.WithCancelCause(ctx)
+		stop := context.AfterFunc(r.Wanted, func() { cancel(context.Cause(r.Wanted)) })
+		return ctx, r.Caller, func() { stop(); cancel(nil) }, nil
 	}
-	token, err := capability.Parse(strings.TrimSpace(encoded))
-	if err != nil {
-		return nil, nil, &enforce.Denial{Code: enforce.CodeMalformed, Node: "token", Reason: err.Error()}
-	}
-	return g.admit(r.Context(), current, token)
 }
 
-func (g *gateway) turnAway(w http.ResponseWriter, r *refusal) {
-	g.metrics.refused.WithLabelValues(r.reason).Inc()
-	switch r.status {
-	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="capdock", error="invalid_token"`)
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", "1")
+// A requestKey lets a client cancel with a notification, which arrives as a request of its own. Clients
+// that share a token number their requests alike, and the session ID serves only to tell them apart.
+type requestKey struct {
+	token            capability.ID
+	session, request string
+}
+
+func newRequestKey(r *service.Request, requestID []byte) requestKey {
+	return requestKey{r.Caller.ID(), r.Header.Get(sessionHeader), string(requestID)}
+}
+
+// openRequests holds the requests in progress that a notification can cancel.
+type openRequests struct{ byKey sync.Map }
+
+func (o *openRequests) add(key requestKey, r *service.Request) (remove func()) {
+	if key.session != "" && key.request != "" {
+		o.byKey.Store(key, r)
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(r.status)
-	_, _ = w.Write(r.encode()) // a client that has gone needs no answer
+	return func() { o.byKey.CompareAndDelete(key, r) }
+}
+
+func (o *openRequests) cancel(key requestKey) {
+	if r, ok := o.byKey.Load(key); ok {
+		r.(*service.Request).Cancel(nil)
+	}
 }

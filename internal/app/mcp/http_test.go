@@ -6,11 +6,8 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"io/fs"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -20,8 +17,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
-	"github.com/capdock/capdock/internal/app/config"
-	mcpserver "github.com/capdock/capdock/internal/app/mcp"
+	"github.com/capdock/capdock/internal/app/service"
 )
 
 const handshake = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-03-26","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`
@@ -81,36 +77,6 @@ func TestAWebPageCannotReachTheServer(t *testing.T) {
 	assert.Equal(t, "https://app.example", got.header.Get("Access-Control-Allow-Origin"))
 }
 
-func TestPlainHTTPStaysOnLoopback(t *testing.T) {
-	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0"} {
-		_, err := mcpserver.Listen(t.Context(), config.Serve{Listen: address})
-		assert.ErrorContains(t, err, "set serve.tls", address)
-	}
-	listener, err := mcpserver.Listen(t.Context(), config.Serve{Listen: "localhost:0"})
-	require.NoError(t, err)
-	assert.NoError(t, listener.Close())
-}
-
-func TestAUnixSocketIsPrivateAndReplacesOnlyADeadOne(t *testing.T) {
-	t.Chdir(t.TempDir()) // a socket's path is limited to about 100 bytes
-	require.NoError(t, os.WriteFile("file", []byte("kept"), 0o600))
-	_, err := mcpserver.Listen(t.Context(), config.Serve{Socket: "file"})
-	require.Error(t, err)
-	assert.Equal(t, "kept", readFile(t, "file"))
-
-	for range 2 {
-		listener, err := mcpserver.Listen(t.Context(), config.Serve{Socket: "sock"})
-		require.NoError(t, err)
-		info, err := os.Stat("sock")
-		require.NoError(t, err)
-		assert.Equal(t, fs.FileMode(0o600), info.Mode().Perm())
-		_, err = mcpserver.Listen(t.Context(), config.Serve{Socket: "sock"})
-		require.ErrorContains(t, err, "already")
-		listener.(*net.UnixListener).SetUnlinkOnClose(false) // as after a crash
-		require.NoError(t, listener.Close())
-	}
-}
-
 // certify writes httptest's certificate, which is for loopback and example.com, and returns its pool.
 func (s *site) certify() *x509.CertPool {
 	donor := httptest.NewTLSServer(nil)
@@ -128,7 +94,7 @@ func TestOverTLSTheServerAnswersToItsOwnName(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, usual+"serve: {tls: {cert: server.crt, key: server.key}}")
 	pool := s.certify()
-	r := s.serve(mcpserver.Options{})
+	r := s.serve(service.Options{})
 	assert.Equal(t, http.StatusBadRequest, r.get("/healthz").status)
 	r.url, r.client.Transport = strings.Replace(r.url, "http", "https", 1), &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pool}}
 	assert.Equal(t, calls.Done, r.answerIn(r.post(callOf("stop", web), bearing(r.token(), "Host", "example.com"))).Status)
@@ -195,9 +161,9 @@ func TestANotificationCancelsOnlyItsOwnRequest(t *testing.T) {
 		defer func() { receive(t, r.begun) }()
 		return async(func() response { return r.post(callOf("exec_hold", web), bearing(token, "Mcp-Session-Id", session)) })
 	}
-	mine, twins := r.initialize(token), r.initialize(token)
-	doomed, spared := hold(mine), hold(twins)
-	assert.Equal(t, http.StatusAccepted, r.post(cancel, bearing(r.token(), "Mcp-Session-Id", twins)).status)
+	mine, theirs := r.initialize(token), r.initialize(token)
+	doomed, spared := hold(mine), hold(theirs)
+	assert.Equal(t, http.StatusAccepted, r.post(cancel, bearing(r.token(), "Mcp-Session-Id", theirs)).status)
 	assert.Equal(t, http.StatusAccepted, r.post(cancel, bearing(token, "Mcp-Session-Id", mine)).status)
 	assert.Equal(t, calls.Cancelled, r.answerIn(receive(t, doomed)).Status)
 	r.letGo()

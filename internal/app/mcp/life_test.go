@@ -14,8 +14,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
-	mcpserver "github.com/capdock/capdock/internal/app/mcp"
-	"github.com/capdock/capdock/internal/testing/testdb"
+	"github.com/capdock/capdock/internal/app/service"
 )
 
 func (r *replica) stdio(token capability.Token) mcp.Transport {
@@ -26,11 +25,11 @@ func (r *replica) stdio(token capability.Token) mcp.Transport {
 }
 
 func TestALongCommandReportsProgressAndIsCancelledWithItsRequest(t *testing.T) {
-	for name, door := range map[string]func(*replica, capability.Token) mcp.Transport{"http": (*replica).transport, "stdio": (*replica).stdio} {
+	for name, transport := range map[string]func(*replica, capability.Token) mcp.Transport{"http": (*replica).transport, "stdio": (*replica).stdio} {
 		for _, version := range []string{"2025-03-26", "2025-11-25", "2026-07-28"} {
 			t.Run(name+" "+version, func(t *testing.T) {
 				r, messages := serve(t, usual), make(chan string, 64)
-				session := connect(t, door(r, r.token()), &mcp.ClientOptions{
+				session := connect(t, transport(r, r.token()), &mcp.ClientOptions{
 					ProgressNotificationHandler: func(_ context.Context, p *mcp.ProgressNotificationClientRequest) { messages <- p.Params.Message },
 				}, version)
 				require.Equal(t, version, session.InitializeResult().ProtocolVersion)
@@ -53,7 +52,7 @@ func TestALongCommandReportsProgressAndIsCancelledWithItsRequest(t *testing.T) {
 
 func TestStdioOutlivesBadLinesAndAnswersBeforeItEnds(t *testing.T) {
 	t.Parallel()
-	r := newSite(t, usual+"serve: {max_request_size: 8k}").open(mcpserver.Options{Drain: patience})
+	r := newSite(t, usual+"serve: {max_request_size: 8k}").open(service.Options{Drain: patience})
 	stop := callOf("stop", web)
 	in := strings.Join([]string{handshake, "", "[" + stop + "]", "junk", stop + strings.Repeat(" ", 9<<10), callOf("exec_say_hello", web)}, "\r\n")
 	var out strings.Builder
@@ -110,7 +109,7 @@ func TestAReloadTellsAStdioClientAndSparesABackgroundCommand(t *testing.T) {
 
 func TestAShutdownLetsCallsFinish(t *testing.T) {
 	t.Parallel()
-	r := newSite(t, usual).serve(mcpserver.Options{Drain: time.Hour})
+	r := newSite(t, usual).serve(service.Options{Drain: time.Hour})
 	token := r.token()
 	id := r.launch(token)
 	stopped := async(r.stop)
@@ -159,30 +158,4 @@ func TestAPendingCallGoesThroughOnceWhenItIsRepeated(t *testing.T) {
 	assert.Equal(t, "approval-rejected", rejected.Error.Code)
 	assert.False(t, rejected.Error.Retryable)
 	assert.Len(t, r.engines["a"].Changes(), 1)
-}
-
-func TestTwoServersOnOnePostgreSQLShareTheirState(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, keysAndAudit+"store: {postgres_file: dsn}\n"+twoNodes+declared)
-	s.write("dsn", testdb.Postgres(t).DSN)
-	one, two := s.serve(mcpserver.Options{ApprovalWait: patience}), s.serve(mcpserver.Options{})
-
-	limited := s.mint(capability.Spec{Uses: 2})
-	assert.Equal(t, calls.Done, one.call(limited, "exec_say_hello", web).Status)
-	assert.Equal(t, calls.Done, two.call(limited, "exec_say_hello", web).Status)
-	assert.Equal(t, "used-up", one.call(limited, "exec_say_hello", web).Error.Code)
-
-	token := s.token()
-	id := one.launch(token)
-	require.Eventually(t, func() bool { return two.call(token, "op_output", args{"id": id}).Result.Stdout.Text != "" }, patience, 5*poll)
-	assert.Equal(t, calls.Cancelled, two.call(token, "op_cancel", args{"id": id}).Result.Status)
-	receive(t, s.killed)
-
-	waiting := async(func() answer { return one.call(token, "exec_db_drop", web) })
-	two.sign(s.approver)
-	assert.Equal(t, calls.Done, receive(t, waiting).Status)
-
-	require.NoError(t, one.system.Enforcer.Revoke(t.Context(), token.ID()))
-	assert.Equal(t, http.StatusUnauthorized, two.post(callOf("stop", web), bearing(token)).status)
-	assert.Len(t, s.engines["a"].Changes(), 4)
 }

@@ -19,12 +19,12 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
-	mcpserver "github.com/capdock/capdock/internal/app/mcp"
+	"github.com/capdock/capdock/internal/app/service"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
 
 func TestATokenOverItsRateHasNoCaveatCompiled(t *testing.T) {
-	r := newSite(t, usual+"serve: {rate: 1, burst: 1}").serve(mcpserver.Options{})
+	r := newSite(t, usual+"serve: {rate: 1, burst: 1}").serve(service.Options{})
 	root := r.token()
 	// Allocations stand for the work, since time varies with the machine. The least is that of a 429.
 	cost := func(caveats func(i int) []string) (least float64) {
@@ -70,7 +70,7 @@ func (c countedConn) Close() error { c.closed(); return c.Conn.Close() }
 
 func TestStalledClientsAreClosedOnceTheirTokenIsRevoked(t *testing.T) {
 	t.Parallel()
-	r := newSite(t, usual).open(mcpserver.Options{})
+	r := newSite(t, usual).open(service.Options{})
 	r.engines["a"].Add(primitivestest.Container{Name: "web-big", Labels: map[string]string{"note": strings.Repeat("x", 16<<10)}})
 	dir, err := os.MkdirTemp("", "stall") //nolint:usetesting // a socket's path is limited to about 100 bytes
 	require.NoError(t, err)
@@ -79,7 +79,7 @@ func TestStalledClientsAreClosedOnceTheirTokenIsRevoked(t *testing.T) {
 	require.NoError(t, err)
 	listener := &countingListener{Listener: inner}
 	ctx, stop := context.WithCancel(t.Context())
-	ended := async(func() error { return r.Serve(ctx, listener) })
+	ended := async(func() error { return r.Serve(ctx, listener, r.Mount()) })
 	defer func() { stop(); assert.NoError(t, <-ended) }()
 
 	body := callOf("inspect", args{"container": "web-big"})
@@ -115,7 +115,7 @@ func TestStalledClientsAreClosedOnceTheirTokenIsRevoked(t *testing.T) {
 
 func TestRevocationEndsAWaitForApprovalAndSaysWhy(t *testing.T) {
 	t.Parallel()
-	r := newSite(t, usual).serve(mcpserver.Options{ApprovalWait: time.Hour})
+	r := newSite(t, usual).serve(service.Options{ApprovalWait: time.Hour})
 	token := r.token()
 	waiting := async(func() response { return r.post(callOf("exec_db_drop", web), bearing(token)) })
 	running := async(func() response { return r.post(callOf("exec_hold", web), bearing(token)) })

@@ -41,7 +41,7 @@ func paged(call calls.Call) bool {
 	return slices.Contains([]string{"ps", "events", "file-ls", "file-find", "file-grep", "op-ls"}, call.Name)
 }
 
-// resume takes the cursor out of a call's input, and makes the input reach past it.
+// resume takes the cursor out of a call's input, and changes the input so that the result goes past the cursor.
 func resume(call calls.Call, input calls.Input) (*cursor, error) {
 	text, err := calls.Take[string](input, cursorField)
 	if text == "" || err != nil {
@@ -72,7 +72,7 @@ type page[T any] struct {
 	Cursor string `json:"cursor,omitzero"`
 }
 
-// pageOf keeps as many items as fit after the first few, and at least one. place returns the cursor
+// pageOf keeps as many items as fit, from the index first on, and at least one. place returns the cursor
 // of the item at an index.
 func pageOf[T any](in *invocation, list calls.List[T], first int, place func(int) cursor) (p page[T], cut string) {
 	end, size := first, 0

@@ -14,7 +14,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/examples/agent/sandbox"
 	"github.com/capdock/capdock/internal/app/calls"
-	mcpserver "github.com/capdock/capdock/internal/app/mcp"
+	"github.com/capdock/capdock/internal/app/service"
 	"github.com/capdock/capdock/internal/testing/realengine"
 	"github.com/capdock/capdock/internal/testing/realengine/realtest"
 )
@@ -70,6 +70,25 @@ func TestListsAndCodesOnARealEngine(t *testing.T) {
 	assert.ElementsMatch(t, want, each(listed, func(it item) string { return it.Name }))
 }
 
+func TestAClientIsToldWhatItsCommandLeftRunning(t *testing.T) {
+	docker := realtest.Local(t)
+	r := serve(t, keysAndAudit+onSQLite+fmt.Sprintf("nodes: {a: %q}\nshim: %q", docker.Host(), realtest.Shim(t))+`
+commands:
+  spawn: {argv: [sh, -c, "sleep 600 & echo started"], effect: write}
+  tidy: {argv: [sh, -c, "echo started"], effect: write}`)
+	box, token := docker.Run(t, "web", fmt.Sprintf(`{"Image": %q}`, docker.ShellImage(t))), r.token()
+	text := func(tool string, arguments args) string {
+		got := r.post(callOf(tool, arguments), bearing(token))
+		require.Equal(t, calls.Done, r.answerIn(got).Status, got.body)
+		return got.body
+	}
+	for _, shown := range []string{text("exec_spawn", args{"container": box.Name, "operation": "it"}), text("op_status", args{"id": "it"})} {
+		assert.Contains(t, shown, `"killed":{"count":1,"programs":["sleep"]}`)
+		assert.Contains(t, shown, "processes that outlived the command were killed")
+	}
+	assert.NotContains(t, text("exec_tidy", args{"container": box.Name}), "killed")
+}
+
 func TestAnMCPClientDoesTheAgentsJobAndThenDeletesByApproval(t *testing.T) {
 	t.Parallel()
 	realtest.Local(t)
@@ -79,7 +98,7 @@ func TestAnMCPClientDoesTheAgentsJobAndThenDeletesByApproval(t *testing.T) {
 	s := newSite(t, keysAndAudit+onSQLite+fmt.Sprintf("nodes: {%s: %q}\nshim: %q\ncatalog: %q", sandbox.Node, box.Host, box.Shim, box.Catalog))
 	s.issuer = box.Issuer
 	s.trust("issuer.pub", box.Issuer)
-	r := s.serve(mcpserver.Options{ApprovalWait: patience})
+	r := s.serve(service.Options{ApprovalWait: patience})
 	agent := func(token capability.Token) func(string, args, calls.Status) answer {
 		session := connect(t, r.transport(token), nil, "")
 		return func(tool string, arguments args, want calls.Status) answer {

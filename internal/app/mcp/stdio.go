@@ -7,22 +7,22 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/app/service"
 )
 
-// ServeStdio serves one token to one client, and shuts the server down when in or ctx ends. It writes
+// ServeStdio serves one token to one client, and shuts the service down when in or ctx ends. It writes
 // nothing but MCP to out.
 func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.Reader, out io.Writer) error {
-	if _, err := s.identify(ctx, s.current.Load(), token); err != nil {
+	if _, err := s.service.Identify(ctx, token); err != nil {
 		return err
 	}
-	p := &pipe{Server: s, token: token, out: out, incoming: make(chan jsonrpc.Message), done: make(chan struct{}), unanswered: map[jsonrpc.ID]bool{}}
-	session, err := s.stdio.Connect(through(context.WithoutCancel(ctx), p.enter), p, nil)
+	p := &pipe{service: s.service, token: token, out: out, incoming: make(chan jsonrpc.Message), done: make(chan struct{}), unanswered: map[jsonrpc.ID]bool{}}
+	session, err := s.stdio.Connect(withAdmitter(context.WithoutCancel(ctx), p.admit), p, nil)
 	if err != nil {
 		return err
 	}
@@ -30,24 +30,18 @@ func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.R
 	go func() { ended <- p.readFrom(in) }()
 	go func() { ended <- session.Wait() }()
 
-	drain := s.options.Drain
 	select {
 	case <-ctx.Done():
 	case err = <-ended:
-		// A script may have sent its last request just before the end, and that one has yet to begin.
-		began := time.Now()
-		await(ctx, drain, p.owed)
-		drain -= time.Since(began)
 	}
-	s.shutDown(drain)
-	await(context.Background(), lastWords, p.owed)
+	s.service.Shutdown(ctx, p.countUnanswered)
 	return errors.Join(err, p.Close())
 }
 
 // A pipe is MCP's stdio transport. The SDK's own takes batches, and hangs up on a line that it cannot
 // read, which would cancel every call in progress.
 type pipe struct {
-	*Server
+	service  *service.Service
 	token    capability.Token
 	incoming chan jsonrpc.Message
 	done     chan struct{}
@@ -60,24 +54,20 @@ type pipe struct {
 	unanswered map[jsonrpc.ID]bool
 }
 
-// enter checks the token anew for each request, as over HTTP.
-func (p *pipe) enter(ctx context.Context) (context.Context, *caller, func(), error) {
-	c, release, err := p.admit(ctx, p.current.Load(), p.token)
+// admit checks the token anew for each request, as over HTTP.
+func (p *pipe) admit(ctx context.Context) (context.Context, *service.Caller, func(), error) {
+	c, release, err := p.service.Admit(ctx, p.token)
 	return ctx, c, release, err
 }
 
 func (p *pipe) readFrom(in io.Reader) error {
 	for lines := bufio.NewReader(in); ; {
-		limit := p.settings().MaxRequestSize
+		limit := p.service.Settings().MaxRequestSize
 		line, err := readLine(lines, limit)
-		var refused *refusal
 		if int64(len(line)) > limit {
-			refused = tooLarge(limit)
-		} else if len(bytes.TrimSpace(line)) > 0 {
-			refused = p.deliver(line)
-		}
-		if refused != nil {
-			err = errors.Join(err, p.writeLine(refused.encode()))
+			err = errors.Join(err, p.writeLine(encodeRefusal(service.TooLarge(limit).Problem)))
+		} else if malformed := p.deliver(line); malformed != nil {
+			err = errors.Join(err, p.writeLine(encodeError(malformed)))
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -100,13 +90,17 @@ func readLine(r *bufio.Reader, limit int64) (line []byte, err error) {
 	}
 }
 
-func (p *pipe) deliver(line []byte) *refusal {
-	if _, refused := readEnvelope(line); refused != nil {
-		return refused
+// deliver passes a line to the SDK, or returns what is wrong with it.
+func (p *pipe) deliver(line []byte) *jsonrpc.Error {
+	if len(bytes.TrimSpace(line)) == 0 {
+		return nil
+	}
+	if _, malformed := readEnvelope(line); malformed != nil {
+		return malformed
 	}
 	message, err := jsonrpc.DecodeMessage(line)
 	if err != nil {
-		return malformed(invalidRequest(err.Error()))
+		return invalidRequest(err.Error())
 	}
 	if request, ok := message.(*jsonrpc.Request); ok && request.IsCall() && request.Method != methodListen {
 		p.mu.Lock()
@@ -120,7 +114,7 @@ func (p *pipe) deliver(line []byte) *refusal {
 	return nil
 }
 
-func (p *pipe) owed() int {
+func (p *pipe) countUnanswered() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.unanswered)

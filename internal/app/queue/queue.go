@@ -130,7 +130,7 @@ func insert(c sqldb.Conn, token capability.Contents, digest, request string) err
 	if err := makeRoom(c, asker); err != nil {
 		return err
 	}
-	_, err = c.Exec(`INSERT INTO capdock_queue (digest, owner, request, added, expires, answers) VALUES ($1, $2, $3, $4, $5, '{}')`,
+	_, err := c.Exec(`INSERT INTO capdock_queue (digest, owner, request, added, expires, answers) VALUES ($1, $2, $3, $4, $5, '{}')`,
 		digest, asker.String(), request, now.UnixMilli(), min(now.Add(lifetime).UnixMilli(), expires.UnixMilli()))
 	return err
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/capdock/capdock/internal/app/cli"
 	"github.com/capdock/capdock/internal/app/config"
 	mcpserver "github.com/capdock/capdock/internal/app/mcp"
+	"github.com/capdock/capdock/internal/app/service"
 	fakeengine "github.com/capdock/capdock/internal/fake/engine"
 	"github.com/capdock/capdock/internal/testing/forge"
 	"github.com/capdock/capdock/primitives"
@@ -54,7 +55,8 @@ func newSite(t *testing.T) site {
 	s.system, s.token = must(c.Open(t.Context())), s.Token(anything())
 	listener, ended := fakeengine.Listen(), make(chan error)
 	go func() {
-		ended <- mcpserver.New(s.system, mcpserver.Options{Log: slog.New(slog.DiscardHandler), Drain: time.Millisecond}).Serve(t.Context(), listener)
+		svc := service.New(s.system, service.Options{Log: slog.New(slog.DiscardHandler), Drain: time.Millisecond})
+		ended <- svc.Serve(t.Context(), listener, mcpserver.New(svc, "test").Mount())
 	}()
 	t.Cleanup(func() { require.NoError(t, errors.Join(<-ended, s.system.Close())) })
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return listener.Dial(ctx) }

@@ -1,9 +1,7 @@
 package mcpserver
 
 import (
-	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,17 +10,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
-	"github.com/capdock/capdock/internal/cache"
-	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/primitives"
-	"github.com/capdock/capdock/primitives/catalog"
 )
 
 const (
-	// menuCacheSize holds the tools of about a thousand tokens, in bytes.
-	menuCacheSize = 32 << 20
 	// toolOverhead is about what a tool takes besides its schema and description, in bytes.
 	toolOverhead = 1 << 10
 
@@ -39,73 +31,20 @@ type tool struct {
 	offers  []primitives.Offer // from all of its nodes
 	nodes   []string
 	entries []string          // its one command, or its profiles or roots
-	effect  capability.Effect // the gravest
+	effect  capability.Effect // the most serious of its offers
 
 	emptyIsDefault map[parameter]bool
 }
 
-// A menu holds a token's tools. It is shared between requests, and never changed.
-type menu struct {
+// A toolSet holds a token's tools. It is shared between requests, and never changed.
+type toolSet struct {
 	listed []*mcp.Tool
 	tools  map[string]*tool
 	size   int
 }
 
-func newMenuCache() cache.Cache[*menu] {
-	return cache.New(menuCacheSize, func(_ string, m *menu) int { return toolOverhead + m.size })
-}
-
-// menu returns the caller's tools. Only the token and the catalog decide them, so they can be kept.
-func (s *Server) menu(ctx context.Context, c *caller) (*menu, error) {
-	g := s.join()
-	defer g.users.Done()
-	key := c.menuKey()
-	if m, ok := g.menus.Get(key); ok {
-		return m, nil
-	}
-	// This is where a new token's caveats are compiled, which can take most of a second.
-	done, err := s.limits.turn(ctx, c.root(), &g.Config.Serve)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	if m, ok := g.menus.Get(key); ok {
-		return m, nil
-	}
-	offers := map[string][]primitives.Offer{}
-	for _, node := range g.nodes {
-		if offers[node], err = g.offers(ctx, c.token, node); err != nil {
-			return nil, err
-		}
-	}
-	// A presentation that expired half way was offered less than the next one will be.
-	if _, err := inner.Of(g.Enforcer).Identify(ctx, c.token); err != nil {
-		return nil, err
-	}
-	m := newMenu(offers, s.system.DB != nil)
-	g.menus.Put(key, m)
-	s.metrics.menus.Inc()
-	return m, nil
-}
-
-// offers returns nothing for a node that the token does not cover.
-func (g *generation) offers(ctx context.Context, token capability.Token, node string) ([]primitives.Offer, error) {
-	if !g.covers(ctx, token, node) {
-		return nil, nil // Fleet.Client would put a denial on record that the caller never earned
-	}
-	client, err := g.Fleet.Client(ctx, token, node)
-	if denial, ok := errors.AsType[*enforce.Denial](err); ok && denial.Code == enforce.CodeNode {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	offers, err := client.Offers(ctx)
-	// A result is capped, and a raw stream such as a backup is worthless unless it is whole.
-	return slices.DeleteFunc(offers, func(o primitives.Offer) bool { return o.Output == catalog.Raw }), err
-}
-
-func newMenu(offers map[string][]primitives.Offer, durable bool) *menu {
-	m := &menu{tools: map[string]*tool{}, listed: []*mcp.Tool{}}
+func newToolSet(offers map[string][]primitives.Offer, durable bool) *toolSet {
+	set := &toolSet{tools: map[string]*tool{}, listed: []*mcp.Tool{}}
 	commands, all := map[string]*tool{}, calls.All()
 	for _, node := range slices.Sorted(maps.Keys(offers)) {
 		for _, offer := range offers[node] {
@@ -114,30 +53,30 @@ func newMenu(offers map[string][]primitives.Offer, durable bool) *menu {
 				case call.Verb == capability.Exec && offer.Verb == call.Verb:
 					add(commands, offer.Name, call, node, offer)
 				case call.Verb == offer.Verb:
-					add(m.tools, toolName(call), call, node, offer)
+					add(set.tools, toolName(call), call, node, offer)
 				case call.Verb == "" && durable && offer.Verb.Effect() != capability.Read:
-					// Only a command or a change leaves an operation, and to cancel one is as grave as it is.
+					// Only a command or a change leaves an operation, and cancelling one is a change unless the operation only reads.
 					effect := capability.Read
 					if call.Name == calls.OpCancel && offer.Effect != capability.Read {
 						effect = capability.Write
 					}
-					add(m.tools, toolName(call), call, node, primitives.Offer{Effect: effect})
+					add(set.tools, toolName(call), call, node, primitives.Offer{Effect: effect})
 				}
 			}
 		}
 	}
 	for command, name := range commandNames(slices.Sorted(maps.Keys(commands))) {
-		m.tools[name] = commands[command]
+		set.tools[name] = commands[command]
 	}
-	if m.tools["file_read"] == nil {
-		delete(m.tools, "file_edit") // which needs that verb too
+	if set.tools["file_read"] == nil {
+		delete(set.tools, "file_edit") // which needs that verb too
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.tools)) {
-		listed, size := m.tools[name].describe(name, durable)
-		m.listed, m.size = append(m.listed, listed), m.size+size+toolOverhead
-		m.tools[name].offers = nil
+	for _, name := range slices.Sorted(maps.Keys(set.tools)) {
+		listed, size := set.tools[name].describe(name, durable)
+		set.listed, set.size = append(set.listed, listed), set.size+size+toolOverhead
+		set.tools[name].offers = nil
 	}
-	return m
+	return set
 }
 
 func add(tools map[string]*tool, key string, call calls.Call, node string, offer primitives.Offer) {

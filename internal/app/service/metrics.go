@@ -1,20 +1,18 @@
-package mcpserver
+package service
 
 import (
-	"context"
-	"io"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/capdock/capdock/internal/app/calls"
 )
 
-// maxScrapes bounds the one costly thing that needs no token.
+// maxScrapes bounds the scrapes in progress, which are costly and need no token.
 const maxScrapes = 4
 
 // metrics have labels only from lists in the code. No name that a caller or a catalog chose is one.
@@ -23,7 +21,7 @@ type metrics struct {
 
 	seconds *prometheus.HistogramVec
 	waiting prometheus.Gauge
-	menus   prometheus.Counter
+	with    promauto.Factory
 	handler http.Handler
 }
 
@@ -45,57 +43,26 @@ func newMetrics(limits *limiter) *metrics {
 			Name: "capdock_call_seconds", Help: "The time until a tool call was answered.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
 		}, []string{"call"}),
 		waiting: with.NewGauge(prometheus.GaugeOpts{Name: "capdock_approvals_waiting", Help: "Requests that are waiting for an approval."}),
-		menus:   with.NewCounter(prometheus.CounterOpts{Name: "capdock_tool_lists_built_total", Help: "Tool lists that were not in the cache."}),
+		with:    with,
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
 	}
 }
 
-// healthPause is how long a ping of the store may take, and how long an answer is kept, so that
-// strangers cannot load the store or the disk.
-const healthPause = time.Second
-
-type health struct {
-	doubted atomic.Bool // a record was lost since the last check
-
-	mu      sync.Mutex
-	checked time.Time
-	fault   string
+// NewCounter adds a protocol's own counter to /metrics, and returns what adds one to it.
+func (s *Service) NewCounter(name, help string) (increment func()) {
+	return s.metrics.with.NewCounter(prometheus.CounterOpts{Name: name, Help: help}).Inc
 }
 
-// serveHealth says whether this replica should get requests. A node that is down does not count,
-// since another replica would do no better.
-func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
-	if s.draining.Err() != nil {
-		http.Error(w, "draining", http.StatusServiceUnavailable)
-	} else if fault := s.fault(); fault != "" {
-		http.Error(w, fault, http.StatusServiceUnavailable)
-	} else {
-		_, _ = io.WriteString(w, "ok\n") // a client that has gone needs no answer
+// CountCall counts an answered call. Its name must come from the code, never from the caller.
+func (s *Service) CountCall(name string, reply calls.Reply, took time.Duration) {
+	s.metrics.calls.WithLabelValues(name, string(reply.Status)).Inc()
+	s.metrics.seconds.WithLabelValues(name).Observe(took.Seconds())
+	if reply.Status == calls.Denied {
+		s.metrics.denials.WithLabelValues(reply.Error.Code).Inc()
 	}
 }
 
-// fault says what keeps every call from being made, in words that anyone may see.
-func (s *Server) fault() string {
-	h := &s.health
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.doubted.Swap(false) && time.Since(h.checked) < healthPause {
-		return h.fault
-	}
-	h.fault = ""
-	ctx, cancel := context.WithTimeout(context.Background(), healthPause)
-	defer cancel()
-	if db := s.system.DB; db != nil {
-		if err := db.PingContext(ctx); err != nil {
-			h.fault = storeDown
-			s.options.Log.Error(storeDown, "error", err)
-		}
-	}
-	g := s.current.Load()
-	if err := g.CheckAudit(ctx); err != nil {
-		h.fault = auditDown
-		s.logFault(auditDown, "path", g.Config.Audit, "error", err)
-	}
-	h.checked = time.Now()
-	return h.fault
+// CountRefusal counts a request that was refused without [Service.Refuse].
+func (s *Service) CountRefusal(reason Reason) {
+	s.metrics.refused.WithLabelValues(string(reason)).Inc()
 }

@@ -1,4 +1,4 @@
-package mcpserver
+package service
 
 import (
 	"context"
@@ -25,14 +25,14 @@ const (
 	// since a command may take hours.
 	headerTimeout = 10 * time.Second
 	bodyTimeout   = time.Minute
-	roomTimeout   = bodyTimeout / 2 // a large request waits for room within its time
+	memoryTimeout = bodyTimeout / 2 // a large request waits for memory, and still has time to be read
 	idleTimeout   = 2 * time.Minute
 
 	maxHeader = capability.MaxTokenLen + 8<<10
 
 	socketMode = 0o600
 
-	// headroom is added to the heap, and never touched. The SDK leaves some 300 KB of garbage for each
+	// headroom is added to the heap, and never touched. The MCP SDK leaves some 300 KB of garbage for each
 	// request, and with a heap as small as ours the collector would run after every eighth.
 	headroom = 32 << 20
 )
@@ -84,24 +84,26 @@ func listenUnix(ctx context.Context, path string) (net.Listener, error) {
 	return listener, nil
 }
 
-// Serve serves HTTP on a listener from [Listen], and shuts the server down when ctx ends. While it
+// Serve serves HTTP on a listener from [Listen], and shuts the service down when ctx ends. While it
 // drains it goes on listening, so that clients can poll and cancel what they began.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) (err error) {
+//
+// The first mount also words the refusal of a request that is for none of them.
+func (s *Service) Serve(ctx context.Context, listener net.Listener, first Mount, more ...Mount) (err error) {
 	defer runtime.KeepAlive(make([]byte, headroom))
 	server := &http.Server{
-		Handler: s.newGateway(listener), MaxHeaderBytes: maxHeader,
+		Handler: s.newRouter(listener, append([]Mount{first}, more...)), MaxHeaderBytes: maxHeader,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout,
 		HTTP2:    &http.HTTP2Config{WriteByteTimeout: stallTimeout},           // a stream's deadline cannot end a connection that is stuck
 		ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug), // any stranger can cause these
 	}
 	ended := make(chan error, 1)
 	go func() {
-		if s.settings().TLS == nil {
+		if s.Settings().TLS == nil {
 			ended <- server.Serve(listener)
 			return
 		}
 		server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return &s.settings().TLS.Certificates[0], nil // which a reload renews
+			return &s.Settings().TLS.Certificates[0], nil // which a reload renews
 		}}
 		ended <- server.ServeTLS(listener, "", "")
 	}()
@@ -109,8 +111,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) (err error) {
 	case <-ctx.Done():
 	case err = <-ended:
 	}
-	s.shutDown(s.options.Drain)
-	last, cancel := context.WithTimeout(context.Background(), lastWords)
+	s.drainFor(s.options.Drain)
+	last, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
 	if server.Shutdown(last) != nil {
 		err = errors.Join(err, server.Close())

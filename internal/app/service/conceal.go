@@ -1,4 +1,4 @@
-package mcpserver
+package service
 
 import (
 	"strings"
@@ -12,11 +12,22 @@ const (
 	auditDown = "the audit record cannot be written"
 	withheld  = "; the server's log has the cause"
 
+	// maxMessage is far more than an error needs, unless it repeats what a container said. It is in bytes.
+	maxMessage = 4 << 10
+
 	// A fault repeats with each request, and these keep it from filling the log.
 	faultRate, faultBurst = 1, 64
 )
 
-func (s *Server) logFault(message string, attributes ...any) {
+// Brief cuts a message down to size, between characters.
+func Brief(message string) string {
+	if len(message) <= maxMessage {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessage], "")
+}
+
+func (s *Service) logFault(message string, attributes ...any) {
 	if s.faults.Allow() {
 		s.options.Log.Error(message, attributes...)
 	}
@@ -24,14 +35,14 @@ func (s *Server) logFault(message string, attributes ...any) {
 
 // withhold logs a fault, which can name the database's host and user or a path on the server, and
 // returns what to say in its place.
-func (s *Server) withhold(fault string) string {
-	s.logFault("a fault was withheld from a caller", "error", brief(fault))
+func (s *Service) withhold(fault string) string {
+	s.logFault("a fault was withheld from a caller", "error", Brief(fault))
 	return withheld
 }
 
-// conceal ends a message where a fault of the store or the audit file begins. It looks for the denial's
+// conceal cuts the cause of a fault in the store or the audit file off a message. It looks for the denial's
 // code in the text, because an operation's record keeps nothing else of its error.
-func (s *Server) conceal(message string) string {
+func (s *Service) conceal(message string) string {
 	for _, mark := range []string{
 		"denied (" + string(enforce.CodeStore) + ")", "denied (" + string(enforce.CodeAudit) + ")", enforce.ErrUnrecorded.Error(),
 	} {
@@ -43,7 +54,7 @@ func (s *Server) conceal(message string) string {
 }
 
 // concealIn is conceal for each error in a reply.
-func (s *Server) concealIn(reply calls.Reply) calls.Reply {
+func (s *Service) concealIn(reply calls.Reply) calls.Reply {
 	if reply.Error != nil {
 		reply.Error.Message = s.conceal(reply.Error.Message)
 		switch denial := reply.Error.Denial; {

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package mcpserver
+package service
 
 import "syscall"
 

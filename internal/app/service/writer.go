@@ -1,0 +1,114 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/capdock/capdock/enforce"
+)
+
+const (
+	// stallTimeout is how long a client may take over writeChunk bytes of its answer.
+	stallTimeout = 30 * time.Second
+	writeChunk   = 32 << 10
+
+	// revokedTimeout replaces it once the client's token is revoked. It is enough to be told so.
+	revokedTimeout = time.Second
+
+	// watchPause is how often the token of an open request is checked for revocation. Most checks need no query.
+	watchPause = 500 * time.Millisecond
+)
+
+// A deadlineWriter writes the answer to one request. The answer may take any time to come, but a client
+// that is slow to read it is cut off. Setting a deadline fails only on a closed connection, which the
+// next write reports.
+type deadlineWriter struct {
+	http.ResponseWriter
+	control *http.ResponseController
+
+	mu               sync.Mutex
+	reading, writing bool
+	timeout          time.Duration
+	watcher          *time.Timer // nil once the request has ended
+}
+
+func newDeadlineWriter(w http.ResponseWriter) *deadlineWriter {
+	return &deadlineWriter{ResponseWriter: w, control: http.NewResponseController(w), reading: true, timeout: stallTimeout}
+}
+
+func (w *deadlineWriter) Write(p []byte) (written int, err error) {
+	defer w.setWriting(false)
+	for chunk := range slices.Chunk(p, writeChunk) {
+		w.setWriting(true)
+		n, err := w.ResponseWriter.Write(chunk)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// FlushError is what [http.ResponseController] calls.
+func (w *deadlineWriter) FlushError() error {
+	w.setWriting(true)
+	defer w.setWriting(false)
+	return w.control.Flush()
+}
+
+// setWriting leaves no deadline between writes, where HTTP/2 would end the stream at it.
+func (w *deadlineWriter) setWriting(writing bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var deadline time.Time
+	if w.writing = writing; writing {
+		deadline = time.Now().Add(w.timeout)
+	}
+	_ = w.control.SetWriteDeadline(deadline)
+}
+
+func (w *deadlineWriter) doneReading() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reading = false
+}
+
+// watchRevocation calls cancel, and stops waiting for the client, if verify finds its token revoked. Expiry ends
+// nothing: a command may outlast its token, and its caller still needs the outcome.
+func (w *deadlineWriter) watchRevocation(verify func() error, cancel context.CancelCauseFunc) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.watcher = time.AfterFunc(watchPause, func() {
+		denial, denied := errors.AsType[*enforce.Denial](verify())
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		switch {
+		case w.watcher == nil:
+		case !denied || denial.Code != enforce.CodeRevoked:
+			w.watcher.Reset(watchPause)
+		default:
+			cancel(denial)
+			w.timeout = revokedTimeout
+			if w.reading {
+				_ = w.control.SetReadDeadline(time.Now())
+			}
+			if w.writing {
+				_ = w.control.SetWriteDeadline(time.Now().Add(w.timeout))
+			}
+		}
+	})
+}
+
+// end leaves a deadline for what net/http has yet to flush.
+func (w *deadlineWriter) end() {
+	w.setWriting(true)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.watcher != nil {
+		w.watcher.Stop()
+		w.watcher = nil
+	}
+}
