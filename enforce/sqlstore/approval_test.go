@@ -137,7 +137,7 @@ func TestALinkDemandsApprovalOfWhatItNames(t *testing.T) {
 		}
 		for rule, want := range map[*capability.ApprovalRule][]string{
 			{Effects: []capability.Effect{capability.Destructive}}: {"remove", "deletes", "undeclared"},
-			{Effects: []capability.Effect{capability.Write}}:       {"plain", "deletes", "secrets", "egress"},
+			{Effects: []capability.Effect{capability.Write}}:       {"plain", "remove", "deletes", "undeclared", "secrets", "egress"},
 			{Secrets: true}: {"secrets"},
 			{Egress: true}:  {"egress"},
 		} {
