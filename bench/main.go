@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/bench/command"
-	"github.com/capdock/capdock/bench/doors"
+	"github.com/capdock/capdock/bench/frontends"
 	"github.com/capdock/capdock/bench/gobench"
 	"github.com/capdock/capdock/bench/interleave"
 	"github.com/capdock/capdock/bench/serve"
@@ -21,7 +21,7 @@ import (
 )
 
 func suites() []interleave.Suite {
-	return []interleave.Suite{tokens.Suite, command.Suite, shim.Suite, doors.Suite, serve.Suite, gobench.Suite}
+	return []interleave.Suite{tokens.Suite, command.Suite, shim.Suite, frontends.Suite, serve.Suite, gobench.Suite}
 }
 
 func main() {

@@ -1,6 +1,6 @@
-// Package doors times the main calls through Go, MCP and the command, at the usual size and at ten
+// Package frontends times the main calls through Go, MCP and the command, at the usual size and at ten
 // times that. All three share one config and one token.
-package doors
+package frontends
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 	"github.com/capdock/capdock/primitives"
 )
 
-// A call is one job, as each door asks for it.
+// A call is one job, as each front end asks for it.
 type call struct {
 	name   string
 	inGo   func() (right bool, err error)
@@ -42,7 +42,7 @@ func Suite(report *interleave.Report) error {
 	})
 }
 
-func (w *workload) row(c call) string { return fmt.Sprintf("doors, size %dx: %s", w.scale, c.name) }
+func (w *workload) row(c call) string { return fmt.Sprintf("frontends, size %dx: %s", w.scale, c.name) }
 
 func (w *workload) rows() (names []string) {
 	for _, c := range w.calls(context.Background()) {
@@ -87,7 +87,7 @@ func (w *workload) calls(ctx context.Context) []call {
 			return found.Name == w.running, err
 		},
 	}, {
-		name: fmt.Sprintf("list %d containers", containers*w.scale), answer: "bench-doors",
+		name: fmt.Sprintf("list %d containers", containers*w.scale), answer: "bench-frontends",
 		argv: []string{"ps"}, mcp: tool("ps", arguments{}),
 		inGo: func() (bool, error) {
 			found, err := w.client.List(ctx)

@@ -1,4 +1,4 @@
-package doors
+package frontends
 
 import (
 	"context"
@@ -43,7 +43,7 @@ serve: {rate: 100000}
 `
 )
 
-// A workload is a config, containers and files of one size, and the three doors to them. Its words are
+// A workload is a config, containers and files of one size, and the three ways to call them. Its words are
 // random, and new in each run.
 type workload struct {
 	site   *site.Site
@@ -59,7 +59,7 @@ type workload struct {
 }
 
 func (w *workload) open(ctx context.Context) (err error) {
-	prefix := realengine.UniqueName("bench-doors")
+	prefix := realengine.UniqueName("bench-frontends")
 	if err := w.declare(prefix); err != nil {
 		return err
 	}

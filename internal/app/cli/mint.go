@@ -67,7 +67,7 @@ func (a *app) mintCommand() *cobra.Command {
 	})
 }
 
-// firstGrant builds a first link's grant. A flag that is left out allows nothing, but --node defaults to a config's only node.
+// firstGrant builds a first link's grant. No flag defaults to everything; --node defaults to a config's only node.
 func (a *app) firstGrant(flags *specFlags) (capability.Grant, error) {
 	g, err := flags.grant()
 	errs := []error{err}
