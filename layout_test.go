@@ -20,11 +20,17 @@ func goList(t *testing.T, args ...string) []string {
 }
 
 // importers returns the packages of this module that import anything under prefix, tests aside.
-func importers(t *testing.T, prefix string) (found []string) {
+func importers(t *testing.T, prefix string) []string {
 	t.Helper()
-	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
+	return importersAmong(t, prefix, "./...")
+}
+
+// importersAmong is importers for the packages that "go list" finds with these arguments.
+func importersAmong(t *testing.T, prefix string, args ...string) (found []string) {
+	t.Helper()
+	for _, line := range goList(t, append([]string{"-f", `{{.ImportPath}} {{join .Imports " "}}`}, args...)...) {
 		fields := strings.Fields(line)
-		if slices.ContainsFunc(fields[1:], func(path string) bool { return strings.HasPrefix(path, prefix) }) {
+		if strings.HasPrefix(fields[0], module) && slices.ContainsFunc(fields[1:], func(path string) bool { return strings.HasPrefix(path, prefix) }) {
 			found = append(found, strings.TrimPrefix(fields[0], module+"/"))
 		}
 	}
@@ -41,6 +47,20 @@ func linkedModules(t *testing.T, packages ...string) []string {
 func TestOnePackageImportsCELAndOneTheDockerClient(t *testing.T) {
 	assert.Equal(t, []string{"internal/caveat"}, importers(t, "github.com/google/cel-go"))
 	assert.Equal(t, []string{"internal/docker/engine"}, importers(t, "github.com/moby/moby/client"))
+}
+
+// This looks at all that they link, so that no package in between can hand them an engine either.
+func TestTheCommandAndMCPReachAnEngineOnlyThroughPrimitives(t *testing.T) {
+	linked := []string{"-deps", "./cmd/capdock", "./internal/app/..."}
+	assert.Equal(t, []string{"primitives"}, importersAmong(t, module+"/internal/docker/engine", linked...))
+	assert.Equal(t, []string{"internal/docker/engine"}, importersAmong(t, "github.com/moby/moby/client", linked...))
+	assert.Empty(t, importersAmong(t, "github.com/docker/docker", linked...))
+}
+
+func TestTheServiceKnowsNothingOfMCP(t *testing.T) {
+	const sdk = "github.com/modelcontextprotocol/go-sdk"
+	assert.Contains(t, linkedModules(t, "./internal/app/mcp"), sdk)
+	assert.NotContains(t, linkedModules(t, "./internal/app/service"), sdk)
 }
 
 func TestImportsRunOneWay(t *testing.T) {

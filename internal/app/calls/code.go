@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/docker/engine"
 	shim "github.com/capdock/capdock/internal/shim/client"
 	"github.com/capdock/capdock/internal/shim/wire"
 	"github.com/capdock/capdock/primitives"
@@ -70,7 +69,7 @@ func codeOf(err error, status Status, result any) string {
 	if status != Failed {
 		return string(status)
 	}
-	if _, ok := errors.AsType[*engine.Refusal](err); ok {
+	if errors.Is(err, primitives.ErrEngineRefused) {
 		return "engine-refused"
 	}
 	switch ran, _ := result.(Execution); {

@@ -19,8 +19,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/config"
-	"github.com/capdock/capdock/internal/docker/engine"
 	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/primitives"
 )
 
 const installShim = "CGO_ENABLED=0 go install -ldflags=-s github.com/capdock/capdock/cmd/capdock-shim@latest"
@@ -131,7 +131,7 @@ func (a *app) initCommand() *cobra.Command {
 
 // starter returns the config that init writes, once it has checked the engine's address.
 func starter(node string, found foundEngine) ([]byte, error) {
-	address, endpoint := strconv.Quote(found.Host), engine.Endpoint{Host: found.Host}
+	address, endpoint := strconv.Quote(found.Host), primitives.Node{Host: found.Host}
 	if files := found.tls; files != nil {
 		var keys []string
 		for _, file := range [][2]string{{"ca", files.ca}, {"cert", files.cert}, {"key", files.key}} {
@@ -141,7 +141,7 @@ func starter(node string, found foundEngine) ([]byte, error) {
 		}
 		address, endpoint.TLS = address+"\n    tls: {"+strings.Join(keys, ", ")+"}", new(tls.Config)
 	}
-	if _, err := engine.New(endpoint); err != nil {
+	if err := endpoint.Validate(); err != nil {
 		return nil, fmt.Errorf("the engine's address, from %s: %w; give another with --host, or for TLS set DOCKER_TLS_VERIFY and DOCKER_CERT_PATH",
 			found.Source, err)
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/capdock/capdock/internal/docker/engine"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/strictyaml"
 	"github.com/capdock/capdock/primitives"
@@ -48,8 +47,7 @@ func (k *checker) nodes(written map[string]node) map[string]primitives.Node {
 				checked.TLS.Certificates = k.certificates(at.Key("tls"), n.TLS.keyPair)
 			}
 		}
-		// An engine connects to nothing until it is used, so this only checks the address.
-		if _, err := engine.New(engine.Endpoint(checked)); err != nil {
+		if err := checked.Validate(); err != nil {
 			k.Addf(at.Key("host"), "%v", err)
 		}
 		nodes[name] = checked

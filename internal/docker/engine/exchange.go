@@ -32,6 +32,9 @@ var (
 
 const redirected = "a redirect, which is not followed"
 
+// ErrRefused matches every [Refusal].
+var ErrRefused = errors.New("the Docker daemon refused the request")
+
 // A Refusal is an error status from the daemon.
 type Refusal struct {
 	Status  int
@@ -48,7 +51,7 @@ func (r *Refusal) Is(target error) bool {
 	if target == ErrNoContainer || target == ErrNoImage {
 		return r.Status == http.StatusNotFound && strings.Contains(strings.ToLower(r.Message), target.Error())
 	}
-	return target == ErrUncertain && r.Status > http.StatusNotImplemented
+	return target == ErrRefused || target == ErrUncertain && r.Status > http.StatusNotImplemented
 }
 
 func hasStatus(err error, status int) bool {
