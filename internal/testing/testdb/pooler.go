@@ -41,6 +41,7 @@ logfile = pooler.log
 // Where PgBouncer is not installed the test skips, or with CI=true fails.
 func Pooled(t testing.TB) DB {
 	t.Helper()
+	skipIfShort(t)
 	program, err := findPooler()
 	requireInstalled(t, err)
 	c := NewCluster(t)
