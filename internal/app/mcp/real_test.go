@@ -74,16 +74,16 @@ func TestAClientIsToldWhatItsCommandLeftRunning(t *testing.T) {
 	docker := realtest.Local(t)
 	r := serve(t, keysAndAudit+onSQLite+fmt.Sprintf("nodes: {a: %q}\nshim: %q", docker.Host(), realtest.Shim(t))+`
 commands:
-  spawn: {argv: [sh, -c, "sleep 600 & echo started"], effect: write}
-  tidy: {argv: [sh, -c, "echo started"], effect: write}`)
-	box, token := docker.Run(t, "web", fmt.Sprintf(`{"Image": %q}`, docker.ShellImage(t))), r.token()
+  spawn: {argv: [/probe, background, stubborn], effect: write}
+  tidy: {argv: [/probe, echo, started], effect: write}`)
+	box, token := docker.Run(t, "web", ""), r.token()
 	text := func(tool string, arguments args) string {
 		got := r.post(callOf(tool, arguments), bearing(token))
 		require.Equal(t, calls.Done, r.answerIn(got).Status, got.body)
 		return got.body
 	}
 	for _, shown := range []string{text("exec_spawn", args{"container": box.Name, "operation": "it"}), text("op_status", args{"id": "it"})} {
-		assert.Contains(t, shown, `"killed":{"count":1,"programs":["sleep"]}`)
+		assert.Contains(t, shown, `"killed":{"count":1,"programs":["probe"]}`)
 		assert.Contains(t, shown, "processes that outlived the command were killed")
 	}
 	assert.NotContains(t, text("exec_tidy", args{"container": box.Name}), "killed")
