@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/inner"
@@ -38,7 +39,7 @@ type finder = func(ctx context.Context, id string) (Container, error)
 // With an operation ID that is recorded already, Begin checks the token against the recorded facts,
 // and waits for any other executor. Then [Permit.Recorded] holds the answer and nothing is to run, or
 // else the permit is to finish the job. For that, resolve must still find the recorded container,
-// and it must pass the checks as it is now.
+// and it must pass the checks as it is now. If the name no longer leads to it, the record is the answer.
 //
 // Begin keeps the request's maps and slices. Do not change them afterwards.
 func (e *Enforcer) Begin(ctx context.Context, token capability.Token, request Request, resolve Resolver) (*Permit, error) {
@@ -65,11 +66,20 @@ func (in enforcerInternals) Begin(ctx context.Context, token capability.Token, r
 			_ = p.e.keeper.finish(ctx, p.attempt, p.unsentReport(err)) // the caller needs the first error
 		}
 	}
+	if err != nil && p.undecided && saysNothingOfTheCall(err) {
+		return nil, Unknown, err
+	}
 	if err != nil {
 		return nil, request.outcomeOf(err), err
 	}
 	p.watch(ctx)
 	return p, "", nil
+}
+
+// saysNothingOfTheCall reports whether err is a denial that only kept the caller from learning more.
+func saysNothingOfTheCall(err error) bool {
+	denial, denied := errors.AsType[*Denial](err)
+	return denied && slices.Contains([]Code{CodeStore, CodeAudit, CodeExpired, CodeRevoked}, denial.Code)
 }
 
 // hasNothingToDo reports whether err says that there is no container to stop or remove, which is a

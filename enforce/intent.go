@@ -4,14 +4,21 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/ledger"
 )
 
-const pollInterval = 50 * time.Millisecond
+const (
+	pollInterval = 50 * time.Millisecond
+
+	// maxPayers bounds a record that many tokens retry. One that is forgotten pays again.
+	maxPayers = 4 * capability.MaxLinks
+)
 
 // beginOperation records a new operation, or picks up the one that is recorded. While another executor has
 // it, beginOperation polls.
@@ -59,6 +66,10 @@ func (p *Permit) recordIntent(ctx context.Context, input string, resolve Resolve
 	lookUpErr := p.lookUp(ctx, resolve)
 	absent := p.request.hasNothingToDo(lookUpErr)
 	if lookUpErr != nil && !absent {
+		// What stands in the way may be the work of the same call, made by another process a moment ago.
+		if _, err := p.find(ctx, p.request.Operation, nil); err == nil {
+			return ErrOperationTaken
+		}
 		return lookUpErr
 	}
 	op := ledger.Operation{
@@ -89,10 +100,13 @@ func (d *decision) nextAttempt(op ledger.Operation) *attempt {
 	next := &attempt{op: op, inDoubt: op.Outcome == string(Unknown), renewed: time.Now(), background: d.request.Background}
 	next.op.Attempts++
 	next.op.Executor, next.op.Running = ledger.Executor(rand.Text()), true
-	next.op.Report, next.op.Payers = ledger.Report{RetrySafe: d.request.repeatable()}, nil
+	next.op.Report, next.op.Payers = ledger.Report{RetrySafe: d.request.repeatable()}, slices.Clone(op.Payers)
 	for _, counter := range d.useCounters() {
-		next.op.Payers = append(next.op.Payers, counter.ID)
+		if !slices.Contains(op.Payers, counter.ID) {
+			next.op.Payers = append(next.op.Payers, counter.ID)
+		}
 	}
+	next.op.Payers = next.op.Payers[max(0, len(next.op.Payers)-maxPayers):]
 	return next
 }
 

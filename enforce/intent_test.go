@@ -55,9 +55,71 @@ func TestAnotherAttemptNeedsTheRecordedContainerAsItIsNow(t *testing.T) {
 		assert.Equal(t, 1, k.record("op").Attempts)
 
 		k.daemon = daemon{container: with(bench7(), func(c *enforce.Container) { c.ID = otherID })}
-		_, err = k.try(r)
+		assert.Equal(t, enforce.Unknown, k.start(r).Recorded().Outcome, "it may have been renamed")
+
+		k.daemon = daemon{container: bench7()}
+		exact := byID(with(stop(), func(r *enforce.Request) { r.Operation = "exact" }))
+		require.True(t, k.attempt(exact, enforce.Unknown))
+		k.daemon.err = enforce.ErrNoContainer
+		_, err = k.try(exact)
 		require.ErrorIs(t, err, enforce.ErrNoContainer)
-		assert.Equal(t, enforce.Unchanged, k.record("op").Outcome)
+		assert.Equal(t, enforce.Unchanged, k.record("exact").Outcome)
+	})
+}
+
+func TestACallerThatIsKeptFromAnUndecidedOperationIsToldUnknown(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		outcome := func(id string) enforce.Outcome {
+			_, outcome, err := inner.Of(k.Enforcer).Begin(t.Context(), k.token, under(id, stop()), k.daemon.resolve, nil)
+			require.ErrorIs(t, err, errDown)
+			return outcome
+		}
+		require.True(t, k.attempt(under("lost", stop()), enforce.Unknown))
+		k.start(under("running", stop()))
+		k.store.fail(string(enforce.EventAllowed), errDown)
+		assert.Equal(t, enforce.Failed, outcome("new"))
+		assert.Equal(t, enforce.Unknown, outcome("lost"))
+		time.AfterFunc(time.Second, func() { k.store.fail("Operation", errDown) })
+		assert.Equal(t, enforce.Unknown, outcome("running"))
+	})
+}
+
+func TestAWaitingCallTakesOverFromACrashUnlessItWasCancelled(t *testing.T) {
+	for _, cancelled := range []bool{false, true} {
+		durably(t, func(t *testing.T, k *keeper) {
+			r := under("op", stop())
+			require.True(t, k.attempt(r, enforce.Failed))
+			crashed := *inner.Of(k.record("op"))
+			crashed.Attempts, crashed.Executor = 2, "elsewhere"
+			require.NoError(t, k.store.Resume(t.Context(), nil, &crashed, lease))
+			if cancelled {
+				require.NoError(t, k.CancelOperation(t.Context(), k.token, "node-a", "op"))
+			}
+			assert.Equal(t, cancelled, k.start(r).Recorded() != nil)
+		})
+	}
+}
+
+func TestATokenPaysForAnOperationOnceWhoeverTriesBetween(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		first, second := narrowed(k.token, "uses", "1"), narrowed(narrowed(k.token, "uses", "1"), "uses", "1")
+		for _, k.token = range []capability.Token{first, second, first} {
+			assert.True(t, k.attempt(under("op", stop()), enforce.Failed))
+		}
+	})
+}
+
+func TestADuplicateThatLosesTheRaceToItsContainerGetsTheRecord(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		k.token = narrowed(k.token, "uses", "1")
+		r := under("op", request(capability.Remove))
+		permit, err := k.Begin(t.Context(), k.token, r, func(context.Context) (enforce.Container, error) {
+			require.True(t, k.attempt(r, enforce.Done))
+			return enforce.Container{}, enforce.ErrNoContainer
+		})
+		require.NoError(t, err)
+		assert.Equal(t, enforce.Done, permit.Recorded().Outcome)
+		require.NoError(t, permit.Finish(enforce.Report{}))
 	})
 }
 

@@ -38,6 +38,9 @@ type storedPart = inner.Part[*ledger.Operation]
 
 func (op *Operation) stored() *ledger.Operation { return inner.Of(op) }
 
+// fromSchema1 reports whether the first release made the record.
+func (op *Operation) fromSchema1() bool { return op.stored().Authority == "" }
+
 func readOperation(stored *ledger.Operation) (Operation, error) {
 	op := Operation{
 		ID: stored.ID, Absent: stored.Absent, Started: stored.Started, Updated: stored.Updated, Attempts: stored.Attempts,

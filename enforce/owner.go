@@ -72,7 +72,7 @@ func (d *decision) scopes() []string {
 
 // checkOwner refuses to act on a record of schema 1 that may be another tenant's.
 func (d *decision) checkOwner(op *Operation) error {
-	if op.stored().Authority != "" || fullyNamed(d.token) {
+	if !op.fromSchema1() || fullyNamed(d.token) {
 		return nil
 	}
 	return conflict(op.ID, "was recorded by an earlier release, which could not tell tokens without a subject apart, so it may be another tenant's; "+

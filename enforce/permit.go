@@ -24,9 +24,10 @@ var ErrUnrecorded = errors.New("the outcome is not on record")
 // then call [Permit.Finish]. Its methods are safe for concurrent use.
 type Permit struct {
 	decision
-	findByID finder
-	attempt  *attempt   // if the call holds an operation
-	recorded *Operation // if it is answered from a record
+	findByID  finder
+	undecided bool       // the operation was last seen running, or unknown
+	attempt   *attempt   // if the call holds an operation
+	recorded  *Operation // if it is answered from a record
 
 	caller   context.Context
 	ctx      context.Context

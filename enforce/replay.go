@@ -8,6 +8,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/ledger"
+	"github.com/capdock/capdock/internal/names"
 )
 
 // maxPaidAttempts is how often one use or approval lets a call be sent. A caller can make an attempt
@@ -24,7 +25,7 @@ func (p *Permit) replayOrResume(ctx context.Context, op Operation, resolve Resol
 	if err := p.judgeRecord(&op); err != nil {
 		return err
 	}
-	if op.Absent {
+	if p.undecided = op.Running || op.Outcome == Unknown; op.Absent {
 		if err := p.checkAbsence(ctx, &op, resolve); err != nil {
 			return err
 		}
@@ -37,8 +38,8 @@ func (p *Permit) replayOrResume(ctx context.Context, op Operation, resolve Resol
 	}
 	again := op.RetrySafe && p.paidFor(&op)
 	// A call that waited for an attempt shares its outcome. If it tried again, it would undo a cancellation at
-	// once. But an executor that never reported left no outcome to share.
-	if neverReported := op.Outcome == Unknown && op.Error == ""; !again || waited && !neverReported {
+	// once. But an executor that crashed left no outcome to share, unless it had been told to cancel.
+	if crashed := op.Outcome == Unknown && op.Error == "" && !op.stored().Cancelled; !again || waited && !crashed {
 		return p.answer(ctx, &op, again)
 	}
 	p.request = asked
@@ -62,7 +63,7 @@ func (p *Permit) answer(ctx context.Context, judged *Operation, retrySafe bool) 
 // check a token against, and children with no subject share their parent's records. So once such a
 // container exists, the record answers only a token with the same grants and caveats.
 func (p *Permit) checkAbsence(ctx context.Context, op *Operation, resolve Resolver) error {
-	if made := op.stored().Authority; made == "" || made == authority(p.token.Links) {
+	if op.fromSchema1() || op.stored().Authority == authority(p.token.Links) {
 		return nil
 	}
 	_, err := resolve(ctx)
@@ -96,13 +97,15 @@ func (p *Permit) resume(ctx context.Context, op *Operation, resolve Resolver) er
 		return fmt.Errorf("%w: %w", ledger.ErrInDoubt, lookUpErr)
 	case !errors.Is(lookUpErr, ErrNoContainer):
 		return lookUpErr
+	case p.findByID == nil && !names.IsID(p.named):
+		return p.answer(ctx, op, true) // it may only have been renamed, and cannot be checked
 	}
 	next := p.nextAttempt(*op.stored())
 	if err := p.spend(ctx, p.e.store.Resume, p.unpaid(op), &next.op); err != nil {
 		return err
 	}
 	if p.attempt = next; p.findByID == nil {
-		return lookUpErr // the container may only have been renamed, and cannot be checked
+		return lookUpErr
 	}
 	return nil
 }
@@ -122,7 +125,7 @@ func (p *Permit) lookAgain(ctx context.Context, recorded Container, resolve Reso
 // effect. Another start would then run a job again, and another stop would end a second run for free.
 func (p *Permit) wouldActTwice(op *Operation) bool {
 	before, now := op.Request.Container.Started, &p.request.Container
-	if op.stored().Authority == "" {
+	if op.fromSchema1() {
 		before = op.Started // schema 1 did not record it
 	}
 	if op.Attempts == op.stored().FreeAttempts || !now.Started.After(before) {
@@ -150,7 +153,7 @@ func (d *decision) prepaid(op *Operation) bool {
 // spend. Otherwise a token with no uses left could go on acting, by retrying the failed operations of
 // other tokens with the same subjects.
 func (d *decision) unpaid(op *Operation) []ledger.Counter {
-	if op.stored().Authority == "" {
+	if op.fromSchema1() {
 		return nil // schema 1 did not record who paid
 	}
 	return slices.DeleteFunc(d.useCounters(), func(c ledger.Counter) bool { return slices.Contains(op.stored().Payers, c.ID) })

@@ -47,6 +47,10 @@ func (k *keeper) finish(ctx context.Context, a *attempt, report Report) error {
 		return err
 	}
 	k.mu.Lock()
+	if newer := k.held[a.op.Key]; newer != nil && newer.op.Attempts > a.op.Attempts {
+		k.mu.Unlock()
+		return storeDenial(ErrOperationTaken)
+	}
 	a.unsaved = unsaved
 	k.add(a)
 	k.mu.Unlock()

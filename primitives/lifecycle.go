@@ -39,9 +39,13 @@ func (c *Client) Remove(ctx context.Context, container string, opts ...Option) (
 		var changed bool
 		var err error
 		if State(t.container.State) != Gone {
-			if changed, err = t.engine.Remove(ctx, t.container, t.force, t.volumes); err != nil {
-				return "", err
-			}
+			changed, err = t.engine.Remove(ctx, t.container, t.force, t.volumes)
+		}
+		if errors.Is(err, engine.ErrHomeLeft) {
+			err = final.mark(err)
+		}
+		if err != nil {
+			return "", err
 		}
 		res.Container = res.Container.in(Gone)
 		if !t.volumes {

@@ -25,7 +25,7 @@ var causes = map[string]error{
 	"not-found": ErrNotFound, "unreachable": ErrUnreachable, "name-taken": ErrNameTaken, "not-started": ErrNotStarted,
 	"no-image": ErrNoImage, "not-running": ErrNotRunning, "needs-shim": ErrNeedsShim, "closed": ErrClosed,
 	"no-file": ErrNoFile, "is-link": ErrIsLink, "stale": ErrStale, "no-match": ErrNoMatch, "ambiguous": ErrAmbiguous,
-	"deadline": context.DeadlineExceeded, "canceled": context.Canceled, "operation-cancelled": enforce.ErrOperationCancelled,
+	"engine-refused": ErrEngineRefused, "deadline": context.DeadlineExceeded, "canceled": context.Canceled, "operation-cancelled": enforce.ErrOperationCancelled,
 }
 
 // A replayedError is the error of an earlier call.

@@ -13,14 +13,14 @@ import (
 
 // columns is what scanOperation reads, but for the result.
 const columns = `scope, id, node, input_digest, request, absent, authority, approvals, payers, started, updated,
-	attempts, free_attempts, coalesce(executor, ''), lease_ends > {now}, outcome, retryable, error`
+	attempts, free_attempts, coalesce(executor, ''), lease_ends > {now}, cancelled, outcome, retryable, error`
 
 func scanOperation(row sqldb.Scanner) (op ledger.Operation, err error) {
 	var started, updated int64
 	var payers string
 	var failure []byte
 	err = row.Scan(&op.Scope, &op.ID, &op.Node, &op.Input, &op.Request, &op.Absent, &op.Authority, &op.Approvals, &payers, &started, &updated,
-		&op.Attempts, &op.FreeAttempts, &op.Executor, &op.Running, &op.Outcome, &op.RetrySafe, &failure, &op.Result)
+		&op.Attempts, &op.FreeAttempts, &op.Executor, &op.Running, &op.Cancelled, &op.Outcome, &op.RetrySafe, &failure, &op.Result)
 	if err != nil {
 		return ledger.Operation{}, err
 	}

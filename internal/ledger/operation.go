@@ -32,8 +32,9 @@ type Operation struct {
 	FreeAttempts     int // those that sent nothing
 
 	// Running says that Executor's lease has not run out. The record then has no Outcome.
-	Executor Executor
-	Running  bool
+	Executor  Executor
+	Running   bool
+	Cancelled bool // the executor was asked to end it
 	Report
 	Output []Piece // in the order of their streams and starts
 }

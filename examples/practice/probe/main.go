@@ -30,7 +30,7 @@ import (
 var errTestsFailed = errors.New("the tests failed")
 
 func main() {
-	for rest := append(os.Args[1:], "--then"); len(rest) > 0; {
+	for rest := slices.Concat(os.Args[1:], []string{"--then"}); len(rest) > 0; {
 		end := slices.Index(rest, "--then")
 		if err := run(rest[:end]); err != nil {
 			if !errors.Is(err, errTestsFailed) { // check has said so already

@@ -112,7 +112,8 @@ func TestASocketThatAnswersComesBeforeOneThatIsLeftOver(t *testing.T) {
 func TestDockerHostTakesItsTLSVariables(t *testing.T) {
 	m := newMachine(t)
 	for written, want := range map[string]string{
-		"localhost:4000": "tcp://localhost:4000", "tcp://localhost": "tcp://localhost:2375", "tcp://[::1]/": "tcp://[::1]:2375", " unix:///a.sock\r": "unix:///a.sock",
+		"localhost:4000": "tcp://localhost:4000", "tcp://localhost": "tcp://localhost:2375", "tcp://[::1]/": "tcp://[::1]:2375",
+		" unix:///a.sock\r": "unix:///a.sock", //nolint:gocritic // as a file with CRLF would set it
 	} {
 		m.env["DOCKER_HOST"] = written
 		assert.Nil(t, m.chooses(want, "DOCKER_HOST").tls)

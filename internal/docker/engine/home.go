@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -89,7 +90,7 @@ func (e *Engine) removeHome(ctx context.Context, c *Container) error {
 	if err == nil || hasStatus(err, http.StatusConflict) {
 		return nil
 	}
-	return uncertain(fmt.Errorf("the container is removed, but its home may be left in the volume %s: %w", home.Name, err))
+	return uncertain(fmt.Errorf("%w in the volume %s: %w", ErrHomeLeft, home.Name, err))
 }
 
 // environment returns the variables for a process. Programs run what they find in their home, so
@@ -101,3 +102,7 @@ func (c *Container) environment(p Process) []string {
 	}
 	return slices.Concat([]string{"HOME="}, p.Env)
 }
+
+// ErrHomeLeft is the failure of a removal's last step. Only the container knew the volume's name, so
+// another removal cannot finish it.
+var ErrHomeLeft = errors.New("the container is removed, but its home may be left")

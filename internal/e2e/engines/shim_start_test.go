@@ -31,5 +31,7 @@ func (contract) AShimThatCannotStartGivesItsOwnReason(t *testing.T, w *world) {
 	assert.Contains(t, said, `allocs\ninit `)
 	assert.NotContains(t, said, "\n")
 	assert.NotContains(t, said, "no subcommand", "only its start is kept")
-	assert.Less(t, len(said[strings.Index(said, `"init `):]), 500)
+	_, quoted, found := strings.Cut(said, `"init `)
+	assert.True(t, found)
+	assert.Less(t, len(`"init `+quoted), 500)
 }

@@ -29,6 +29,7 @@ func (s *store) attempt(r *record, op *ledger.Operation, lease time.Duration) {
 // status returns the record without its output.
 func (r *record) status() ledger.Operation {
 	op := r.op
+	op.Cancelled = r.cancelled
 	if op.Running, op.Output = time.Now().Before(r.leaseEnds), nil; op.Running {
 		op.Outcome = ""
 	}
@@ -141,7 +142,7 @@ func (s *store) Finish(ctx context.Context, executor ledger.Executor, report led
 
 func (s *store) Cancel(ctx context.Context, key ledger.Key) error {
 	return s.atomically(ctx, func() error {
-		if r := s.operations[key]; r != nil {
+		if r := s.operations[key]; r != nil && !r.leaseEnds.IsZero() {
 			r.cancelled = true
 		}
 		return nil

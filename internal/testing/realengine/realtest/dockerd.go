@@ -62,7 +62,7 @@ var findDocker28 = sync.OnceValues(func() (string, error) {
 			return path, nil
 		}
 	}
-	return "", errors.New("Docker 28 is not in Go's cache; build it with: CGO_ENABLED=0 go -C internal/testing/dockerd tool -n dockerd")
+	return "", errors.New("the build of Docker 28 is not in Go's cache; build it with: CGO_ENABLED=0 go -C internal/testing/dockerd tool -n dockerd")
 })
 
 // chosen returns the dockerd that the environment names, or else [Installed].
