@@ -30,7 +30,8 @@ const (
 	EventReplayed  Event = "replayed" // an operation's record was given out again, and nothing ran
 	EventRead      Event = "read"     // an operation's record was looked up
 	EventCancelled Event = "cancelled"
-	EventEgress    Event = "egress" // a running command asked for a connection
+	EventEgress    Event = "egress"  // a running command asked for a connection
+	EventRenewed   Event = "renewed" // a stream goes on under a new token
 	EventOutcome   Event = "outcome"
 	EventRejected  Event = "rejected" // an approver refused a call; Call is the digest of its request
 	EventResumed   Event = "resumed"  // the log takes records again, after some could not be written

@@ -74,14 +74,10 @@ func (d *decision) checkCall(ctx context.Context, token capability.Token, s stag
 
 // verify makes the checks that depend on the token alone: signatures, lifetime, revocation and time.
 func (d *decision) verify(ctx context.Context, token capability.Token) error {
-	if d.e.verifier == nil {
-		return &Denial{Code: CodeIssuer, Reason: "the enforcer trusts no key; make it with enforce.New"}
+	var err error
+	if d.token, err = d.e.contents(token); err != nil {
+		return err
 	}
-	chain, err := d.e.verifier.Verify(token)
-	if err != nil {
-		return tokenDenial(err)
-	}
-	d.token = chain.Contents()
 	if first := &d.token.Links[0]; first.Expires.Sub(first.NotBefore) > d.e.maxLifetime {
 		return linkDenial(CodeLifetime, 0, "lasts %v, and this enforcer allows at most %v", first.Expires.Sub(first.NotBefore), d.e.maxLifetime)
 	}

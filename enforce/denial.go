@@ -51,6 +51,7 @@ const (
 	CodeCancelled Code = "cancelled"
 	CodeNoStore   Code = "no-store" // it needs a store, and the enforcer has none
 	CodeStore     Code = "store"    // the store failed
+	CodeSource    Code = "source"   // the token has stopped working, and its source failed to give another
 	CodeAudit     Code = "audit"    // the audit record could not be written
 )
 

@@ -6,9 +6,8 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/capdock/capdock/capability"
@@ -28,8 +27,7 @@ const (
 
 // Config configures an [Enforcer]. Only Keys is required.
 type Config struct {
-	// Keys are the trusted issuers. To rotate a key, list the old and the new until the old one's
-	// tokens have expired.
+	// Keys are the trusted issuers. [Enforcer.SetKeys] rotates them.
 	Keys []ed25519.PublicKey
 
 	// Approvers are the keys whose approvals count. They need a Store.
@@ -57,10 +55,9 @@ type Config struct {
 // An Enforcer makes decisions. It is safe for concurrent use, and needs no closing. Keep one for the
 // life of the process: it remembers the signatures that it has verified.
 type Enforcer struct {
-	verifier    *capability.Verifier
+	trust       atomic.Pointer[trust]
 	caveats     caveat.Cache
 	approvers   jws.KeySet
-	issuers     []string // the thumbprints of their keys
 	store       ledger.Store
 	revoked     *revocations // nil without a store
 	keeper      *keeper      // likewise
@@ -73,10 +70,6 @@ type Enforcer struct {
 
 // New returns an enforcer.
 func New(config Config) (*Enforcer, error) {
-	verifier, err := capability.NewVerifier(config.Keys)
-	if err != nil {
-		return nil, fmt.Errorf("enforce: %w", err)
-	}
 	approvers, err := jws.NewKeySet(config.Approvers)
 	switch {
 	case err != nil:
@@ -87,16 +80,18 @@ func New(config Config) (*Enforcer, error) {
 		return nil, fmt.Errorf("enforce: OperationLease must be %v or more", minLease)
 	}
 	e := &Enforcer{
-		verifier: verifier, caveats: caveat.NewCache(), approvers: approvers,
+		caveats: caveat.NewCache(), approvers: approvers,
 		audit: config.Audit, now: config.Now,
 		maxLifetime: cmp.Or(config.MaxLifetime, defaultMaxLifetime),
+	}
+	if err := e.SetKeys(config.Keys); err != nil {
+		return nil, err
 	}
 	if e.now == nil {
 		e.now = time.Now
 	}
 	if config.Store != nil {
-		issuers, _ := jws.NewKeySet(config.Keys) // the verifier has taken them
-		e.store, e.issuers = inner.Of(config.Store), slices.Sorted(maps.Keys(issuers))
+		e.store = inner.Of(config.Store)
 		e.revoked, e.keeper = newRevocations(e.store), newKeeper(e.store, cmp.Or(config.OperationLease, defaultLease))
 	}
 	e.enforcerPart = inner.New(enforcerInternals{e})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/inner"
@@ -26,11 +27,21 @@ func (in enforcerInternals) Identify(ctx context.Context, token capability.Token
 
 // Contents returns what a token says, if its signatures are good. It allows no call.
 func (in enforcerInternals) Contents(token capability.Token) (capability.Contents, error) {
-	chain, err := in.e.verifier.Verify(token)
-	if err != nil {
-		return capability.Contents{}, err
+	return in.e.contents(token)
+}
+
+// Now reads the clock by which tokens expire.
+func (in enforcerInternals) Now() time.Time { return in.e.now() }
+
+// Unsupplied denies a call whose source has failed to give a token, and records the denial. last is the
+// token that has stopped working, if there was one.
+func (in enforcerInternals) Unsupplied(ctx context.Context, last capability.Token, node string, failure error) error {
+	d := decision{e: in.e, request: &Request{Node: node}}
+	denial := retryableDenial(CodeSource, "there is no token that works", failure)
+	if lapsed, ok := errors.AsType[*Denial](d.verify(ctx, last)); ok && last.Encode() != "" {
+		denial.Reason = lapsed.Reason + "; " + failure.Error()
 	}
-	return chain.Contents(), nil
+	return d.auditDecision(ctx, denial)
 }
 
 // Admit checks a token's signatures, time and revocation, and that it is good for something on the

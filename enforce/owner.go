@@ -61,7 +61,7 @@ func (d *decision) scopes() []string {
 	under := func(issuer string) string { return digestLines(append([]string{issuer}, subjects...)) }
 	scopes := []string{ownerScope(d.token), under(d.token.Issuer)}
 	if fullyNamed(d.token) {
-		for _, issuer := range d.e.issuers {
+		for _, issuer := range d.e.trust.Load().issuers {
 			if issuer != d.token.Issuer {
 				scopes = append(scopes, under(issuer))
 			}

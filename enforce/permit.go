@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/verbs"
 )
 
@@ -28,6 +29,9 @@ type Permit struct {
 	undecided bool       // the operation was last seen running, or unknown
 	attempt   *attempt   // if the call holds an operation
 	recorded  *Operation // if it is answered from a record
+
+	renewal atomic.Pointer[renewal]             // if a stream has a source of tokens
+	renewed atomic.Pointer[capability.Contents] // the latest that it has taken
 
 	caller   context.Context
 	ctx      context.Context
@@ -63,15 +67,31 @@ func (p *Permit) AllowsPath(path string) bool {
 }
 
 func (p *Permit) passes(request *Request) bool {
-	d := decision{e: p.e, request: request, token: p.token, at: p.e.now()}
+	if p.renewal.Load() != nil && p.Live() != nil { // which may put a narrower token in force
+		return false
+	}
+	d := decision{e: p.e, request: request, token: p.inForce(), at: p.e.now()}
 	return d.judge(fullyKnown) == nil
 }
 
 // Live returns nil if the token is still current and known not to be revoked. A stream calls it
 // before it gives out each item.
 func (p *Permit) Live() error {
-	d := decision{e: p.e, request: p.request, named: p.named, token: p.token}
-	return d.nameCall(d.checkLive(p.ctx))
+	err := p.checkInForce()
+	if !hasExpired(err) || p.renewal.Load() == nil {
+		return err
+	}
+	refused := p.renew()
+	switch err = p.checkInForce(); {
+	case err == nil || refused == nil:
+		return err
+	case errors.Is(refused, ErrDenied):
+		return refused
+	}
+	if denial, ok := errors.AsType[*Denial](err); ok {
+		denial.Reason, denial.Cause = denial.Reason+"; "+printable(refused.Error()), refused
+	}
+	return err
 }
 
 // Finish records the outcome and ends the permit. Its error matches [ErrUnrecorded]. Only the
@@ -108,7 +128,9 @@ func (p *Permit) finish(ctx context.Context, report Report) error {
 	if p.e.audit == nil {
 		return stored
 	}
-	record := p.record(EventOutcome)
+	last := p.decision
+	last.token = p.inForce()
+	record := last.record(EventOutcome)
 	record.Outcome, record.Reason = report.Outcome, report.Error
 	if err := p.write(ctx, record); err != nil {
 		return err

@@ -28,16 +28,14 @@ func (e *Enforcer) Revoke(ctx context.Context, id capability.ID) error {
 // RevokeToken is [Enforcer.Revoke] of the token's ID. An ID does not say when its link ends, so its
 // revocation is kept for good. That of a token which verifies is dropped some days after it expires.
 func (e *Enforcer) RevokeToken(ctx context.Context, token capability.Token) error {
-	if e.verifier != nil {
-		if chain, err := e.verifier.Verify(token); err == nil {
-			contents := chain.Contents()
-			if last := len(contents.Links) - 1; contents.Links[last].Node != "" {
-				contents.Links = contents.Links[:last] // revoke the token itself, and not just this presentation of it
-			}
-			return e.revoke(ctx, contents)
-		}
+	contents, err := e.contents(token)
+	if err != nil {
+		return e.Revoke(ctx, token.ID())
 	}
-	return e.Revoke(ctx, token.ID())
+	if last := len(contents.Links) - 1; contents.Links[last].Node != "" {
+		contents.Links = contents.Links[:last] // revoke the token itself, and not just this presentation of it
+	}
+	return e.revoke(ctx, contents)
 }
 
 // revoke ends the last link of a chain that is verified, or of which only that link's ID is known.

@@ -33,13 +33,13 @@ func (c *Client) ReadOutput(ctx context.Context, id string, from Cursor) (Progre
 	if from.Stdout < 0 || from.Stderr < 0 {
 		return Progress{}, errors.New("the cursor is negative; start from the zero cursor, and go on from Next")
 	}
-	ctx, leave, err := c.enter(ctx)
+	ctx, held, leave, err := c.enter(ctx)
 	if err != nil {
 		return Progress{}, err
 	}
 	defer leave()
 	for {
-		record, err := inner.Of(c.fleet.enforcer).Operation(ctx, c.token, c.node, id, ledger.Position{from.Stdout, from.Stderr})
+		record, err := inner.Of(c.fleet.enforcer).Operation(ctx, held.token, c.node, id, ledger.Position{from.Stdout, from.Stderr})
 		if err != nil {
 			return Progress{}, err
 		}

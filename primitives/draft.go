@@ -35,6 +35,7 @@ type outcomeHolder interface{ result() *Result }
 // A draft is a call that has not been checked yet. It has no way to a daemon.
 type draft struct {
 	fleet *Fleet
+	token capability.Token
 	options
 	request  enforce.Request
 	proposed *bound.Container // what a create would make

@@ -153,16 +153,17 @@ func (f *Fleet) join(ctx context.Context) (joined context.Context, leave func(),
 	return joined, func() { stop(); cancel(nil); f.active.Done() }, nil
 }
 
-// A Client makes calls on one node with one token. It holds no authority of its own: every method
-// checks the token anew, so a client stops working when its token does. It is safe for concurrent use.
+// A Client makes calls on one node. It holds no authority of its own: every method checks its
+// token anew, so a client stops working when its token does. It is safe for concurrent use.
 //
 // Methods name a container by its exact name or its full ID. A refusal matches [enforce.ErrDenied],
 // and means that nothing was changed.
 type Client struct {
-	fleet *Fleet
-	token capability.Token
-	node  string
-	gate  *gate.Gate
+	fleet  *Fleet
+	token  capability.Token
+	supply *supply // gives the tokens instead, in a client from ClientFrom
+	node   string
+	gate   *gate.Gate
 }
 
 // Client returns a client, if the token is genuine, current, not revoked, and good for something on

@@ -36,18 +36,18 @@ func (c *Client) guard(ctx context.Context, call call, act action) error {
 	}
 	res := call.into.result()
 	*res = Result{Outcome: Failed, RetrySafe: true}
-	ctx, leave, err := c.enter(ctx)
+	ctx, held, leave, err := c.enter(ctx)
 	if err != nil {
 		return err
 	}
 	defer leave()
 
-	d := &draft{fleet: c.fleet}
+	d := &draft{fleet: c.fleet, token: held.token}
 	code, err := d.prepare(c.node, call)
 	if res.Operation = d.request.Operation; err != nil {
-		return inner.Of(c.fleet.enforcer).Refuse(ctx, c.token, d.request, code, err)
+		return inner.Of(c.fleet.enforcer).Refuse(ctx, held.token, d.request, code, err)
 	}
-	check := gate.Call{Token: c.token, Request: d.request, Proposed: d.proposed}
+	check := gate.Call{Token: held.token, Next: held.next, Request: d.request, Proposed: d.proposed}
 	if d.dryRun {
 		res.Outcome, err = c.gate.DryRun(ctx, check)
 		return d.notRun(res, err)
@@ -68,12 +68,19 @@ func (c *Client) guard(ctx context.Context, call call, act action) error {
 	return t.run(act, call.into)
 }
 
-// enter refuses a Client that no fleet made, and ties the call to the fleet's life.
-func (c *Client) enter(ctx context.Context) (context.Context, func(), error) {
+// enter refuses a Client that no fleet made, ties the call to the fleet's life, and picks its token.
+func (c *Client) enter(ctx context.Context) (joined context.Context, held credential, leave func(), err error) {
 	if c == nil || c.fleet == nil {
-		return nil, nil, &enforce.Denial{Code: enforce.CodeMalformed, Reason: "the client has no token; get one from Fleet.Client"}
+		return nil, held, nil, &enforce.Denial{Code: enforce.CodeMalformed, Reason: "the client has no token; get one from Fleet.Client"}
 	}
-	return c.fleet.join(ctx)
+	if joined, leave, err = c.fleet.join(ctx); err != nil {
+		return nil, held, nil, err
+	}
+	if held, err = c.credential(joined); err != nil {
+		leave()
+		return nil, held, nil, err
+	}
+	return joined, held, leave, nil
 }
 
 // notRun returns the error for a call that ended in the gate, given the outcome in res. A stop or remove

@@ -34,12 +34,12 @@ type Offer struct {
 // Offers lists the verbs, commands, profiles and roots that the token may use on this node. It asks
 // the daemon nothing and spends nothing. Each call is still checked when it is made.
 func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
-	ctx, leave, err := c.enter(ctx)
+	ctx, held, leave, err := c.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	if err := inner.Of(c.fleet.enforcer).Admit(ctx, c.token, c.node); err != nil {
+	if err := inner.Of(c.fleet.enforcer).Admit(ctx, held.token, c.node); err != nil {
 		return nil, err
 	}
 	var offers []Offer
@@ -47,7 +47,7 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 		for _, entry := range c.fleet.catalog.Entries(verb) {
 			request := newRequest(c.node, verb, entry.Name)
 			request.Effect, request.Args = cmp.Or(verb.Effect(), entry.Effect), entry.Params
-			signed, err := inner.Of(c.fleet.enforcer).Offers(ctx, c.token, request)
+			signed, err := inner.Of(c.fleet.enforcer).Offers(ctx, held.token, request)
 			if denial, ok := errors.AsType[*enforce.Denial](err); ok && !denial.Retryable {
 				continue
 			} else if err != nil {

@@ -87,12 +87,12 @@ func (c *Client) Cancel(ctx context.Context, id string) (Operation, error) {
 type recordFunc func(e *enforce.Enforcer, ctx context.Context, token capability.Token, node, id string) (enforce.Operation, error)
 
 func (c *Client) record(ctx context.Context, id string, fetch recordFunc) (Operation, error) {
-	ctx, leave, err := c.enter(ctx)
+	ctx, held, leave, err := c.enter(ctx)
 	if err != nil {
 		return Operation{}, err
 	}
 	defer leave()
-	record, err := fetch(c.fleet.enforcer, ctx, c.token, c.node, id)
+	record, err := fetch(c.fleet.enforcer, ctx, held.token, c.node, id)
 	if err != nil {
 		return Operation{}, err
 	}
@@ -108,12 +108,12 @@ type OperationFilter struct {
 
 // Operations lists the records that the token may see, in the order of their IDs, without output.
 func (c *Client) Operations(ctx context.Context, filter OperationFilter) ([]Operation, error) {
-	ctx, leave, err := c.enter(ctx)
+	ctx, held, leave, err := c.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	records, err := c.fleet.enforcer.Operations(ctx, c.token,
+	records, err := c.fleet.enforcer.Operations(ctx, held.token,
 		enforce.OperationFilter{Node: c.node, Outcome: filter.Outcome, After: filter.After, Limit: filter.Limit})
 	operations := make([]Operation, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {

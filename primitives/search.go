@@ -59,11 +59,15 @@ func (c *Client) FindFiles(ctx context.Context, container, root, dir, glob strin
 // token's caveats refuse is never opened.
 func (c *Client) Grep(ctx context.Context, container, root, name string, query Search, opts ...Option) (Found[Match], error) {
 	what := fmt.Sprintf("grep %q in %q, literal: %t, ignoring case: %t", query.Pattern, query.Glob, query.Literal, query.IgnoreCase)
-	grep := call{container: container, entry: root, given: opts, bind: func(d *draft) error { return shim.CheckGrep(shim.Search(query), d.limit) }}
+	var impartial bool
+	grep := call{container: container, entry: root, given: opts, bind: func(d *draft) error {
+		impartial = !mayJudgePaths(d.token)
+		return shim.CheckGrep(shim.Search(query), d.limit)
+	}}
 	return search(ctx, c, grep, name, what,
 		func(m wire.Match) Match { return Match(m) },
 		func(ctx context.Context, s *shim.Session, root wire.Root, name string, filter shim.Filter) (shim.Results[wire.Match], error) {
-			filter.Impartial = !mayJudgePaths(c.token)
+			filter.Impartial = impartial
 			return s.Grep(ctx, root, name, shim.Search(query), filter)
 		})
 }

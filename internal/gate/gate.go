@@ -11,6 +11,7 @@ import (
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/docker/engine"
 	"github.com/capdock/capdock/internal/inner"
+	"github.com/capdock/capdock/internal/verbs"
 )
 
 // A Gate stands before one engine. It is safe for concurrent use.
@@ -35,6 +36,9 @@ func (g *Gate) Close() error { return g.engine.Close() }
 type Call struct {
 	Token   capability.Token
 	Request enforce.Request
+
+	// Next, if set, gives the tokens under which a stream goes on.
+	Next capability.Source
 
 	// Proposed is the container that a create would make.
 	Proposed *bound.Container
@@ -63,8 +67,14 @@ func (g *Gate) Open(ctx context.Context, call Call) (*Pass, enforce.Outcome, err
 	if err != nil {
 		return nil, outcome, l.explain(err)
 	}
-	return &Pass{Permit: permit, Engine: g.engine, Images: l.imageNeeds(), Container: l.checked(permit.Container())}, "", nil
+	pass := &Pass{Permit: permit, Engine: g.engine, Images: l.imageNeeds(), Container: l.checked(permit.Container())}
+	if call.renews() {
+		inner.Of(permit).RenewFrom(call.Token, call.Next)
+	}
+	return pass, "", nil
 }
+
+func (c *Call) renews() bool { return c.Next != nil && verbs.Of(c.Request.Verb).Streams }
 
 // DryRun is [Gate.Open], but spends nothing, records nothing and gives no pass.
 func (g *Gate) DryRun(ctx context.Context, call Call) (enforce.Outcome, error) {

@@ -193,10 +193,20 @@ func (k *Kit) Mint(spec capability.Spec) capability.Token {
 	return k.mint(k.t, k.Issuer, spec)
 }
 
+// Source returns a source that mints spec anew each time, as [Kit.Mint] does. With [Kit.Advance] it tests a
+// job that outlasts its tokens.
+func (k *Kit) Source(spec capability.Spec) capability.Source {
+	return func(context.Context) (capability.Token, error) { return capability.Mint(k.Issuer, k.timed(spec)) }
+}
+
+func (k *Kit) timed(spec capability.Spec) capability.Spec {
+	spec.TTL, spec.NotBefore = cmp.Or(spec.TTL, defaultTTL), cmp.Or(spec.NotBefore, k.Now())
+	return spec
+}
+
 func (k *Kit) mint(t testing.TB, issuer ed25519.PrivateKey, spec capability.Spec) capability.Token {
 	t.Helper()
-	spec.TTL, spec.NotBefore = cmp.Or(spec.TTL, defaultTTL), cmp.Or(spec.NotBefore, k.Now())
-	token, err := capability.Mint(issuer, spec)
+	token, err := capability.Mint(issuer, k.timed(spec))
 	must(t, err)
 	return token
 }
