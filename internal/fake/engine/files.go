@@ -2,6 +2,7 @@ package fakeengine
 
 import (
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -79,7 +80,7 @@ func (w watchedFS) Top() (files.Dir, error) {
 	return watchedDir{top, w.shim, "/"}, err
 }
 
-// A watchedDir needs to see only renames and removals, since the shim stages all else under reserved names.
+// A watchedDir needs to see only renames, modes and removals, since the shim stages all else under reserved names.
 type watchedDir struct {
 	files.Dir
 	shim *playedShim
@@ -100,6 +101,24 @@ func (d watchedDir) Rename(name, newName string) error {
 		return d.change(OpDeleteFile, name, rename)
 	}
 	return d.change(OpWriteFile, newName, rename)
+}
+
+func (d watchedDir) Move(name string, to files.Dir, newName string) error {
+	return d.move(name, to, newName, d.Dir.Move)
+}
+
+func (d watchedDir) MoveNew(name string, to files.Dir, newName string) error {
+	return d.move(name, to, newName, d.Dir.MoveNew)
+}
+
+func (d watchedDir) move(name string, to files.Dir, newName string, move func(string, files.Dir, string) error) error {
+	return d.change(OpDeleteFile, name, func() error {
+		return to.(watchedDir).change(OpWriteFile, newName, func() error { return move(name, to, newName) })
+	})
+}
+
+func (d watchedDir) Chmod(name string, mode fs.FileMode) error {
+	return d.change(OpWriteFile, name, func() error { return d.Dir.Chmod(name, mode) })
 }
 
 func (d watchedDir) Remove(name string) error {

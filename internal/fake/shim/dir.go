@@ -100,19 +100,7 @@ func (d *dir) Link(name, newName string) error {
 	return d.with(name, func(n *node) error { return d.add(newName, n) })
 }
 
-func (d *dir) Rename(name, newName string) error {
-	return d.with(name, func(n *node) error {
-		switch replaced := d.node.children[newName]; {
-		case replaced == n:
-			return nil
-		case replaced != nil && replaced.Kind == wire.Directory:
-			return wire.NotRegular
-		}
-		d.node.children[newName] = n
-		delete(d.node.children, name)
-		return nil
-	})
-}
+func (d *dir) Rename(name, newName string) error { return d.Move(name, d, newName) }
 
 func (d *dir) Remove(name string) error {
 	return d.with(name, func(n *node) error {

@@ -29,6 +29,8 @@ type Dir interface {
 	Stat(name string) (Info, error)
 	// Children returns the directory's entries in any order.
 	Children() ([]Child, error)
+	// ReadLink returns a symbolic link's target.
+	ReadLink(name string) (string, error)
 
 	// Create makes a new file with exactly this mode, and flushes it.
 	Create(name string, data []byte, mode fs.FileMode) error
@@ -36,10 +38,21 @@ type Dir interface {
 	// extended attributes it gets. It fails with Irreplaceable if anything of the other would be lost.
 	CreateSuccessor(name string, data []byte, mode fs.FileMode, of string) error
 	Mkdir(name string, mode fs.FileMode) error
+	// Symlink makes a new symbolic link.
+	Symlink(target, name string) error
+	// Chmod sets the permissions of a regular file or a directory. A file loses its setuid and setgid bits.
+	Chmod(name string, mode fs.FileMode) error
 	// Link gives a file a second name.
 	Link(name, newName string) error
+	// Rename renames an entry of any kind, in place of whatever rename(2) would replace.
 	Rename(name, newName string) error
+	// Move is Rename into a directory of the same mount, which may be another one.
+	Move(name string, to Dir, newName string) error
+	// MoveNew is Move, but fails with Exists and replaces nothing.
+	MoveNew(name string, to Dir, newName string) error
+	// Remove removes anything but a directory.
 	Remove(name string) error
+	// RemoveDir removes an empty directory.
 	RemoveDir(name string) error
 	// Sync flushes the directory's entries.
 	Sync() error
@@ -49,6 +62,8 @@ type Dir interface {
 	TryLock() error
 	// TryShare is TryLock for a lock that excludes only TryLock.
 	TryShare() error
+	// Unwrap returns the file system's own Dir, which a move needs when its destination is wrapped.
+	Unwrap() Dir
 	Close()
 }
 

@@ -37,6 +37,8 @@ func refusal(err error) error {
 		return wire.NotRegular
 	case unix.EACCES, unix.EPERM:
 		return wire.Permission
+	case unix.EXDEV:
+		return wire.Refuse(wire.Irreplaceable, "", "it would have to cross from one mount to another, or leave a layer of the image; move it with a command")
 	case unix.EROFS:
 		reason = wire.Permission
 	case unix.ENAMETOOLONG, unix.EFBIG:
