@@ -44,6 +44,10 @@ type Record struct {
 	Event Event     `json:"event"`
 	Call  string    `json:"call"` // the same in all records of one call
 
+	// Via and Peer are the call's [Origin].
+	Via  Via    `json:"via,omitzero"`
+	Peer string `json:"peer,omitzero"`
+
 	// Issuer and Links are empty if the token did not verify.
 	Issuer string       `json:"issuer,omitzero"`
 	Links  []RecordLink `json:"links,omitempty"`
@@ -67,6 +71,10 @@ type Record struct {
 	Code        Code    `json:"code,omitzero"`        // of a denial
 	Outcome     Outcome `json:"outcome,omitzero"`
 	Reason      string  `json:"reason,omitzero"`
+
+	// Files, in the outcome of a change, says what it left at each path. MoreFiles counts those that did not fit.
+	Files     []RecordFile `json:"files,omitempty"`
+	MoreFiles int          `json:"more_files,omitzero"`
 }
 
 // A RecordLink names one link of the token that made a call.
@@ -155,6 +163,8 @@ func (d *decision) write(ctx context.Context, record Record) error {
 	if d.e.audit == nil {
 		return nil
 	}
+	origin := OriginOf(ctx)
+	record.Via, record.Peer = clip(origin.Via), clip(origin.Peer)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditTimeout)
 	defer cancel()
 	if err := d.e.audit(ctx, record); err != nil {

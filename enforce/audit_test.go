@@ -38,7 +38,7 @@ func TestARecordNamesTheCallAndEveryLink(t *testing.T) {
 	links, _ := forge.Split(token.Encode())
 	id := func(i int) capability.ID { return capability.ID(forge.ID(links[i])) }
 	assert.Equal(t, enforce.Record{
-		Time: epoch, Event: enforce.EventAllowed, Call: g.records[0].Call, Issuer: forge.Thumbprint(forge.Public(issuer)),
+		Time: epoch, Event: enforce.EventAllowed, Call: g.records[0].Call, Via: enforce.ViaGo, Issuer: forge.Thumbprint(forge.Public(issuer)),
 		Links: []enforce.RecordLink{{ID: id(0), Subject: "worker"}, {ID: id(1)}, {ID: id(2), Subject: "job-7"}},
 		Node:  "node-a", Verb: capability.Exec, ContainerID: benchID, ContainerName: "bench-7", Command: "site.migrate",
 		Args: []enforce.Arg{arg("site", "crm")}, Force: true, Options: map[string]string{"timeout": "1m"},

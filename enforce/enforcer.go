@@ -40,6 +40,10 @@ type Config struct {
 	// Audit receives a record of each decision and outcome. If it fails, the call is not made.
 	Audit Audit
 
+	// DigestKey keys the digests of files in audit records; see [FileDigest]. Keep it from those who read
+	// the log. Nil means a random one, whose digests can only be compared with each other.
+	DigestKey []byte
+
 	// MaxLifetime refuses tokens whose first link lasts longer. Zero means 24 hours.
 	MaxLifetime time.Duration
 
@@ -57,6 +61,7 @@ type Config struct {
 type Enforcer struct {
 	trust       atomic.Pointer[trust]
 	caveats     caveat.Cache
+	digestKey   func() []byte // a function, so that printing the enforcer does not show it
 	approvers   jws.KeySet
 	store       ledger.Store
 	revoked     *revocations // nil without a store
@@ -79,9 +84,13 @@ func New(config Config) (*Enforcer, error) {
 	case config.OperationLease != 0 && config.OperationLease < minLease:
 		return nil, fmt.Errorf("enforce: OperationLease must be %v or more", minLease)
 	}
+	digestKey, err := digestKeyOf(config.DigestKey)
+	if err != nil {
+		return nil, err
+	}
 	e := &Enforcer{
 		caveats: caveat.NewCache(), approvers: approvers,
-		audit: config.Audit, now: config.Now,
+		audit: config.Audit, digestKey: func() []byte { return digestKey }, now: config.Now,
 		maxLifetime: cmp.Or(config.MaxLifetime, defaultMaxLifetime),
 	}
 	if err := e.SetKeys(config.Keys); err != nil {

@@ -29,6 +29,7 @@ type Permit struct {
 	undecided bool       // the operation was last seen running, or unknown
 	attempt   *attempt   // if the call holds an operation
 	recorded  *Operation // if it is answered from a record
+	files     changedFiles
 
 	renewal atomic.Pointer[renewal]             // if a stream has a source of tokens
 	renewed atomic.Pointer[capability.Contents] // the latest that it has taken
@@ -132,6 +133,7 @@ func (p *Permit) finish(ctx context.Context, report Report) error {
 	last.token = p.inForce()
 	record := last.record(EventOutcome)
 	record.Outcome, record.Reason = report.Outcome, report.Error
+	p.files.addTo(&record)
 	if err := p.write(ctx, record); err != nil {
 		return err
 	}

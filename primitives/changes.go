@@ -127,6 +127,7 @@ func (c *Client) apply(ctx context.Context, change call, batch Change) (res File
 		res.Versions = make(map[string]Version, len(batch.steps))
 		for i, step := range batch.steps {
 			res.Versions[step.Path] = Version(applied.Versions[i])
+			t.recordFile(step.Path, applied.Sizes[i], applied.Versions[i])
 		}
 		return doneIf(applied.Changed), nil
 	})

@@ -10,6 +10,7 @@ import (
 // Applied is the result of a batch.
 type Applied struct {
 	Versions []wire.Version // for each change, its file's version after the batch; Absent if deleted
+	Sizes    []int64        // and its size
 	Changed  bool           // false if every file was as asked already, as when deleting a missing one
 }
 
@@ -37,20 +38,22 @@ func (s *Session) Apply(ctx context.Context, root wire.Root, changes []wire.Chan
 		}
 	})()
 
-	versions := make([]wire.Version, len(changes))
+	versions, sizes := make([]wire.Version, len(changes)), make([]int64, len(changes))
 	for i := range versions {
-		if err := c.expect(wire.Found, (*wire.Text)(&versions[i])); err != nil {
+		var left wire.Left
+		if err := c.expect(wire.Found, &left); err != nil {
 			return Applied{}, err
 		}
-		if versions[i] == "" || !versions[i].Valid() {
+		if left.Version == "" {
 			return Applied{}, c.violation("a malformed version")
 		}
+		versions[i], sizes[i] = left.Version, left.Size
 	}
 	var applied wire.Applied
 	if err := c.expect(wire.Done, &applied); err != nil {
 		return Applied{}, err
 	}
-	return Applied{Versions: versions, Changed: applied.Changed}, nil
+	return Applied{Versions: versions, Sizes: sizes, Changed: applied.Changed}, nil
 }
 
 func newBatch(root wire.Root, changes []wire.Change) (*wire.Batch, error) {

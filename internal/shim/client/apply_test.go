@@ -33,7 +33,7 @@ func TestWriteMakesParentsAndUsesTheRootsMode(t *testing.T) {
 		w.write("old", "x", 0o755)
 		applied, err := w.apply(write("a/b/测试", "new"), write("old", "y"))
 		require.NoError(t, err)
-		assert.Equal(t, shim.Applied{Versions: []wire.Version{version("new"), version("y")}, Changed: true}, applied)
+		assert.Equal(t, shim.Applied{Versions: []wire.Version{version("new"), version("y")}, Sizes: []int64{3, 1}, Changed: true}, applied)
 		files := w.snapshot()
 		assert.Equal(t, "new", files["a/b/测试"].Data)
 		assert.Equal(t, fs.FileMode(0o660), files["a/b/测试"].Mode)
@@ -43,7 +43,7 @@ func TestWriteMakesParentsAndUsesTheRootsMode(t *testing.T) {
 
 		applied, err = w.apply(write("old", "y"), wire.Change{Op: wire.Delete, Path: "never/there"})
 		require.NoError(t, err)
-		assert.Equal(t, shim.Applied{Versions: []wire.Version{version("y"), wire.Absent}}, applied)
+		assert.Equal(t, shim.Applied{Versions: []wire.Version{version("y"), wire.Absent}, Sizes: []int64{1, 0}}, applied)
 	})
 }
 

@@ -197,7 +197,7 @@ func TestAShimCannotPushMoreTunnelsThanTheLimit(t *testing.T) {
 
 // FuzzSession answers one call with arbitrary bytes: inside its stream, or as the whole connection.
 func FuzzSession(f *testing.F) {
-	ready, done, absent := frame(wire.Ready, nil), frame(wire.Done, nil), wire.Text(wire.Absent)
+	ready, done, absent := frame(wire.Ready, nil), frame(wire.Done, nil), wire.Left{Version: wire.Absent}
 	entry := &wire.Entry{Path: "d/f", Kind: wire.File, Size: 1}
 	for call, answer := range [][][]byte{
 		{ready, frame(wire.Stdout, wire.Raw("x")), frame(wire.Done, &wire.Exit{End: wire.Exited})},

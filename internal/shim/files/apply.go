@@ -9,9 +9,9 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// Apply makes all of a batch's changes or none. It returns the version that each change's file has
+// Apply makes all of a batch's changes or none. It returns the version and size that each change's file has
 // afterwards. An error wraps [wire.ErrDoubt] if the batch could not be undone.
-func Apply(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
+func Apply(ctx context.Context, fsys FS, batch *wire.Batch) (left []wire.Left, changed bool, err error) {
 	t, err := openTree(ctx, fsys, batch.Root, true)
 	if errors.Is(err, wire.NotFound) {
 		return applyToMissingRoot(ctx, fsys, batch)
@@ -22,10 +22,10 @@ func Apply(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Ver
 }
 
 // applyToMissingRoot makes the root's folder, and removes it again unless the batch puts a file in it.
-func applyToMissingRoot(ctx context.Context, fsys FS, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
-	versions, drafts, err := tree{root: missingRoot{}}.plan(ctx, batch)
+func applyToMissingRoot(ctx context.Context, fsys FS, batch *wire.Batch) (left []wire.Left, changed bool, err error) {
+	left, drafts, err := tree{root: missingRoot{}}.plan(ctx, batch)
 	if len(drafts) == 0 {
-		return versions, false, err
+		return left, false, err
 	}
 	unmake, err := makeRoot(fsys, batch.Root)
 	if err != nil {
@@ -33,29 +33,29 @@ func applyToMissingRoot(ctx context.Context, fsys FS, batch *wire.Batch) (versio
 	}
 	t, err := openTree(ctx, fsys, batch.Root, true)
 	if err == nil {
-		versions, changed, err = t.apply(ctx, batch)
+		left, changed, err = t.apply(ctx, batch)
 	}
 	if err != nil {
 		unmake()
 	}
-	return versions, changed, err
+	return left, changed, err
 }
 
 // apply plans the batch and commits it. It closes the tree.
-func (t tree) apply(ctx context.Context, batch *wire.Batch) (versions []wire.Version, changed bool, err error) {
+func (t tree) apply(ctx context.Context, batch *wire.Batch) (left []wire.Left, changed bool, err error) {
 	defer t.close()
-	versions, drafts, err := t.plan(ctx, batch)
+	left, drafts, err := t.plan(ctx, batch)
 	if len(drafts) == 0 {
-		return versions, false, err
+		return left, false, err
 	}
 	if err := t.commit(batch.Root, drafts); err != nil {
 		return nil, false, err
 	}
-	return versions, true, nil
+	return left, true, nil
 }
 
-// plan returns the version that each change's file will have, and the files that must change for that.
-func (t tree) plan(ctx context.Context, batch *wire.Batch) (versions []wire.Version, drafts []*draft, err error) {
+// plan returns what each change's file will be, and the files that must change for that.
+func (t tree) plan(ctx context.Context, batch *wire.Batch) (left []wire.Left, drafts []*draft, err error) {
 	p := &plan{tree: t, rules: batch.Root, byPath: map[string]*draft{}}
 	for i := range batch.Changes {
 		if ctx.Err() != nil {
@@ -74,9 +74,10 @@ func (t tree) plan(ctx context.Context, batch *wire.Batch) (versions []wire.Vers
 		}
 	}
 	for _, change := range batch.Changes {
-		versions = append(versions, p.byPath[change.Path].After)
+		d := p.byPath[change.Path]
+		left = append(left, wire.Left{Version: d.After, Size: int64(len(d.data))})
 	}
-	return versions, drafts, nil
+	return left, drafts, nil
 }
 
 // A plan works a batch out in memory, so that a refusal comes before anything is touched.

@@ -153,9 +153,9 @@ func (s *server) apply(c *call, request []byte) (wire.Message, error) {
 	if err := c.awaitGo(); err != nil {
 		return nil, err
 	}
-	versions, changed, err := files.Apply(c.ctx, s.FS, batch)
-	for i := range versions {
-		c.queue(wire.Found, (*wire.Text)(&versions[i]))
+	left, changed, err := files.Apply(c.ctx, s.FS, batch)
+	for i := range left {
+		c.queue(wire.Found, &left[i])
 	}
 	return &wire.Applied{Changed: changed}, err
 }

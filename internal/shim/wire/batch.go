@@ -95,6 +95,18 @@ func (m *Batch) fields(c *codec) {
 	})
 }
 
+// Left is what a batch leaves at the path of one change.
+type Left struct {
+	Version Version
+	Size    int64
+}
+
+func (m *Left) fields(c *codec) {
+	version(c, &m.Version)
+	number(c, &m.Size)
+	c.bad = c.bad || m.Size < 0
+}
+
 // Applied is the result of a batch.
 type Applied struct {
 	Changed bool // false if every file was as asked already
