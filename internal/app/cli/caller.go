@@ -112,7 +112,12 @@ func (c *caller) connect(ctx context.Context, use func(context.Context) error) e
 				c.notef("a record is missing from %s: %v", loaded.Audit, *err)
 			}
 		}()
-		if c.client, err = system.Fleet.Client(ctx, c.bearer.token, c.node); err != nil {
+		if verbs.Of(c.call.Verb).Streams {
+			c.client, err = system.Fleet.ClientFrom(ctx, c.source(c.bearer), c.node)
+		} else {
+			c.client, err = system.Fleet.Client(ctx, c.bearer.token, c.node)
+		}
+		if err != nil {
 			return failed(err)
 		}
 		return use(ctx)

@@ -85,7 +85,7 @@ func (s *server) serveStdio(ctx context.Context, mcp *mcpserver.Server) error {
 	if err != nil {
 		return err
 	}
-	return failed(mcp.ServeStdio(ctx, b.token, s.stdin, s.stdout.file))
+	return failed(mcp.ServeStdio(ctx, s.source(b), s.stdin, s.stdout.file))
 }
 
 func (s *server) serveHTTP(ctx context.Context, svc *service.Service, mcp *mcpserver.Server, settings config.Serve) error {

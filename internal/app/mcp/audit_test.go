@@ -42,7 +42,7 @@ func TestAGenuineTokenThatIsRevokedOrOutOfDateIsRecordedAtABoundedRate(t *testin
 		require.Equal(t, http.StatusUnauthorized, r.post(callOf("stop", web), bearing(r.narrow(noisy))).status)
 	}
 	assert.Equal(t, 1, strings.Count(r.audit(), `"code":"revoked"`))
-	require.ErrorIs(t, r.ServeStdio(t.Context(), quiet, strings.NewReader(""), io.Discard), enforce.ErrDenied)
+	require.ErrorIs(t, r.ServeStdio(t.Context(), quiet.Source(), strings.NewReader(""), io.Discard), enforce.ErrDenied)
 	assert.Regexp(t, `"event":"denied".*`+string(quiet.ID())+`.*"code":"revoked"`, r.audit())
 
 	for code, spec := range map[string]capability.Spec{

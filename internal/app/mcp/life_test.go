@@ -20,7 +20,7 @@ import (
 func (r *replica) stdio(token capability.Token) mcp.Transport {
 	serverIn, clientOut := io.Pipe()
 	clientIn, serverOut := io.Pipe()
-	go func() { _ = serverOut.CloseWithError(r.ServeStdio(r.Context(), token, serverIn, serverOut)) }()
+	go func() { _ = serverOut.CloseWithError(r.ServeStdio(r.Context(), token.Source(), serverIn, serverOut)) }()
 	return &mcp.IOTransport{Reader: clientIn, Writer: clientOut}
 }
 
@@ -56,7 +56,7 @@ func TestStdioOutlivesBadLinesAndAnswersBeforeItEnds(t *testing.T) {
 	stop := callOf("stop", web)
 	in := strings.Join([]string{handshake, "", "[" + stop + "]", "junk", stop + strings.Repeat(" ", 9<<10), callOf("exec_say_hello", web)}, "\r\n")
 	var out strings.Builder
-	require.NoError(t, r.ServeStdio(t.Context(), r.token(), strings.NewReader(in), &out))
+	require.NoError(t, r.ServeStdio(t.Context(), r.token().Source(), strings.NewReader(in), &out))
 	assert.Equal(t, 5, strings.Count(out.String(), "\n"), out.String())
 	for _, part := range []string{"batches are refused", "-32700", "max_request_size", `"text":"hello\n"`} {
 		assert.Contains(t, out.String(), part)

@@ -12,16 +12,21 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/service"
 )
 
-// ServeStdio serves one token to one client, and shuts the service down when in or ctx ends. It writes
-// nothing but MCP to out.
-func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.Reader, out io.Writer) error {
+// ServeStdio serves one client, and shuts the service down when in or ctx ends. It asks source for the token
+// of each request, and writes nothing but MCP to out.
+func (s *Server) ServeStdio(ctx context.Context, source capability.Source, in io.Reader, out io.Writer) error {
+	token, err := source(ctx)
+	if err != nil {
+		return err
+	}
 	if _, err := s.service.Identify(ctx, token); err != nil {
 		return err
 	}
-	p := &pipe{service: s.service, token: token, out: out, incoming: make(chan jsonrpc.Message), done: make(chan struct{}), unanswered: map[jsonrpc.ID]bool{}}
+	p := &pipe{service: s.service, source: source, out: out, incoming: make(chan jsonrpc.Message), done: make(chan struct{}), unanswered: map[jsonrpc.ID]bool{}}
 	session, err := s.stdio.Connect(withAdmitter(context.WithoutCancel(ctx), p.admit), p, nil)
 	if err != nil {
 		return err
@@ -42,7 +47,7 @@ func (s *Server) ServeStdio(ctx context.Context, token capability.Token, in io.R
 // read, which would cancel every call in progress.
 type pipe struct {
 	service  *service.Service
-	token    capability.Token
+	source   capability.Source
 	incoming chan jsonrpc.Message
 	done     chan struct{}
 	once     sync.Once
@@ -56,7 +61,11 @@ type pipe struct {
 
 // admit checks the token anew for each request, as over HTTP.
 func (p *pipe) admit(ctx context.Context) (context.Context, *service.Caller, func(), error) {
-	c, release, err := p.service.Admit(ctx, p.token)
+	token, err := p.source(ctx)
+	if err != nil {
+		return ctx, nil, nil, &enforce.Denial{Code: enforce.CodeSource, Node: "token", Reason: err.Error(), Retryable: true, Cause: err}
+	}
+	c, release, err := p.service.Admit(ctx, token)
 	return ctx, c, release, err
 }
 
