@@ -22,9 +22,15 @@ type Arg struct {
 	// other callers use too, such as a network. It changes who may make the call and not what the
 	// call does, so it is no part of an approval or of an operation's input.
 	Shared bool `json:"shared,omitzero"`
+
+	// Listed says that a declared value is a line that the container prints, which the caller of the
+	// enforcer confirms before it acts. In a container with hazards it must be signed all the same.
+	Listed bool `json:"listed,omitzero"`
 }
 
-func (a *Arg) needsSignature() bool { return !a.Declared || a.Shared }
+func (a *Arg) needsSignature(in *Container) bool {
+	return !a.Declared || a.Shared || a.Listed && len(in.Hazards) > 0
+}
 
 // An ArgType is the type that an argument has in caveats.
 type ArgType string

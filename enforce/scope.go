@@ -91,7 +91,7 @@ func (s *scope) fit(g *capability.Grant) (fit, string) {
 			return wrongValue, arg.Name
 		}
 		// No grant can list the empty list, which many programs take for everything.
-		if s.first && arg.needsSignature() && (!listed || len(arg.Values) == 0) {
+		if s.first && arg.needsSignature(&s.Container) && (!listed || len(arg.Values) == 0) {
 			unsigned = i
 		}
 	}

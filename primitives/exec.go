@@ -74,7 +74,7 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 		return d.bindCommand(command)
 	}
 	err := c.guard(ctx, exec, func(ctx context.Context, t *target) (Outcome, error) {
-		outcome, err := t.execute(ctx, command, streams{t.stdin, t.stdout, t.stderr}, &res)
+		outcome, err := t.execute(ctx, command, streams{stdin: t.stdin, stdout: t.stdout, stderr: t.stderr}, &res)
 		if err == nil && command.Verify != nil {
 			return t.verify(ctx, command.Verify, &res.Killed)
 		}
@@ -121,6 +121,7 @@ func (d *draft) bindCommand(command *bound.Command) error {
 type streams struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	unshared       bool // the output is no part of the operation's record
 }
 
 // execute runs one command, and fills in all of res but its Result.
@@ -135,7 +136,7 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 	if err != nil {
 		return Failed, err
 	}
-	if err := t.findPaths(ctx, command.Paths); err != nil {
+	if err := t.findSelected(ctx, command); err != nil {
 		return Failed, err
 	}
 	process, err := command.Render(ctx, t.fleet.secrets)
@@ -147,7 +148,7 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 	kept, secrets := newCapture(command.MaxOutput), t.secretsOf(process)
 	stdout := redact.NewWriter(tee(&kept.stdout, live.stdout), secrets)
 	stderr := redact.NewWriter(tee(&kept.stderr, live.stderr), secrets)
-	wired := streams{live.stdin, stdout, stderr}
+	wired := streams{stdin: live.stdin, stdout: stdout, stderr: stderr}
 	if declared := process.Private().Stdin; len(declared) > 0 {
 		wired.stdin = bytes.NewReader(declared)
 	}
@@ -155,7 +156,9 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 		wired.stdout = live.stdout
 	}
 	res.Started = time.Now()
-	t.share(*res, kept)
+	if !live.unshared {
+		t.share(*res, kept)
+	}
 
 	outcome, err := run(ctx, command, process, wired, res)
 	unwritten := errors.Join(stdout.Close(), stderr.Close())
@@ -190,7 +193,7 @@ func assess(command *bound.Command, res *ExecResult) (Outcome, error) {
 // verify runs the postcondition of a command that has succeeded.
 func (t *target) verify(ctx context.Context, check *bound.Command, killed *Leftovers) (Outcome, error) {
 	res := ExecResult{ExitCode: -1}
-	outcome, err := t.execute(ctx, check, streams{stdout: io.Discard}, &res)
+	outcome, err := t.execute(ctx, check, streams{stdout: io.Discard, unshared: true}, &res)
 	killed.add(res.Killed)
 	switch {
 	case err == nil:
@@ -201,10 +204,9 @@ func (t *target) verify(ctx context.Context, check *bound.Command, killed *Lefto
 	return Unknown, fmt.Errorf("the command ran, but %s could not confirm it: %w", check.Name, err)
 }
 
-// share has the output stored as it comes, for those who look the operation up. A verify command passes
-// through here too, and must not replace the output of the command that it checks.
+// share has the output stored as it comes, for those who look the operation up.
 func (t *target) share(res ExecResult, kept *capture) {
-	if t.operation == "" || t.recorder != nil {
+	if t.operation == "" {
 		return
 	}
 	res.Result = Result{Container: t.result.Container}

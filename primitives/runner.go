@@ -130,18 +130,3 @@ func (t *target) auditEgress(_ context.Context, attempt egress.Attempt) error {
 	}
 	return inner.Of(t.permit).Egress(destination, refusal)
 }
-
-// findPaths confirms that each path argument is a file under its root, as that root's user.
-func (t *target) findPaths(ctx context.Context, paths []bound.Path) error {
-	for _, p := range paths {
-		_, err := withShim(ctx, t, p.Root.User, func(s *shim.Session) (struct{}, error) {
-			ctx, cancel := limitFileCall(ctx)
-			defer cancel()
-			return struct{}{}, s.CheckFile(ctx, shimRoot(p.Root), p.Relative)
-		})
-		if err != nil {
-			return fmt.Errorf("argument %s: %w", p.Param, err)
-		}
-	}
-	return nil
-}

@@ -15,12 +15,13 @@ type Resolver = func(ctx context.Context, ref string) ([]byte, error)
 type Command struct {
 	Call
 	Settings
-	Effect capability.Effect // as declared, or destructive if the command runs its input as code
-	Paths  []Path            // sorted by parameter
-	Verify *Command          // to run afterwards, with the arguments of the same names
+	Effect   capability.Effect // as declared, or destructive if the command runs its input as code
+	Paths    []Path            // sorted by parameter
+	Listings []Listing         // sorted by parameter
+	Verify   *Command          // to run afterwards, with the arguments of the same names
 
 	// Render fetches the secrets and fills the slots. Call it only once the call is allowed, and each
-	// of Paths has been found where it says.
+	// of Paths and Listings has been found where it says.
 	Render func(context.Context, Resolver) (Process, error)
 }
 
@@ -37,12 +38,19 @@ type Settings struct {
 	Egress      []string          // host:port or *.suffix:port, in lower case
 }
 
-// A Path is an argument that names a file.
+// A Path is an argument that names a file or a folder.
 type Path struct {
 	Param    string
 	Root     *Root
 	Relative string // clean
 	Absolute string // as the command is given it
+	Folder   bool   // it may name a folder
+}
+
+// A Listing is an argument that must be a line of what another command prints.
+type Listing struct {
+	Param, Value string
+	By           *Command // bound to run as the same user
 }
 
 // A Root is a root with checked arguments.

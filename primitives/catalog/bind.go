@@ -71,6 +71,7 @@ func (b binding) call(declares enforce.Entry) bound.Call {
 		arg := enforce.Arg{Name: p.name, Type: p.argType(), Values: b.values[i], Declared: true}
 		if !p.isDefault(arg.Values) {
 			arg.Declared, arg.Shared = !p.signed(), !p.signed() && p.shared
+			arg.Listed = arg.Declared && p.Type == Listed
 		}
 		call.Args = append(call.Args, arg)
 	}

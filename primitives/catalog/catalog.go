@@ -70,12 +70,11 @@ func New(spec Spec) (*Catalog, error) {
 		r := begin("root", name).root(spec.Roots[name])
 		all.roots[name], roots = r, append(roots, bound.Declared[bound.Root]{Entry: r.describe(""), Bind: r.bind})
 	}
-	// Commands without a verify come first, since the others refer to them.
 	known := sortedKeys(spec.Commands)
 	commands := make([]bound.Declared[bound.Command], len(known))
-	for _, verified := range []bool{false, true} {
+	for now := refersToNone; now <= hasVerify; now++ {
 		for i, name := range known {
-			if s := spec.Commands[name]; (s.Verify != "") == verified {
+			if s := spec.Commands[name]; stageOf(s) == now {
 				c := begin("command", name).command(s, known)
 				all.commands[name], commands[i] = c, bound.Declared[bound.Command]{Entry: c.describe(), Bind: c.bind}
 			}

@@ -30,6 +30,9 @@ const (
 type command struct {
 	*entry
 	recipe
+	stage               stage
+	namedUser           string // as the catalog spells it
+	hasSecrets          bool
 	effect              capability.Effect
 	confirm, idempotent bool
 	settings            bound.Settings
@@ -62,12 +65,14 @@ func (k *compiler) command(s Command, known []string) *command {
 		c.effect, c.confirm = capability.Destructive, true
 	}
 	c.settings = k.settings(s)
+	c.stage, c.namedUser, c.hasSecrets = stageOf(s), s.User, len(s.Secrets) > 0
+	listerDigests := k.listers(c, known)
 	verifyDigest := ""
 	if c.verify = k.verify(s.Verify, known); c.verify != nil {
 		verifyDigest = c.verify.digest
 	}
 	s.Params = nil
-	k.finish(s, c.effect, c.confirm, verifyDigest)
+	k.finish(append([]any{s, c.effect, c.confirm, verifyDigest}, listerDigests...)...)
 	return c
 }
 
@@ -155,7 +160,7 @@ func (k *compiler) verify(name string, known []string) *command {
 		k.Addf(at, "no command is named %s; %s", quote(name), strictyaml.Hint(name, known))
 	case v == nil || v.verify != nil:
 		k.Addf(at, "%s has a verify of its own; name a command that has none", quote(name))
-	case v.effect != capability.Read || v.confirm || len(v.settings.Egress) > 0 || v.settings.StdinData || v.settings.Detach || v.settings.Output == bound.Raw:
+	case !v.runsAside():
 		k.Addf(at, "%s must be a read command with no confirm, egress, stdin_data, detach or raw output", quote(name))
 	default:
 		k.lend(at, v.entry)
@@ -164,13 +169,15 @@ func (k *compiler) verify(name string, known []string) *command {
 	return nil
 }
 
-func (c *command) bind(args map[string]any) (*bound.Command, error) {
+func (c *command) bind(args map[string]any) (*bound.Command, error) { return c.bindAs(aside{}, args) }
+
+func (c *command) bindAs(as aside, args map[string]any) (*bound.Command, error) {
 	b, err := c.bindArgs(args)
 	if err != nil {
 		return nil, err
 	}
 	f := filler{binding: b}
-	process := bound.Process{User: c.user.fill(&f), Dir: c.dir.fill(&f)}
+	process := bound.Process{User: cmp.Or(as.user, c.user.fill(&f)), Dir: c.dir.fill(&f)}
 	if f.err != nil {
 		return nil, f.err
 	}
@@ -184,14 +191,19 @@ func (c *command) bind(args map[string]any) (*bound.Command, error) {
 				return nil, err
 			}
 			relative := b.values[p.index][0]
-			file := bound.Path{Param: p.name, Root: root, Relative: relative, Absolute: path.Join(root.Path, relative)}
+			file := bound.Path{Param: p.name, Root: root, Relative: relative, Absolute: path.Join(root.Path, relative), Folder: p.Folder}
 			command.Paths, passed.values[p.index] = append(command.Paths, file), []string{file.Absolute}
+		}
+	}
+	if !as.checked {
+		if command.Listings, err = b.bindListings(process.User); err != nil {
+			return nil, err
 		}
 	}
 	process.Argv = renderArgv(c.argv, passed.values)
 	declares := enforce.Entry{Confirm: c.confirm, Idempotent: c.idempotent, Secrets: len(c.secrets) > 0, Egress: len(c.settings.Egress) > 0}
 	if c.verify != nil {
-		if command.Verify, err = c.verify.bind(b.lend(c.verify.entry)); err != nil {
+		if command.Verify, err = c.verify.bindAs(aside{checked: true}, b.lend(c.verify.entry)); err != nil {
 			return nil, err
 		}
 		declares.Secrets = declares.Secrets || command.Verify.Entry.Secrets

@@ -97,6 +97,11 @@ func (p *param) schema() *schema {
 		s.Description = "One line of text, not beginning with - or @"
 	case Path:
 		s.Description = fmt.Sprintf("The path of an existing file, relative to the root %q", p.Root)
+		if p.Folder {
+			s.Description = fmt.Sprintf("The path of an existing file or folder, relative to the root %q", p.Root)
+		}
+	case Listed:
+		s.Description = fmt.Sprintf("One whole line of what the command %s prints", p.By)
 	case Script:
 		s.Description = "A script, whose exact text must be approved"
 	}

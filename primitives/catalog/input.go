@@ -31,13 +31,16 @@ func inputOf(stdin template, data bool) input {
 	return noInput
 }
 
-// free reports whether p's values are the caller's own text, or name a file that the caller may have written.
-func (p *param) free() bool { return p.Type == Name || p.Type == Text || p.Type == Path }
+// free reports whether p's values are the caller's own text, or something in the container that the caller may have written.
+func (p *param) free() bool { return p.Type == Name || p.prose() }
 
 func (p *param) isPath() bool { return p.Type == Path }
 
+// found reports whether p's values come from the container, and so may pass with no signature.
+func (p *param) found() bool { return p.Type == Path || p.Type == Listed }
+
 // prose reports whether p can carry a whole line of code.
-func (p *param) prose() bool { return p.Type == Text || p.Type == Path }
+func (p *param) prose() bool { return p.Type == Text || p.found() }
 
 func (l *linter) holds(match func(*param) bool) bool {
 	return slices.ContainsFunc(l.argv, func(t template) bool { return t.find(match) != nil })
@@ -74,7 +77,7 @@ func (l *linter) inputs(program int) {
 		} else if s, ok := syntaxOf(l.base(i)); ok && !s.codeFirst && (!s.wraps || l.base(i) == "xargs") {
 			// A name that follows is as likely to be another operand, as in apt-get install python3 {name}.
 			rest := l.argv[i:]
-			if end := slices.IndexFunc(rest, func(t template) bool { return t.whole() != nil && !t.whole().isPath() }); end >= 0 {
+			if end := slices.IndexFunc(rest, func(t template) bool { return t.whole() != nil && !t.whole().found() }); end >= 0 {
 				rest = append(slices.Clone(rest[:end]), template{{text: "operand"}})
 			}
 			other := l.aside(rest, l.stdin)
@@ -184,7 +187,7 @@ func (l *linter) guardOpen(program int) {
 		case p == nil || !p.prose():
 		case perl:
 			p.opened = byPerl
-		case p.isPath() && !has(plainTools, l.base(program)):
+		case p.found() && !has(plainTools, l.base(program)):
 			p.opened = byUnknown
 		}
 	}

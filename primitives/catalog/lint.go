@@ -210,7 +210,7 @@ func (l *linter) otherOption(s syntax, i int, attached bool) int {
 		return i + 1
 	case dashed(i, "--") && i+1 < len(l.argv) && isSlotName(l.base(i+1)) && !strings.Contains(l.argv[i+1].head(), "/"):
 		// A bare word may be the option's value, and then the program is what follows, or stdin.
-		l.suspectIf(i+2 == len(l.argv) && l.stdin == anyInput || i+2 < len(l.argv) && l.argv[i+2].find((*param).isPath) != nil)
+		l.suspectIf(i+2 == len(l.argv) && l.stdin == anyInput || i+2 < len(l.argv) && l.argv[i+2].find((*param).found) != nil)
 	}
 	return i
 }

@@ -34,6 +34,8 @@ type param struct {
 	index   int // in the entry's params, and in its values
 	pattern *regexp.Regexp
 	root    *root
+	by      *command
+	reaches bool // a listed value could do more here than whoever wrote its line
 	choices map[string]bool
 	shared  bool // it picks something that other callers use too
 	opened  opener
@@ -57,7 +59,9 @@ func (p *param) max() int64 {
 func (p *param) spread() bool { return p.List && p.Separator == "" }
 
 // signed reports whether a value other than the default needs a signature, wherever it stands.
-func (p *param) signed() bool { return p.Type == Name || p.Type == Text || p.Type == Script }
+func (p *param) signed() bool {
+	return p.Type == Name || p.Type == Text || p.Type == Script || p.reaches
+}
 
 // isDefault reports whether value is the operator's own, and so needs no signature.
 func (p *param) isDefault(value []string) bool {
@@ -112,7 +116,7 @@ func (k *compiler) compileParam(index int, name string, spec Param) *param {
 		if p.Min > p.max() {
 			k.Addf(at.Key("max"), "is below min, which is %d; lower min or raise max", p.Min)
 		}
-	case Text:
+	case Text, Listed:
 		p.MaxLength = cmp.Or(p.MaxLength, defaultTextLength)
 	case Script:
 		p.MaxLength = cmp.Or(p.MaxLength, maxValueLength)
@@ -121,7 +125,7 @@ func (k *compiler) compileParam(index int, name string, spec Param) *param {
 	case Bool, IP, Name:
 	default:
 		k.Addf(at.Key("type"), "unknown type %s; %s", quote(string(p.Type)),
-			strictyaml.Hint(string(p.Type), []string{"choice", "int", "bool", "ip", "name", "text", "path", "script"}))
+			strictyaml.Hint(string(p.Type), []string{"choice", "int", "bool", "ip", "name", "text", "path", "listed", "script"}))
 		p.Type = ""
 		return p
 	}
@@ -148,13 +152,15 @@ func (k *compiler) paramKeys(at place, s Param) {
 		{"choices", s.Choices != nil, s.Type == Choice, "type choice"},
 		{"min", s.Min != 0, s.Type == Int, "type int"},
 		{"max", s.Max != nil, s.Type == Int, "type int"},
-		{"pattern", s.Pattern != "", s.Type == Name || s.Type == Text, "types name and text"},
+		{"pattern", s.Pattern != "", s.Type == Name || s.Type == Text || s.Type == Listed, "types name, text and listed"},
 		{"list", s.List, s.Type == Name, "type name"},
 		{"separator", s.Separator != "", s.List, "list: true"},
-		{"max_length", s.MaxLength != 0, s.Type == Text || s.Type == Script, "types text and script"},
+		{"max_length", s.MaxLength != 0, s.Type == Text || s.Type == Listed || s.Type == Script, "types text, listed and script"},
 		{"root", s.Root != "", s.Type == Path, "type path"},
+		{"folder", s.Folder, s.Type == Path, "type path"},
+		{"by", s.By != "", s.Type == Listed, "type listed"},
 		{"default", s.Default != nil, s.Type != Script, "types other than script"},
-		{"type", s.Type == Path || s.Type == Script, k.kind == "command", "commands, when it is path or script"},
+		{"type", s.Type == Path || s.Type == Listed || s.Type == Script, k.kind == "command", "commands, when it is path, listed or script"},
 	} {
 		if key.set && !key.applies {
 			k.Addf(at.Key(key.name), "is only for %s; remove it", key.only)
@@ -203,8 +209,8 @@ func (k *compiler) lend(at place, other *entry) {
 		if ours == nil && theirs.Default == nil || ours != nil && (ours.Type != theirs.Type || ours.List != theirs.List || ours.root != theirs.root) {
 			k.Addf(at, "%s %s takes its parameter %s from here; declare it with the same type, %s",
 				other.kind, quote(other.name), quote(theirs.name), theirs.Type)
-		} else if ours != nil && theirs.shared {
-			ours.shared = true
+		} else if ours != nil {
+			ours.shared, ours.reaches = ours.shared || theirs.shared, ours.reaches || theirs.reaches
 		}
 	}
 }

@@ -15,6 +15,11 @@ func (r *recipe) previewCommand(v values, p bound.Process, c *bound.Command) []s
 	if len(c.Egress) > 0 {
 		lines = append(lines, "reach "+strings.Join(c.Egress, ", "))
 	}
+	for _, listing := range c.Listings {
+		for _, line := range listing.By.Entry.Preview {
+			lines = append(lines, "first list "+listing.Param+": "+line)
+		}
+	}
 	if c.Verify != nil {
 		for _, line := range c.Verify.Entry.Preview {
 			lines = append(lines, "then verify: "+line)

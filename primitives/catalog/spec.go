@@ -52,11 +52,13 @@ type Param struct {
 	Choices   []string `yaml:"choices"`    // choice
 	Min       int64    `yaml:"min"`        // int
 	Max       *int64   `yaml:"max"`        // int
-	Pattern   string   `yaml:"pattern"`    // name, text: a regular expression for the whole value
+	Pattern   string   `yaml:"pattern"`    // name, text, listed: a regular expression for the whole value
 	List      bool     `yaml:"list"`       // name: any number of names
 	Separator string   `yaml:"separator"`  // list: joins the names, which are otherwise an argument each
-	MaxLength int      `yaml:"max_length"` // text, script: in bytes
+	MaxLength int      `yaml:"max_length"` // text, listed, script: in bytes
 	Root      string   `yaml:"root"`       // path: may be left out if the catalog has one root
+	Folder    bool     `yaml:"folder"`     // path: it may also name a folder
+	By        string   `yaml:"by"`         // listed: the command that prints the values
 }
 
 // A Type is the type of a parameter.
@@ -71,6 +73,7 @@ const (
 	Name   Type = "name"
 	Text   Type = "text"
 	Path   Type = "path"
+	Listed Type = "listed"
 	Script Type = "script"
 )
 

@@ -135,6 +135,8 @@ func (p *param) misplaced(s site, whole bool) string {
 		return "is not allowed here; write the value out"
 	case s == inNumber && p.Type != Choice && (p.Type != Int || p.Max == nil):
 		return "must be a choice, or an int with a max, to stand in a limit"
+	case p.Type == Listed && (s != inArgument || !whole):
+		return "is a listed line, which may only be a whole argument; give it an element of argv to itself"
 	case (p.Type == Path || p.Type == Script) && (s != inArgument || !whole):
 		return "is a " + string(p.Type) + ", which may only be a whole argument; give it an element of argv to itself"
 	case p.Type == Text && (s != inArgument && s != inVariable || !whole):

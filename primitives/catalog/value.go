@@ -146,11 +146,13 @@ func (p *param) textRule(s string) string {
 		return fmt.Sprintf("must be at most %d bytes", p.MaxLength)
 	case !utf8.ValidString(s):
 		return "must be valid UTF-8"
-	case p.Type == Text && strings.ContainsFunc(s, isControl):
+	case p.Type != Script && strings.ContainsFunc(s, isControl):
 		return "must hold no control characters, line breaks and tabs included"
-	case p.Type == Text && strings.IndexAny(s, "-@") == 0:
+	case p.Type != Script && strings.IndexAny(s, "-@") == 0:
 		return "must not begin with - or @, which programs take for an option or a file to read"
-	case p.Type == Text:
+	case p.Type == Listed && s == "":
+		return "must not be empty, which many programs take for everything"
+	case p.Type != Script:
 		return ""
 	case strings.ContainsFunc(s, func(r rune) bool { return r != '\n' && r != '\t' && isControl(r) }):
 		return "must hold no control characters but tabs and LF line ends"

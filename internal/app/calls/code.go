@@ -25,6 +25,7 @@ var causes = []struct {
 	{primitives.ErrNotRunning, "not-running"},
 	{primitives.ErrNeedsShim, "needs-shim"},
 	{primitives.ErrClosed, "closed"},
+	{primitives.ErrNotListed, "not-listed"},
 	{enforce.ErrNoOperation, "no-operation"},
 	{enforce.ErrOperationTaken, "operation-taken"},
 	{enforce.ErrNoStore, string(enforce.CodeNoStore)},

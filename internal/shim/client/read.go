@@ -43,18 +43,19 @@ func (s *Session) stat(ctx context.Context, q *wire.Query) (wire.Entry, error) {
 	return entry, nil
 }
 
-// CheckFile confirms that name is an existing regular file that is reached through no link.
-func (s *Session) CheckFile(ctx context.Context, root wire.Root, name string) error {
+// CheckPath confirms that name is an existing regular file, or with orFolder a folder, that is reached
+// through no link.
+func (s *Session) CheckPath(ctx context.Context, root wire.Root, name string, orFolder bool) (wire.Kind, error) {
 	entry, err := s.stat(ctx, &wire.Query{Root: root, Path: name})
 	switch {
 	case err != nil:
-		return err
+		return 0, err
 	case entry.Kind == wire.Link:
-		return wire.At(name, wire.IsLink)
-	case entry.Kind != wire.File: // a folder would get around the caveats on the paths in it
-		return wire.At(name, wire.NotRegular)
+		return 0, wire.At(name, wire.IsLink)
+	case entry.Kind == wire.File, entry.Kind == wire.Directory && orFolder:
+		return entry.Kind, nil
 	}
-	return nil
+	return 0, wire.At(name, wire.NotRegular)
 }
 
 // Read returns at most length bytes of a regular file, from offset. A length of zero means

@@ -79,7 +79,7 @@ func TestNoCallFollowsALinkOrLeavesTheRoot(t *testing.T) {
 		}
 		calls := []func(string) error{
 			func(p string) error { _, err := w.Read(w.ctx, w.root, p, 0, 0); return err },
-			func(p string) error { return w.CheckFile(w.ctx, w.root, p) },
+			func(p string) error { _, err := w.CheckPath(w.ctx, w.root, p, false); return err },
 			func(p string) error {
 				_, err := w.Grep(w.ctx, w.root, p, shim.Search{Pattern: "t"}, shim.Filter{})
 				return err
