@@ -21,6 +21,8 @@ const (
 	Start      Verb = "start"
 	Stop       Verb = "stop"
 	Restart    Verb = "restart"
+	Pause      Verb = "pause"
+	Kill       Verb = "kill"
 	FileWrite  Verb = "file-write"
 	Remove     Verb = "remove"
 	FileDelete Verb = "file-delete"

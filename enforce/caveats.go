@@ -6,10 +6,14 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/caveat"
+	"github.com/capdock/capdock/internal/names"
 )
 
-// volumesOption is the option of a remove that also deletes data.
-const volumesOption = "volumes"
+// The options that caveats see.
+const (
+	volumesOption = "volumes" // of a remove that also deletes data
+	signalOption  = "signal"  // of a kill
+)
 
 // checkCaveats runs a link's caveats, and those that read path once for each of the paths. A caveat
 // that reads a fact which is not known refuses only if the other facts rule it out.
@@ -55,6 +59,9 @@ func (d *decision) bindFacts(f *caveat.Facts, verb capability.Verb) {
 	f.Command, f.Profile, f.Force, f.Volumes = r.Command, r.Profile, r.Force, r.Options[volumesOption] == "true"
 	f.ID, f.Name, f.Image, f.ImageID, f.ImageAliases = c.ID, c.Name, c.Image, c.ImageID, c.ImageAliases
 	f.Labels, f.State, f.Created = c.Labels, c.State, c.Created
+	if verb == capability.Kill {
+		f.Signal = names.Signal(r.Options[signalOption])
+	}
 }
 
 func caveatDenial(index int, text string, program *caveat.Program, path string, err error) *Denial {

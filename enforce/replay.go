@@ -122,7 +122,7 @@ func (p *Permit) lookAgain(ctx context.Context, recorded Container, resolve Reso
 }
 
 // wouldActTwice reports whether the container has been started since an attempt that may have taken
-// effect. Another start would then run a job again, and another stop would end a second run for free.
+// effect. Another start would then run a job again, and another stop or pause would halt a second run for free.
 func (p *Permit) wouldActTwice(op *Operation) bool {
 	before, now := op.Request.Container.Started, &p.request.Container
 	if op.fromSchema1() {
@@ -132,7 +132,8 @@ func (p *Permit) wouldActTwice(op *Operation) bool {
 		return false
 	}
 	stopped := now.State == "exited" || now.State == "dead"
-	return p.request.Verb == capability.Start && stopped || p.request.Verb == capability.Stop && !stopped && p.prepaid(op)
+	halts := p.request.Verb == capability.Stop || p.request.Verb == capability.Pause
+	return p.request.Verb == capability.Start && stopped || halts && !stopped && p.prepaid(op)
 }
 
 // paidFor reports whether another attempt is within what a use or an approval pays for. Retries are for

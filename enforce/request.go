@@ -40,7 +40,8 @@ type Request struct {
 	Force bool `json:"force,omitzero"`
 
 	// Options holds whatever else changes what the call does. Approvals and operation IDs cover it.
-	// Caveats see one of them: volumes, which is "true" if a remove also deletes the container's data.
+	// Caveats see two of them: volumes, which is "true" if a remove also deletes the container's data, and
+	// the signal of a kill.
 	Options map[string]string `json:"options,omitempty"`
 
 	Entry Entry `json:"entry,omitzero"`

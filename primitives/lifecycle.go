@@ -69,7 +69,7 @@ func (t *target) removeVolumes(ctx context.Context) (changed bool, err error) {
 }
 
 // Start starts the container, or reports [Unchanged] if it is running. The result holds the state
-// that it then saw, which is [Exited] for a program that ends at once.
+// that it then saw, which is [Exited] for a program that ends at once. A paused one gives [ErrPaused].
 func (c *Client) Start(ctx context.Context, container string, opts ...Option) (res Result, err error) {
 	start := call{verb: capability.Start, container: container, given: opts, accepts: changing | starting, into: &res}
 	err = c.guard(ctx, start, func(ctx context.Context, t *target) (Outcome, error) {
@@ -77,6 +77,9 @@ func (c *Client) Start(ctx context.Context, container string, opts ...Option) (r
 		// would run it twice.
 		if op := inner.Of(t.permit).Operation(); op != nil && op.Attempts > 1 && State(t.container.State) == Running {
 			return t.awaitReady(ctx, Unchanged)
+		}
+		if State(t.container.State) == Paused {
+			return Failed, unsent.mark(fmt.Errorf("%w; unpause it instead", ErrPaused))
 		}
 		changed, err := t.engine.Start(ctx, t.container)
 		if err != nil {
@@ -107,9 +110,9 @@ func (c *Client) Restart(ctx context.Context, container string, opts ...Option) 
 	return res, err
 }
 
-// awaitReady waits for a started container to be as the options ask, and puts what it saw in the result.
-func (t *target) awaitReady(ctx context.Context, ifReady Outcome) (Outcome, error) {
-	seen, err := t.engine.Await(ctx, t.container.ID, t.ready)
+// look inspects the container until enough says so or fails, and puts what it last saw in the result.
+func (t *target) look(ctx context.Context, enough func(*engine.Container) (bool, error)) (*engine.Container, error) {
+	seen, err := t.engine.Await(ctx, t.container.ID, enough)
 	switch {
 	case seen != nil:
 		t.result.Container = describe(seen)
@@ -118,6 +121,14 @@ func (t *target) awaitReady(ctx context.Context, ifReady Outcome) (Outcome, erro
 	default:
 		t.result.Container = t.result.Container.in("")
 	}
+	return seen, err
+}
+
+func atOnce(*engine.Container) (bool, error) { return true, nil }
+
+// awaitReady waits for a started container to be as the options ask.
+func (t *target) awaitReady(ctx context.Context, ifReady Outcome) (Outcome, error) {
+	_, err := t.look(ctx, t.ready)
 	if err == nil || !t.waitHealthy && !t.waitAddress {
 		return ifReady, nil // it did start, whether or not it could then be seen
 	}
@@ -133,12 +144,15 @@ func (t *target) ready(c *engine.Container) (bool, error) {
 		return true, nil
 	case state == Restarting:
 		return false, nil
+	case state == Paused:
+		return false, ErrPaused
 	case state != Running:
 		return false, fmt.Errorf("it is %s, with exit code %d", state, c.ExitCode)
 	case t.waitHealthy && health == "":
-		return false, errors.New("it has no health check")
-	case t.waitHealthy && health == Unhealthy:
-		return false, errors.New("its health check fails")
+		return false, ErrNoHealthCheck
+	// After a pause, Docker calls a container unhealthy until its next check, though none has failed.
+	case t.waitHealthy && health == Unhealthy && c.FailedChecks > 0 && !t.patient:
+		return false, ErrUnhealthy
 	case t.waitAddress && !c.Networked():
 		return false, errors.New("it is on no network that gives addresses")
 	default:

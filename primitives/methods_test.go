@@ -97,7 +97,7 @@ func beyondLookingUp(r primitivestest.Request) bool {
 
 // arguments returns the argument lists to try, by their types alone. The context is left invalid.
 func arguments(t *testing.T, method reflect.Type) [][]reflect.Value {
-	samples := []any{word, "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-x\n+y\n", []byte("y"), primitives.Search{Pattern: word}, []primitives.Change{primitives.Write(word, nil)}}
+	samples := []any{word, "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-x\n+y\n", []byte("y"), primitives.SIGHUP, primitives.Search{Pattern: word}, []primitives.Change{primitives.Write(word, nil)}}
 	tuples := [][]reflect.Value{nil}
 	for i := 1; i < method.NumIn() && (i < method.NumIn()-1 || !method.IsVariadic()); i++ {
 		in := method.In(i)
@@ -191,10 +191,12 @@ type attempt struct {
 }
 
 func (s stage) try(token capability.Token, method string, args []reflect.Value) (got attempt) {
-	// A stream is cut off soon after it has asked for events.
+	// A stream is cut off soon after it has begun.
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
-	s.engine.Before(primitivestest.OpEvents, func(primitivestest.Request) { time.AfterFunc(5*tick, cancel) })
+	for _, op := range []primitivestest.Op{primitivestest.OpEvents, primitivestest.OpWait} {
+		s.engine.Before(op, func(primitivestest.Request) { time.AfterFunc(5*tick, cancel) })
+	}
 	args = slices.Clone(args)
 	for i := range args {
 		if !args[i].IsValid() {

@@ -143,7 +143,7 @@ func (c *Client) Stats(ctx context.Context, container string, opts ...Option) (s
 
 func (t *target) running() error {
 	if State(t.container.State) != Running {
-		return fmt.Errorf("%w: it is %s", ErrNotRunning, t.container.State)
+		return notRunning(State(t.container.State))
 	}
 	return nil
 }

@@ -47,6 +47,7 @@ const (
 	limited
 	versioned
 	launching
+	waiting
 )
 
 type options struct {
@@ -57,6 +58,10 @@ type options struct {
 	force, volumes bool
 	waitHealthy    bool
 	waitAddress    bool
+	patient        bool // about an unhealthy container
+	nextExit       bool
+	waitRemoved    bool
+	onWaiting      func()
 	labels         map[string]string
 	since          time.Time
 	tail           *int
@@ -93,6 +98,11 @@ func readOptions(given []Option, accepted optionKind) (o options, err error) {
 		}
 	}
 	return o, nil
+}
+
+// withDetail adds what tells a call from others of its verb, for approvals, operation IDs and the audit log.
+func withDetail(given []Option, name, value string) []Option {
+	return append(slices.Clip(given), Option{name: name, kind: anyMethod, value: value, set: func(*options) {}})
 }
 
 func (o Option) unless(bad bool, fault string) Option {
@@ -140,13 +150,19 @@ func Volumes() Option {
 	return Option{name: "volumes", kind: removing, value: "true", set: func(o *options) { o.volumes = true }}
 }
 
-// WaitHealthy makes Start and Restart wait for the container's health check to pass. The context
-// bounds the wait.
+// WaitHealthy makes Start, Restart and Unpause wait for the container's health check to pass. The context
+// bounds the wait. It fails with [ErrUnhealthy] or [ErrNoHealthCheck], and leaves the container running.
 func WaitHealthy() Option {
 	return Option{name: "wait-healthy", kind: starting, value: "true", set: func(o *options) { o.waitHealthy = true }}
 }
 
-// WaitAddress makes Start and Restart wait for the container to have an address on a network.
+// WaitThroughUnhealthy is [WaitHealthy] for a container that may be found unhealthy before it is ready. Only
+// the context, or the container's exit, ends that wait.
+func WaitThroughUnhealthy() Option {
+	return Option{name: "wait-through-unhealthy", kind: starting, value: "true", set: func(o *options) { o.waitHealthy, o.patient = true, true }}
+}
+
+// WaitAddress makes Start, Restart and Unpause wait for the container to have an address on a network.
 func WaitAddress() Option {
 	return Option{name: "wait-address", kind: starting, value: "true", set: func(o *options) { o.waitAddress = true }}
 }

@@ -2,12 +2,9 @@ package primitives
 
 import (
 	"errors"
-	"net/netip"
-	"time"
 
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/docker/engine"
-	"github.com/capdock/capdock/internal/names"
 )
 
 // Errors to test for with [errors.Is], beside [enforce.ErrDenied].
@@ -53,63 +50,3 @@ type Result struct {
 }
 
 func (r *Result) result() *Result { return r }
-
-// A Container describes a container. It leaves out the environment and the command line, which
-// often hold secrets.
-type Container struct {
-	ID      string            `json:"id,omitzero"`
-	Name    string            `json:"name,omitzero"`
-	Image   string            `json:"image,omitzero"`
-	ImageID string            `json:"image_id,omitzero"`
-	Labels  map[string]string `json:"labels,omitempty"`
-	State   State             `json:"state,omitzero"`
-	Health  Health            `json:"health,omitzero"`
-	Created time.Time         `json:"created,omitzero"`
-
-	// These four are not in a listing.
-	Started   time.Time `json:"started,omitzero"`
-	Finished  time.Time `json:"finished,omitzero"`
-	ExitCode  int       `json:"exit_code,omitzero"`
-	OOMKilled bool      `json:"oom_killed,omitzero"`
-
-	Addresses map[string]netip.Addr `json:"addresses,omitempty"` // by network
-}
-
-// A State is where a container is in its life. It is empty if that is not known.
-type State string
-
-// Docker's states, and Gone for a container that does not exist.
-const (
-	Created    State = "created"
-	Running    State = "running"
-	Paused     State = "paused"
-	Restarting State = "restarting"
-	Removing   State = "removing"
-	Exited     State = "exited"
-	Dead       State = "dead"
-	Gone       State = "gone"
-)
-
-// Health is the verdict of a container's health check. It is empty if there is no check.
-type Health string
-
-// The verdicts.
-const (
-	Starting  Health = "starting"
-	Healthy   Health = "healthy"
-	Unhealthy Health = "unhealthy"
-)
-
-func describe(c *engine.Container) Container {
-	return Container{
-		ID: c.ID, Name: c.Name, Image: names.ShortImage(c.Image), ImageID: c.ImageID, Labels: c.Labels,
-		State: State(c.State), Health: Health(c.Health), Created: c.Created, Started: c.Started, Finished: c.Finished,
-		ExitCode: c.ExitCode, OOMKilled: c.OOMKilled, Addresses: c.Addresses,
-	}
-}
-
-// in returns c in a state that was inferred and not inspected. It drops what may be out of date, such as
-// the health and the addresses.
-func (c Container) in(state State) Container {
-	return Container{ID: c.ID, Name: c.Name, Image: c.Image, ImageID: c.ImageID, Labels: c.Labels, Created: c.Created, State: state}
-}

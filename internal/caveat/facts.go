@@ -14,6 +14,9 @@ type Facts struct {
 	Now                    time.Time
 	Force, Volumes         bool
 
+	// Signal is empty unless the verb is kill. There, an empty one is unbound.
+	Signal string
+
 	// Args holds strings, int64s, bools and lists of strings.
 	Args map[string]any
 
@@ -65,6 +68,7 @@ var variables = map[string]variable{
 	"now":               {cel.TimestampType, Now},
 	"force":             {cel.BoolType, Options},
 	"volumes":           {cel.BoolType, Options},
+	signalVariable:      {cel.StringType, Options},
 	argsVariable:        {cel.MapType(cel.StringType, cel.DynType), Args},
 	"container.id":      {cel.StringType, ID},
 	"container.name":    {cel.StringType, Name},
@@ -112,6 +116,8 @@ func (f *Facts) textOf(name string) (text string, bound bool) {
 		return f.Profile, true
 	case "path":
 		return f.Path, true
+	case signalVariable:
+		return f.Signal, f.Signal != "" || f.Verb != "kill"
 	case "container.id":
 		text = f.ID
 	case "container.name":

@@ -23,7 +23,7 @@ type literals struct {
 	patternSizes map[int64]int // by the ID of the call to matches
 }
 
-// checkLiterals checks the patterns, time zones, durations and timestamps of a typed tree.
+// checkLiterals checks the patterns, time zones, durations, timestamps and signals of a typed tree.
 func checkLiterals(tree *ast.AST) (l *literals, err error) {
 	l = &literals{positions: positions{tree.SourceInfo()}, patterns: pattern.Budget{Limit: patternLimit}, patternSizes: map[int64]int{}}
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
@@ -45,7 +45,7 @@ func (l *literals) checkCall(e ast.Expr) error {
 	case takesTimeZone(call):
 		return l.checkTimeZone(call.Args()[0])
 	}
-	return nil
+	return l.checkSignals(comparedWithSignal(e.AsCall()))
 }
 
 func (l *literals) checkPattern(call ast.Expr) error {

@@ -20,7 +20,7 @@ type Verb struct {
 	// Ends says that the verb ends a container, as stop and remove do, so that finding none is a success.
 	Ends bool
 
-	// Streams says that it lasts as long as its caller likes, and so must end when the token does.
+	// Streams says that it can last as long as its caller likes, and so must end when the token does.
 	Streams bool
 }
 
@@ -55,15 +55,17 @@ const (
 // table has the mildest first.
 var table = [...]Verb{
 	{Name: "list", Effect: read, Target: Every, StaysOutside: true},
-	{Name: "inspect", Effect: read, StaysOutside: true},
+	{Name: "inspect", Effect: read, StaysOutside: true, Streams: true},
 	{Name: "logs", Effect: read, StaysOutside: true, Streams: true},
-	{Name: "stats", Effect: read, StaysOutside: true},
+	{Name: "stats", Effect: read, StaysOutside: true, Streams: true},
 	{Name: "events", Effect: read, Target: Every, StaysOutside: true, Streams: true},
 	{Name: "file-read", Effect: read, Entry: Root},
 	{Name: "create", Effect: write, Entry: Profile, Target: Proposed},
 	{Name: "start", Effect: write, StaysOutside: true, Repeatable: true},
 	{Name: "stop", Effect: write, StaysOutside: true, Repeatable: true, Ends: true},
 	{Name: "restart", Effect: write, StaysOutside: true},
+	{Name: "pause", Effect: write, StaysOutside: true, Repeatable: true},
+	{Name: "kill", Effect: write, StaysOutside: true},
 	{Name: "file-write", Effect: write, Entry: Root},
 	{Name: "remove", Effect: destructive, StaysOutside: true, Repeatable: true, Ends: true},
 	{Name: "file-delete", Effect: destructive, Entry: Root},

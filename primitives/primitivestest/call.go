@@ -18,9 +18,10 @@ const approvalWord = "approval"
 type Call struct {
 	Verb            capability.Verb
 	Node, Container string
-	Entry           string          // the command, profile or root
-	Args            primitives.Args // each a string, or a []string for a list
-	Path            string          // of a file verb
+	Entry           string            // the command, profile or root
+	Args            primitives.Args   // each a string, or a []string for a list
+	Path            string            // of a file verb
+	Signal          primitives.Signal // of a kill
 	Force           bool
 	Approvals       int // how many it needs
 }
@@ -28,6 +29,7 @@ type Call struct {
 // String returns the call as words: the verb, the place, any entry, and then the details.
 //
 //	remove node-a/bench-7 force
+//	kill node-a/web signal=HUP
 //	exec node-a/bench-7 db.drop db=crm approval
 //	file-read node-a/box work path=src/main.go
 //
@@ -54,6 +56,9 @@ func (c Call) rest() (words []string) {
 	}
 	if c.Path != "" {
 		words = append(words, "path="+oneWord(c.Path))
+	}
+	if c.Signal != "" {
+		words = append(words, "signal="+string(c.Signal))
 	}
 	if c.Force {
 		words = append(words, "force")

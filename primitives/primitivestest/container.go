@@ -30,6 +30,12 @@ type Container struct {
 	User, Dir string
 	TTY       bool
 
+	// AutoRemove removes the container as soon as it stops.
+	AutoRemove bool
+
+	// Ports maps each port of a running container, such as "80/tcp", to where it is published, or to the zero value.
+	Ports map[string]netip.AddrPort
+
 	// Addresses are by network. Without any, a running container gets one on "bridge".
 	Addresses map[string]netip.Addr
 
@@ -82,7 +88,7 @@ func (c Container) toEngine() fakeengine.Container {
 		Name: c.Name, ID: c.ID, Image: c.Image, Labels: c.Labels, Created: c.Created, Age: c.Age, State: fakeengine.State(c.State),
 		ExitCode: c.ExitCode, OOMKilled: c.OOMKilled, Health: fakeengine.Health(c.Health),
 		Command: c.Command, Env: c.Env, User: c.User, Dir: c.Dir, TTY: c.TTY, Addresses: c.Addresses, Hazards: c.Hazards,
-		Logs: convert(c.Logs, LogLine.toEngine), Usage: fakeengine.Usage(c.Usage), Files: c.Files,
+		Logs: convert(c.Logs, LogLine.toEngine), Usage: fakeengine.Usage(c.Usage), Files: c.Files, AutoRemove: c.AutoRemove, Ports: c.Ports,
 	}
 }
 
@@ -91,7 +97,7 @@ func containerOf(c fakeengine.Container) Container {
 		Name: c.Name, ID: c.ID, Image: c.Image, Labels: c.Labels, Created: c.Created, Age: c.Age, State: primitives.State(c.State),
 		ExitCode: c.ExitCode, OOMKilled: c.OOMKilled, Health: primitives.Health(c.Health),
 		Command: c.Command, Env: c.Env, User: c.User, Dir: c.Dir, TTY: c.TTY, Addresses: c.Addresses, Hazards: c.Hazards,
-		Logs: convert(c.Logs, logLineOf), Usage: Usage(c.Usage), Files: c.Files,
+		Logs: convert(c.Logs, logLineOf), Usage: Usage(c.Usage), Files: c.Files, AutoRemove: c.AutoRemove, Ports: c.Ports,
 	}
 }
 

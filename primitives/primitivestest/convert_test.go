@@ -20,7 +20,7 @@ func TestNoFieldIsLostBetweenTheKitAndItsEngine(t *testing.T) {
 		Name: "name", ID: "id", Image: "image", Labels: map[string]string{"a": "b"}, Created: time.Unix(1, 0), Age: 2,
 		State: primitives.Exited, ExitCode: 3, OOMKilled: true, Health: primitives.Healthy,
 		Command: []string{"command"}, Env: []string{"env"}, User: "user", Dir: "dir", TTY: true,
-		Addresses: map[string]netip.Addr{"net": {}}, Hazards: capability.Hazards(),
+		Addresses: map[string]netip.Addr{"net": {}}, Hazards: capability.Hazards(), AutoRemove: true, Ports: map[string]netip.AddrPort{"80/tcp": {}},
 		Logs: []LogLine{{Text: "text"}}, Usage: Usage{Pids: 4}, Files: map[string]string{"/c": "d"},
 	}
 	r := Request{
@@ -42,6 +42,7 @@ func TestTheKitsOpsAreTheEngines(t *testing.T) {
 		OpEvents: fakeengine.OpEvents, OpCreate: fakeengine.OpCreate, OpStart: fakeengine.OpStart, OpStop: fakeengine.OpStop,
 		OpRestart: fakeengine.OpRestart, OpRemove: fakeengine.OpRemove, OpExecStart: fakeengine.OpExecStart,
 		OpWriteFile: fakeengine.OpWriteFile, OpDeleteFile: fakeengine.OpDeleteFile,
+		OpKill: fakeengine.OpKill, OpPause: fakeengine.OpPause, OpUnpause: fakeengine.OpUnpause, OpWait: fakeengine.OpWait,
 	} {
 		assert.EqualValues(t, theirs, ours)
 	}

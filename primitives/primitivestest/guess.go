@@ -148,7 +148,29 @@ func (g *guesser) readsName(text string) bool {
 	return strings.Contains(text, "name") && g.caveats[text].Reads(caveat.Container)
 }
 
+// signals returns those to try. Only a caveat can tell one from another.
+func (g *guesser) signals() (all []primitives.Signal) {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(g.caveats)), func(text string) bool { return strings.Contains(text, "signal") }) {
+		return []primitives.Signal{
+			primitives.SIGHUP, primitives.SIGINT, primitives.SIGQUIT, primitives.SIGKILL,
+			primitives.SIGUSR1, primitives.SIGUSR2, primitives.SIGTERM, primitives.SIGWINCH,
+		}
+	}
+	for _, name := range names.Signals() {
+		if signal, err := primitives.ParseSignal(name); err == nil {
+			all = append(all, signal)
+		}
+	}
+	return all
+}
+
 func (g *guesser) addCalls(verb capability.Verb) {
+	if verb == capability.Kill {
+		for _, signal := range g.signals() {
+			g.calls = append(g.calls, Call{Verb: verb, Signal: signal})
+		}
+		return
+	}
 	paths := []string{""}
 	if verb.OnFiles() {
 		paths = g.paths

@@ -41,10 +41,10 @@ type attempt struct {
 // root, as dry runs through the real gate. It changes, spends and audits nothing. The engines do see
 // its listings and inspects, so plan faults afterwards.
 //
-// It tries every choice, bool, default and signed value, the ends of each range, and removal with and
-// without force. Where the values have no end, as with paths and the names to create, it tries one of
-// its own and those that the token's patterns and caveats suggest. If that leaves it in doubt, it fails
-// the test and asks for samples.
+// It tries every choice, bool, default and signed value, the ends of each range, removal with and
+// without force, and the usual signals, or all of them if a caveat reads the signal. Where the values have
+// no end, as with paths and the names to create, it tries one of its own and those that the token's patterns
+// and caveats suggest. If that leaves it in doubt, it fails the test and asks for samples.
 func (k *Kit) Reach(t testing.TB, token capability.Token, samples ...Samples) *Reach {
 	t.Helper()
 	r, err := k.explore(t, token, merge(samples), token)
@@ -193,6 +193,8 @@ func (k *Kit) rehearse(ctx context.Context, c *primitives.Client, token capabili
 			force = primitives.Force()
 		}
 		_, err = c.Remove(ctx, name, dry, force)
+	case capability.Kill:
+		_, err = c.Kill(ctx, name, a.Signal, dry)
 	case capability.Exec:
 		_, err = c.Exec(ctx, name, a.Entry, a.Args, dry)
 	case capability.FileRead:

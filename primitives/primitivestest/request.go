@@ -7,7 +7,7 @@ import (
 )
 
 // An Op is a kind of [Request]. Besides the constants there are "ping", "version", "exec-create",
-// "exec-inspect", "shim" (which starts one), "put-archive", "image-inspect", "wait", "kill", "rename",
+// "exec-inspect", "shim" (which starts one), "put-archive", "image-inspect", "rename",
 // "volume-" and "network-" with "create", "inspect" or "remove", "network-connect" and "unknown".
 type Op string
 
@@ -22,6 +22,10 @@ const (
 	OpStart      Op = "start"
 	OpStop       Op = "stop"
 	OpRestart    Op = "restart"
+	OpPause      Op = "pause"
+	OpUnpause    Op = "unpause"
+	OpKill       Op = "kill"
+	OpWait       Op = "wait"
 	OpRemove     Op = "remove"
 	OpExecStart  Op = "exec-start" // once for each command, with or without the shim
 	OpWriteFile  Op = "write-file" // once for each file that changes

@@ -172,6 +172,8 @@ func requestsOf(verb capability.Verb) []fakeengine.Op {
 		}
 	case capability.Remove:
 		return []fakeengine.Op{fakeengine.OpRemove, fakeengine.OpVolumeRemove}
+	case capability.Pause:
+		return []fakeengine.Op{fakeengine.OpPause, fakeengine.OpUnpause}
 	case capability.Exec:
 		return []fakeengine.Op{fakeengine.OpExecCreate, fakeengine.OpExecStart}
 	case capability.FileWrite:

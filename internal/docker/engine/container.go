@@ -24,13 +24,22 @@ type Container struct {
 	ExitCode                   int
 	OOMKilled                  bool
 	Addresses                  map[string]netip.Addr // by network
+	Networks                   map[string]Attachment
+	Ports                      []Port
+	NetworkMode                string
 
 	// ImageAliases holds the name that Podman has for a local image, if Image is not that.
 	ImageAliases []string
 	manifest     string // the digest of the image's manifest, if the containerd store gives it
 
 	// These come only from an inspect.
-	tty         bool
+	TTY                                     bool
+	RestartPolicy, LogDriver                string
+	MaxRestarts, RestartCount, FailedChecks int
+	MemoryLimit                             int64
+	CPULimit                                float64
+
+	// So do these.
 	env         func() []string // a function, so that no verb of fmt can show its secrets
 	user        string
 	stopTimeout time.Duration

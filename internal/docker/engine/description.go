@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -18,11 +17,15 @@ const longestStopTimeout = 24 * time.Hour
 type description struct {
 	ID                   string `json:"Id"`
 	Name, Image, Created string
+	RestartCount         int
 	State                *struct {
 		Status, StartedAt, FinishedAt string
 		ExitCode                      int
 		OOMKilled                     bool
-		Health                        *struct{ Status container.HealthStatus }
+		Health                        *struct {
+			Status        container.HealthStatus
+			FailingStreak int
+		}
 	}
 	Config *struct {
 		Image, User string
@@ -39,7 +42,7 @@ type description struct {
 	ImageManifestDescriptor struct{ Digest string }
 }
 
-// hostSettings holds what makes a hazard, what the daemon may discard, and what affects the shim.
+// hostSettings holds what makes a hazard, what the daemon may discard, what affects the shim, and what callers are told.
 type hostSettings struct {
 	Privileged, ReadonlyRootfs, AutoRemove                           bool
 	NetworkMode, PidMode, IpcMode, UTSMode, UsernsMode, CgroupnsMode string
@@ -53,16 +56,18 @@ type hostSettings struct {
 	PidsLimit                                 *int64
 	BlkioDeviceReadBps, BlkioDeviceWriteBps   []struct{}
 	BlkioDeviceReadIOps, BlkioDeviceWriteIOps []struct{}
+	NanoCPUs, CPUQuota, CPUPeriod             int64
+
+	LogConfig     struct{ Type string }
+	RestartPolicy struct {
+		Name              string
+		MaximumRetryCount int
+	}
 
 	Mounts []struct {
 		Source        string
 		VolumeOptions struct{ Labels map[string]string }
 	}
-}
-
-// networkSettings holds addresses as text, since a daemon may put a word where it has none.
-type networkSettings struct {
-	Networks map[string]struct{ IPAddress, GlobalIPv6Address string }
 }
 
 // container needs State, Config and HostConfig.
@@ -72,34 +77,33 @@ func (d *description) container() *Container {
 		ID: d.ID, Name: strings.TrimPrefix(d.Name, "/"), Image: d.Config.Image, ImageID: d.Image,
 		Labels: known(d.Config.Labels), State: d.State.Status,
 		Created: parseTime(d.Created), Started: parseTime(d.State.StartedAt), Finished: parseTime(d.State.FinishedAt),
-		ExitCode: d.State.ExitCode, OOMKilled: d.State.OOMKilled, Addresses: d.NetworkSettings.addresses(),
-		manifest: d.ImageManifestDescriptor.Digest, tty: d.Config.Tty, user: d.Config.User, env: func() []string { return env },
+		ExitCode: d.State.ExitCode, OOMKilled: d.State.OOMKilled, RestartCount: d.RestartCount, TTY: d.Config.Tty,
+		Ports: readPorts(d.NetworkSettings.listed()), NetworkMode: networkKind(d.HostConfig.NetworkMode),
+		RestartPolicy: cmp.Or(d.HostConfig.RestartPolicy.Name, "no"), MaxRestarts: d.HostConfig.RestartPolicy.MaximumRetryCount,
+		LogDriver: d.HostConfig.LogConfig.Type, MemoryLimit: d.HostConfig.Memory, CPULimit: d.HostConfig.cpus(),
+		manifest: d.ImageManifestDescriptor.Digest, user: d.Config.User, env: func() []string { return env },
 		healthTest: d.Config.Healthcheck.Test,
 		host:       d.HostConfig, mounts: d.Mounts, networks: slices.Collect(maps.Keys(d.NetworkSettings.Networks)),
 	}
+	d.NetworkSettings.fill(c)
 	if seconds := d.Config.StopTimeout; seconds != nil {
 		if c.stopTimeout = time.Duration(*seconds) * time.Second; *seconds < 0 || *seconds > int64(longestStopTimeout.Seconds()) {
 			c.stopTimeout = longestStopTimeout
 		}
 	}
 	if h := d.State.Health; h != nil && h.Status != container.NoHealthcheck {
-		c.Health = string(h.Status)
+		c.Health, c.FailedChecks = string(h.Status), h.FailingStreak
 	}
 	return c
 }
 
-func (s networkSettings) addresses() (byNetwork map[string]netip.Addr) {
-	for name, endpoint := range s.Networks {
-		v4, _ := netip.ParseAddr(endpoint.IPAddress)
-		v6, _ := netip.ParseAddr(endpoint.GlobalIPv6Address)
-		if addr := cmp.Or(v4, v6); addr.IsValid() {
-			if byNetwork == nil {
-				byNetwork = map[string]netip.Addr{}
-			}
-			byNetwork[name] = addr
-		}
+// cpus returns the limit on CPU time, which can be set in two ways.
+func (h *hostSettings) cpus() float64 {
+	const defaultPeriod = 100_000 // microseconds
+	if h.NanoCPUs == 0 && h.CPUQuota > 0 {
+		return float64(h.CPUQuota) / float64(cmp.Or(h.CPUPeriod, defaultPeriod))
 	}
-	return byNetwork
+	return float64(h.NanoCPUs) / 1e9
 }
 
 // parseTime gives the zero time, which stands for unknown, for anything that it cannot read.

@@ -41,13 +41,23 @@ func (e *Engine) direct(ctx context.Context, method, path string, body, reply an
 	return err
 }
 
-// roundTrip sends one request, and gives the body of a good reply to read. A body that is no reader is sent as JSON.
+// roundTrip sends one request, and gives the body of a good reply to read.
 func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, read func(io.Reader) error) error {
+	reply, err := e.open(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	defer reply.Close()
+	return read(reply)
+}
+
+// open sends one request, and returns the body of a good reply. A body that is no reader is sent as JSON.
+func (e *Engine) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
 	content, raw := body.(io.Reader)
 	if !raw && body != nil {
 		encoded, err := jsonv1.Marshal(body)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		content = bytes.NewReader(encoded)
 	}
@@ -56,24 +66,24 @@ func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, r
 	}
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+client.DummyHost+path, content)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := e.transport.RoundTrip(request)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	noteResponse(response)
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
 	}
 	defer response.Body.Close()
-	noteResponse(response)
-	switch {
-	case response.StatusCode < http.StatusMultipleChoices:
-		return read(response.Body)
-	case response.StatusCode < http.StatusBadRequest:
-		return errors.New(redirected)
+	if response.StatusCode < http.StatusBadRequest {
+		return nil, errors.New(redirected)
 	}
 	refusal := common.ErrorResponse{Message: response.Status}
 	_ = decode(io.LimitReader(response.Body, maxRefusal), &refusal) // if it is not JSON, the status will do
-	return errors.New(refusal.Message)
+	return nil, errors.New(refusal.Message)
 }
 
 func filterQuery(filters client.Filters) string {

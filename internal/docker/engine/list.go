@@ -17,6 +17,8 @@ type summary struct {
 	Created                       int64
 	Labels                        map[string]string
 	NetworkSettings               networkSettings
+	Ports                         []listedPort
+	HostConfig                    struct{ NetworkMode string }
 	ImageManifestDescriptor       struct{ Digest string }
 }
 
@@ -59,6 +61,7 @@ func summarize(s *summary) Container {
 	case strings.HasSuffix(s.Status, "(health: starting)"):
 		c.Health = string(container.Starting)
 	}
-	c.Addresses, c.manifest = s.NetworkSettings.addresses(), s.ImageManifestDescriptor.Digest
+	s.NetworkSettings.fill(&c)
+	c.Ports, c.NetworkMode, c.manifest = readPorts(s.Ports), networkKind(s.HostConfig.NetworkMode), s.ImageManifestDescriptor.Digest
 	return c
 }

@@ -48,7 +48,7 @@ func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout,
 	if !query.Follow {
 		source = impatientReader{source, cancel}
 	}
-	if !c.tty {
+	if !c.TTY {
 		source = &frames{source: source, stderr: stderr}
 	}
 	_, err = io.Copy(stdout, source)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
@@ -13,6 +12,8 @@ import (
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
+
+var errNoEngine = fmt.Errorf("%w: what answers there is not a Docker engine", ErrUnreachable)
 
 // An agreement is a client that speaks the API version of the daemon that answered its ping. Docker's
 // client can never raise its version, so a daemon that is replaced gets a new one.
@@ -104,7 +105,7 @@ func (e *Engine) renegotiate(ctx context.Context, outdated *agreement) error {
 	case err != nil:
 		return fmt.Errorf("%w: %w", ErrUnreachable, e.realPingError(ctx, x.cause(ctx, err)))
 	case pong.APIVersion == "":
-		return fmt.Errorf("%w: what answers there is not a Docker engine", ErrUnreachable)
+		return errNoEngine
 	}
 	e.builtInShim.Store(x.header.Get(wire.BuiltInShimHeader) != "")
 	e.simulated.Store(x.header.Get(wire.SimulatedHeader) != "")
@@ -121,6 +122,5 @@ func (e *Engine) realPingError(ctx context.Context, err error) error {
 	if !strings.Contains(err.Error(), placeholderHost) {
 		return err
 	}
-	ignore := func(io.Reader) error { return nil }
-	return cmp.Or(e.roundTrip(ctx, http.MethodGet, "/_ping", nil, ignore), err)
+	return cmp.Or(e.roundTrip(ctx, http.MethodGet, "/_ping", nil, discard), err)
 }

@@ -60,6 +60,12 @@ type Container struct {
 	User, Dir string
 	TTY       bool
 
+	// AutoRemove removes the container as soon as it stops.
+	AutoRemove bool
+
+	// Ports maps each port of a running container, such as "80/tcp", to where it is published, or to the zero value.
+	Ports map[string]netip.AddrPort
+
 	// Addresses maps networks, which are made if they are missing, to the container's addresses.
 	// Without any, a running container gets one on "bridge".
 	Addresses map[string]netip.Addr
@@ -98,7 +104,8 @@ func (e *Engine) Add(spec Container) (string, error) {
 			User: spec.User, WorkingDir: spec.Dir, Tty: spec.TTY,
 		},
 	}
-	if err := seed(c.files, spec.Files); err != nil {
+	c.host.AutoRemove = spec.AutoRemove
+	if err := cmp.Or(seed(c.files, spec.Files), c.expose(spec.Ports)); err != nil {
 		return "", fmt.Errorf("container %q: %w", spec.Name, err)
 	}
 	if spec.Age != 0 && !spec.Created.IsZero() {
@@ -174,7 +181,7 @@ func (c *instance) snapshot() Container {
 		Name: c.name, ID: c.id, Image: c.config.Image, Labels: maps.Clone(c.config.Labels), Created: c.created,
 		State: c.state, ExitCode: c.exitCode, OOMKilled: c.oomKilled, Health: c.health,
 		Command: c.argv(), Env: slices.Clone(c.config.Env), User: c.config.User, Dir: c.config.WorkingDir, TTY: c.config.Tty,
-		Addresses: addresses, Hazards: slices.Clone(c.hazards),
+		Addresses: addresses, Hazards: slices.Clone(c.hazards), AutoRemove: c.host.AutoRemove, Ports: c.portsNow(),
 		Logs: slices.Clone(c.logs), Usage: c.usage, Files: contents(c.files),
 	}
 }

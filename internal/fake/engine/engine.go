@@ -53,6 +53,7 @@ type Engine struct {
 	byID, byName map[string]*instance
 	added        int // orders containers made at the same instant
 	addresses    int
+	portsChosen  int
 	execs        map[string]*execution
 	images       map[string]Image
 	volumes      map[string]volume.Volume

@@ -14,9 +14,12 @@ import (
 	"github.com/moby/moby/api/types/container"
 )
 
+// defaultRetries is how many checks must fail before Docker calls a container unhealthy.
+const defaultRetries = 3
+
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
-func inspectContainer(c *instance, _ Request) reply {
+func (e *Engine) inspectContainer(c *instance, _ Request) reply {
 	state := &container.State{
 		Status: container.ContainerState(c.state), Running: c.running(), Paused: c.state == Paused,
 		ExitCode: c.exitCode, OOMKilled: c.oomKilled, StartedAt: formatTime(c.started), FinishedAt: formatTime(c.finished),
@@ -26,6 +29,9 @@ func inspectContainer(c *instance, _ Request) reply {
 	}
 	if c.health != "" && c.state != Created {
 		state.Health = &container.Health{Status: container.HealthStatus(c.health)}
+		if c.health == Unhealthy {
+			state.Health.FailingStreak = defaultRetries
+		}
 		if !c.running() {
 			state.Health.Status = container.Unhealthy
 		}
@@ -33,7 +39,7 @@ func inspectContainer(c *instance, _ Request) reply {
 	out := container.InspectResponse{
 		ID: c.id, Name: "/" + c.name, Created: formatTime(c.created), Image: c.image.ID, State: state,
 		Config: &c.config, HostConfig: &c.host, Mounts: c.mounts,
-		NetworkSettings: &container.NetworkSettings{Networks: c.endpoints()},
+		NetworkSettings: &container.NetworkSettings{Networks: e.attachments(c), Ports: c.ports()},
 	}
 	if argv := c.argv(); len(argv) > 0 {
 		out.Path, out.Args = argv[0], argv[1:]
@@ -51,7 +57,7 @@ func (e *Engine) listContainers(r Request) reply {
 	list := []container.Summary{}
 	for _, c := range slices.SortedFunc(maps.Values(e.byID), newestFirst) {
 		if (all || c.running()) && c.passes(f) {
-			list = append(list, c.summary(now))
+			list = append(list, e.summary(c, now))
 		}
 	}
 	return jsonReply(http.StatusOK, list)
@@ -68,12 +74,15 @@ func (c *instance) passes(f filters) bool {
 		})
 }
 
-func (c *instance) summary(now time.Time) container.Summary {
+func (e *Engine) summary(c *instance, now time.Time) container.Summary {
 	s := container.Summary{
 		ID: c.id, Names: []string{"/" + c.name}, Image: c.config.Image, ImageID: c.image.ID,
 		Command: strings.Join(c.argv(), " "), Created: c.created.Unix(), Labels: c.config.Labels,
 		State: container.ContainerState(c.state), Status: c.status(now), Mounts: c.mounts,
-		NetworkSettings: &container.NetworkSettingsSummary{Networks: c.endpoints()},
+		NetworkSettings: &container.NetworkSettingsSummary{Networks: e.attachments(c)}, Ports: c.listedPorts(),
+	}
+	for _, endpoint := range s.NetworkSettings.Networks {
+		endpoint.Aliases = nil // a list leaves them out
 	}
 	s.HostConfig.NetworkMode = string(c.host.NetworkMode)
 	return s

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/network"
 
 	"github.com/capdock/capdock/capability"
 	fakeshim "github.com/capdock/capdock/internal/fake/shim"
@@ -39,6 +40,8 @@ type instance struct {
 	unnamed  []string              // its anonymous volumes
 	networks map[string]netip.Addr // an address is invalid until the first start
 	hazards  []capability.Hazard
+
+	published network.PortMap // at its last start
 
 	created, started, finished time.Time
 
@@ -138,6 +141,7 @@ func (e *Engine) boot(c *instance) {
 	c.state, c.exitCode, c.oomKilled = Running, 0, false
 	c.life, c.kill = context.WithCancel(context.Background())
 	e.assignAddresses(c)
+	e.publishPorts(c)
 	e.runMain(c)
 }
 

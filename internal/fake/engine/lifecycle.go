@@ -98,16 +98,6 @@ func (e *Engine) restartContainer(c *instance, r Request) reply {
 	return out
 }
 
-// killContainer takes every signal for SIGKILL.
-func (e *Engine) killContainer(c *instance, _ Request) reply {
-	if !c.running() {
-		return notRunning(c)
-	}
-	e.sigkill(c)
-	e.autoRemove(c)
-	return noContent()
-}
-
 func notRunning(c *instance) reply {
 	return refusal(http.StatusConflict, "Container %s is not running", c.id)
 }

@@ -166,3 +166,15 @@ func (c *instance) endpoints() map[string]*network.EndpointSettings {
 	}
 	return endpoints
 }
+
+// attachments is [instance.endpoints] with what only the engine knows of each network.
+func (e *Engine) attachments(c *instance) map[string]*network.EndpointSettings {
+	endpoints := c.endpoints()
+	for name, endpoint := range endpoints {
+		n, _ := e.findNetwork(name) // one that is missing has no ID
+		if endpoint.NetworkID = n.ID; endpoint.IPAddress.Is4() && !n.Internal {
+			endpoint.Gateway = netip.PrefixFrom(endpoint.IPAddress, prefixLength).Masked().Addr().Next()
+		}
+	}
+	return endpoints
+}

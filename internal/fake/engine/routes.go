@@ -25,6 +25,8 @@ const (
 	OpStop           Op = "stop"
 	OpRestart        Op = "restart"
 	OpKill           Op = "kill"
+	OpPause          Op = "pause"
+	OpUnpause        Op = "unpause"
 	OpRename         Op = "rename"
 	OpRemove         Op = "remove"
 	OpPutArchive     Op = "put-archive"
@@ -75,7 +77,7 @@ func resolving[T any](find func(ref string) (T, reply), handle func(T, Request) 
 func (e *Engine) routeTable() []route {
 	on := func(handle func(*instance, Request) reply) handler { return resolving(e.lookUp, handle) }
 	return []route{
-		{OpInspect, "GET", "/containers/*/json", on(inspectContainer)},
+		{OpInspect, "GET", "/containers/*/json", on(e.inspectContainer)},
 		{OpList, "GET", "/containers/json", e.listContainers},
 		{OpLogs, "GET", "/containers/*/logs", on(e.containerLogs)},
 		{OpStats, "GET", "/containers/*/stats", on(e.containerStats)},
@@ -84,6 +86,8 @@ func (e *Engine) routeTable() []route {
 		{OpStop, "POST", "/containers/*/stop", on(e.stopContainer)},
 		{OpRestart, "POST", "/containers/*/restart", on(e.restartContainer)},
 		{OpKill, "POST", "/containers/*/kill", on(e.killContainer)},
+		{OpPause, "POST", "/containers/*/pause", on(e.pauseContainer)},
+		{OpUnpause, "POST", "/containers/*/unpause", on(e.unpauseContainer)},
 		{OpRename, "POST", "/containers/*/rename", on(e.renameContainer)},
 		{OpWait, "POST", "/containers/*/wait", on(e.waitContainer)},
 		{OpRemove, "DELETE", "/containers/*", on(e.removeContainer)},
