@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -87,13 +88,14 @@ func (d dockerCalls) testSpecialCreate(t *testing.T) {
 	assert.Equal(t, primitives.Failed, made.Outcome)
 	assert.False(t, d.a.hasVolume(t, b))
 	requests := recorder.Changes()
-	i := slices.IndexFunc(requests, func(r realengine.Request) bool { return r.Path == "/containers/create" })
+	// A create may first make a helper container, to read the image's accounts.
+	i := slices.IndexFunc(requests, func(r realengine.Request) bool { return r.Path == "/containers/create" && r.Query.Get("name") == b.Name })
 	require.NotEqual(t, -1, i)
 	var told container.CreateRequest
 	require.NoError(t, json.Unmarshal(requests[i].Body, &told))
 	assert.Equal(t, "sysbox-runc", told.HostConfig.Runtime)
-	assert.Equal(t, "/dev/nvme0n1:41943040", told.HostConfig.BlkioDeviceReadBps[0].String())
-	assert.Equal(t, "/dev/nvme0n1:41943040", told.HostConfig.BlkioDeviceWriteBps[0].String())
+	assert.Equal(t, "[/dev/nvme0n1:41943040]", fmt.Sprint(told.HostConfig.BlkioDeviceReadBps))
+	assert.Equal(t, "[/dev/nvme0n1:41943040]", fmt.Sprint(told.HostConfig.BlkioDeviceWriteBps))
 }
 
 func (d dockerCalls) testLifecycle(t *testing.T) {
