@@ -41,6 +41,8 @@ type Entry struct {
 	// These are set for commands only.
 	Confirm, Idempotent, StdinData bool
 	Output                         Output
+	Argv, Egress                   []string // with slots, as {name}
+	Secrets, NeedsShim             bool
 
 	// SecretVariables, for a profile only, names the variables in which its container holds secrets.
 	SecretVariables []string

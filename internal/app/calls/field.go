@@ -129,7 +129,7 @@ func Blank(given any) bool { return given == nil || given == "" }
 func (f Field) isGuard() bool { return f.Name == operation.Name || f.Name == version.Name }
 
 // Take removes from input a field that is the server's and not the call's. If it is not there, Take returns the zero value.
-func Take[T string | bool | int](input Input, f Field) (T, error) {
+func Take[T string | bool | int | time.Duration](input Input, f Field) (T, error) {
 	v := values{}
 	err := v.set(f, input[f.Name])
 	delete(input, f.Name)

@@ -66,7 +66,11 @@ func (in *invocation) shape(reply calls.Reply) answer {
 	case calls.List[primitives.Container]:
 		a.Result, a.Cut = pageAfter(in, r, func(c primitives.Container) cursor { return cursor{Time: c.Created, Key: c.ID} }, newestFirst)
 	case calls.List[calls.Operation]:
-		a.Result, a.Cut = pageOf(in, r, 0, func(i int) cursor { return cursor{Key: r.Items[i].ID} })
+		records := calls.List[briefOperation]{Items: []briefOperation{}, Truncated: r.Truncated}
+		for _, op := range r.Items {
+			records.Items = append(records.Items, briefRecord(op))
+		}
+		a.Result, a.Cut = pageOf(in, records, 0, func(i int) cursor { return cursor{Key: r.Items[i].ID} })
 	case calls.List[calls.FileInfo]:
 		a.Result, a.Cut = pageAfter(in, r, func(f calls.FileInfo) cursor { return cursor{Key: f.Path} }, depthFirst)
 	case calls.List[primitives.Match]:
@@ -76,8 +80,7 @@ func (in *invocation) shape(reply calls.Reply) answer {
 	case calls.File:
 		a.Cut = when(r.Truncated, fmt.Sprintf("The file goes on. Call again with offset %d.", r.NextOffset))
 	case calls.Streams:
-		a.Result = in.readable(r)
-		a.Cut = when(gapped(r), "The middle of the log is left out. Ask for less, with tail or since.")
+		return in.pageOfLog(reply, r)
 	case calls.Execution:
 		r.Streams = in.readable(r.Streams)
 		a.Result, a.Cut = r, in.outputCut(r.Streams, r.Operation)
@@ -90,7 +93,7 @@ func (in *invocation) shape(reply calls.Reply) answer {
 		a.Cut = when(r.Truncated, "There is more. Call again from next.") +
 			when(gapped(r.Streams), " The dropped bytes were past the command's max_output, and are not kept.")
 	}
-	a.Cut = strings.TrimSpace(a.Cut)
+	a.Result, a.Cut = brief(a.Result, a.Status), strings.TrimSpace(a.Cut)
 	return a
 }
 
@@ -122,7 +125,7 @@ func (in *invocation) outputCut(s calls.Streams, operation string) string {
 	case !gapped(s):
 		return ""
 	case operation != "":
-		return fmt.Sprintf("%s. Read it with op_output and the id %q.", cut, operation)
+		return fmt.Sprintf("%s. Read it with op_output and the operation %q.", cut, operation)
 	case in.service.HasStore():
 		return cut + ", and is not kept. A command that is run with background or operation keeps it, for op_output."
 	}

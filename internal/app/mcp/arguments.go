@@ -7,19 +7,30 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
+	"github.com/capdock/capdock/internal/strictyaml"
 	"github.com/capdock/capdock/primitives"
 )
 
 // The server's own arguments. Those that a catalog declares are under "args", so none can collide.
 var (
 	nodeField       = calls.Field{Name: "node", Type: calls.Text, Help: "the Docker engine"}
-	backgroundField = calls.Field{Name: "background", Type: calls.Bool, Help: "answer at once with an operation's ID, for op_output, op_wait and op_cancel"}
-	dryRunField     = calls.Field{Name: "dry_run", Type: calls.Bool, Help: "only say whether the call would be allowed"}
-	cursorField     = calls.Field{Name: "cursor", Type: calls.Text, Help: "the cursor of a truncated result, to go on from there"}
-	exactField      = calls.Field{Name: "exact", Type: calls.Bool, Help: "give output that is not UTF-8 in base64, with no byte replaced"}
+	backgroundField = calls.Field{Name: "background", Type: calls.Bool, Help: "answer now; then use op_wait"}
+	dryRunField     = calls.Field{Name: "dry_run", Type: calls.Bool}
+	cursorField     = calls.Field{Name: "cursor", Type: calls.Text, Help: "from a truncated result"}
+	exactField      = calls.Field{Name: "exact", Type: calls.Bool, Help: "base64 if not UTF-8"}
+)
+
+// Fields of the calls that the server treats specially.
+const (
+	containerName = "container"
+
+	// operationName is what every tool and result calls an operation's ID. The calls on operations have it as idName.
+	operationName = "operation"
+	idName        = "id"
 )
 
 // followField is not offered, because a request that never ends has no result.
@@ -32,6 +43,8 @@ type arguments struct {
 	background, dryRun bool
 	exact              bool
 	cursor             *cursor // nil on the first page
+	wait               time.Duration
+	since              time.Time // where a log begins, if not at its start
 }
 
 func decodeInput(encoded []byte) (input calls.Input, err error) {
@@ -46,13 +59,13 @@ func decodeInput(encoded []byte) (input calls.Input, err error) {
 	return input, nil
 }
 
-// read takes out the server's own arguments, and fills in the node and the entry where the tool has only one.
+// read takes out the server's own arguments, and fills in the node, the container and the entry where the tool has only one.
 // The call itself checks all that is left in input.
 func (t *tool) read(encoded []byte) (a arguments, err error) {
 	if a.input, err = decodeInput(encoded); err != nil {
 		return a, err
 	}
-	var errs [6]error
+	var errs [8]error
 	var follow bool
 	exec := t.call.Verb == capability.Exec
 	a.node, errs[0] = calls.Take[string](a.input, nodeField)
@@ -67,6 +80,11 @@ func (t *tool) read(encoded []byte) (a arguments, err error) {
 		a.exact, errs[4] = calls.Take[bool](a.input, exactField)
 	}
 	follow, errs[5] = calls.Take[bool](a.input, followField)
+	if t.call.Name == calls.OpWait {
+		a.wait, errs[6] = calls.Take[time.Duration](a.input, waitField)
+		a.wait = min(cmp.Or(a.wait, defaultWait), maxWait)
+	}
+	errs[7] = cmp.Or(t.checkNames(a.input), t.readID(a.input))
 	switch err := cmp.Or(errs[:]...); {
 	case err != nil:
 		return a, err
@@ -76,6 +94,12 @@ func (t *tool) read(encoded []byte) (a arguments, err error) {
 		return a, &calls.InputError{Field: nodeField.Name, Reason: "is missing; choose one of " + strings.Join(t.nodes, ", ")}
 	}
 	a.node = cmp.Or(a.node, t.nodes[0])
+	if t.container != "" && calls.Blank(a.input[containerName]) {
+		a.input[containerName] = t.container
+	}
+	if t.call.Verb == capability.Logs {
+		a.since = t.pinSince(a.input)
+	}
 	for _, f := range t.call.Fields {
 		switch {
 		case f.Type != calls.Entry:
@@ -96,6 +120,41 @@ func (t *tool) read(encoded []byte) (a arguments, err error) {
 	return a, nil
 }
 
+func (t *tool) takes(name string) bool {
+	return slices.ContainsFunc(t.call.Fields, func(f calls.Field) bool { return f.Name == name })
+}
+
+// checkNames refuses a field that the call does not have. The error lists the fields of the tool, which
+// has some that the call lacks, and lacks those that leave no choice.
+func (t *tool) checkNames(input calls.Input) error {
+	for _, name := range slices.Sorted(maps.Keys(input)) {
+		if input[name] == nil || t.takes(name) || slices.Contains(t.fields, name) {
+			continue
+		}
+		reason := "unknown field " + strictyaml.Quote(name) + "; this tool takes " + cmp.Or(strings.Join(t.fields, ", "), "none")
+		if slices.Contains(t.parameters, name) {
+			reason += "; put " + name + " under args"
+		}
+		return &calls.InputError{Reason: reason}
+	}
+	return nil
+}
+
+// readID gives a call on operations its ID, which the caller may send under either name.
+func (t *tool) readID(input calls.Input) error {
+	if !t.takes(idName) {
+		return nil
+	}
+	if calls.Blank(input[operationName]) {
+		input[operationName] = input[idName]
+	} else if !calls.Blank(input[idName]) {
+		return &calls.InputError{Field: idName, Reason: "is another name for " + operationName + "; give only that"}
+	}
+	id, err := calls.Take[string](input, calls.Field{Name: operationName, Type: calls.Text, Required: true})
+	input[idName] = id
+	return err
+}
+
 // A parameter is one that the catalog declares, as it is offered on a node.
 type parameter struct{ node, entry, name string }
 
@@ -110,6 +169,7 @@ func (t *tool) noteDefaults(node string, offer primitives.Offer) {
 	}
 	_ = json.Unmarshal(offer.Schema, &declared) // the catalog encoded it
 	for name, p := range declared.Properties {
+		t.parameters = appendNew(t.parameters, name)
 		if !slices.Contains(declared.Required, name) && !slices.Contains(p.Enum, "") {
 			t.emptyIsDefault[parameter{node, offer.Name, name}] = true
 		}

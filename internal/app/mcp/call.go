@@ -12,6 +12,7 @@ import (
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/internal/app/service"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/names"
 )
@@ -21,6 +22,8 @@ type invocation struct {
 	*Server
 	arguments
 	tool *tool
+
+	stdout, stderr *window // of a log, after its first page
 }
 
 func (s *Server) callTool(ctx context.Context, name string, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -50,14 +53,21 @@ func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolR
 	if in.arguments, err = t.read(request.Params.Arguments); err != nil {
 		return t.call.Name, s.failure(err)
 	}
+	t.relativize(bound.Of(s.service.Current().Config.Catalog), in.input)
 	progress := startProgress(ctx, request)
 	defer progress.stop()
 	extras := calls.Extras{DryRun: in.dryRun, Background: in.background && !in.dryRun, MaxOutput: maxStream}
 	if progress != nil && t.call.Verb == capability.Exec && !extras.Background {
 		extras.Stdout, extras.Stderr = progress, progress
 	}
-	reply := s.service.Run(ctx, service.Job{Caller: c, Node: in.node, Call: t.call, Input: in.input, Extras: extras, Progress: progress.say})
-	return t.call.Name, in.shape(reply)
+	if t.call.Verb == capability.Logs {
+		in.openWindows(&extras)
+	}
+	job := service.Job{Caller: c, Node: in.node, Call: t.call, Input: in.input, Extras: extras, Progress: progress.say}
+	if t.call.Name == calls.OpWait {
+		return t.call.Name, in.await(ctx, job)
+	}
+	return t.call.Name, in.shape(s.service.Run(ctx, job))
 }
 
 func (s *Server) failure(err error) answer { return answer{Reply: s.service.Failure(err)} }

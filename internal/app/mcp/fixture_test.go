@@ -305,8 +305,8 @@ type answer struct {
 // An item is one of any list.
 type item struct {
 	primitives.Match
-	ID, Name, Action, Time string
-	Container              struct{ Name string }
+	ID, Name, Action, Time, Operation string
+	Container                         struct{ Name string }
 }
 
 func read(t *testing.T, result *mcp.CallToolResult) (a answer) {

@@ -2,6 +2,7 @@ package mcpserver_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,7 +16,7 @@ func TestABlankOptionalArgumentIsLeftOutInEveryTool(t *testing.T) {
 	r := serve(t, usual)
 	token := r.token()
 	samples := args{
-		"container": "web-1", "path": "f", "glob": "*", "pattern": "x", "content": "", "old": "a", "new": "", "id": "none",
+		"container": "web-1", "path": "f", "glob": "*", "pattern": "x", "content": "", "old": "a", "new": "", "operation": "none",
 		"diff": "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n", "args": args{"site": "crm"},
 		"changes": []any{args{"action": "edit", "path": "f", "old": "a", "new": "", "all": "true", "if_version": nil, "content": nil}},
 	}
@@ -30,7 +31,7 @@ func TestABlankOptionalArgumentIsLeftOutInEveryTool(t *testing.T) {
 		}
 		for _, blank := range []any{"", nil} {
 			given := args{"dry_run": "true"}
-			if schema.Properties["id"] != nil || name == "op_ls" {
+			if strings.HasPrefix(name, "op_") {
 				given = args{}
 			}
 			for field := range schema.Properties {

@@ -23,12 +23,16 @@ const searchPage = 1000
 // nothing: each page is a call of its own.
 type cursor struct {
 	Call string    `json:"c"`
-	Time time.Time `json:"t,omitzero"` // a container's creation, or an event's time
+	Time time.Time `json:"t,omitzero"` // a container's creation, an event's time, or where a log begins
 	Key  string    `json:"k,omitzero"` // an ID or a path
 	Line int       `json:"l,omitzero"`
 
 	// Passed is how many results the next call will find again before it comes to a new one.
 	Passed int `json:"p,omitzero"`
+
+	// These say how far a log has been read.
+	Stdout mark `json:"o,omitzero"`
+	Stderr mark `json:"e,omitzero"`
 }
 
 func (c cursor) String() string {
@@ -36,9 +40,9 @@ func (c cursor) String() string {
 	return base64.RawURLEncoding.EncodeToString(encoded)
 }
 
-// paged reports whether the call's result is a list that is given in pages.
+// paged reports whether the call's result is given in pages.
 func paged(call calls.Call) bool {
-	return slices.Contains([]string{"ps", "events", "file-ls", "file-find", "file-grep", "op-ls"}, call.Name)
+	return slices.Contains([]string{"ps", "logs", "events", "file-ls", "file-find", "file-grep", "op-ls"}, call.Name)
 }
 
 // resume takes the cursor out of a call's input, and changes the input so that the result goes past the cursor.
@@ -54,6 +58,11 @@ func resume(call calls.Call, input calls.Input) (*cursor, error) {
 	}
 	switch call.Name {
 	case "ps":
+		return &c, nil
+	case "logs":
+		if !c.Time.IsZero() {
+			input["since"] = c.Time.Format(time.RFC3339Nano)
+		}
 		return &c, nil
 	case "op-ls":
 		input["after"] = c.Key
@@ -108,8 +117,6 @@ func dropHugeLabels(item any) (note string) {
 		c = item
 	case *primitives.Event:
 		c = &item.Container
-	case *calls.Operation:
-		c = &item.Result.Container
 	default:
 		return ""
 	}

@@ -79,7 +79,7 @@ func TestEveryOtherListIsReadWholeByItsCursor(t *testing.T) {
 		require.Equal(t, calls.Done, a.Status, a.Error.Message)
 	}
 	path := func(it item) string { return it.Path }
-	assert.Equal(t, []string{"op0", "op1", "op2", "op3", "op4"}, each(r.pages(token, "op_ls", args{"limit": 2}, nil), func(it item) string { return it.ID }))
+	assert.Equal(t, []string{"op0", "op1", "op2", "op3", "op4"}, each(r.pages(token, "op_ls", args{"limit": 2}, nil), func(it item) string { return it.Operation }))
 	assert.Equal(t, []string{"a", "a-b", "a.c", "b"}, each(r.pages(token, "file_ls", args{"container": "web-1", "limit": 1}, nil), path))
 	assert.Len(t, r.pages(token, "file_grep", args{"container": "web-1", "pattern": "hit", "limit": 2}, nil), 15)
 	found := r.pages(token, "file_find", args{"container": "web-1", "glob": "**", "limit": 2}, func(answer) {

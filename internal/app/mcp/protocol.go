@@ -22,6 +22,7 @@ const (
 	anyTool = "any"
 
 	instructions = "These tools are all that your token allows on Docker containers. There is no shell. " +
+		"With dry_run a tool only says whether the call would be allowed. A path is relative to its root, or absolute if it lies under it. " +
 		"A denial names the rule that refused, and its error.retryable says that the same call may pass later or with an approval. " +
 		"Of any other error, retryable says only that a repeat can do no harm: deal with the cause first. " +
 		"The status unknown means that the call may have taken effect, so look before you repeat it. " +

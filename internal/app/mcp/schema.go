@@ -1,13 +1,10 @@
 package mcpserver
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
@@ -45,39 +42,31 @@ func (s *schema) set(name string, property json.RawMessage, required bool) {
 
 func (s *schema) add(f calls.Field) { s.set(f.Name, fieldSchema(f).encode(), f.Required) }
 
-// describe returns the tool as it is listed, and about how many bytes that holds.
-func (t *tool) describe(name string, durable bool) (*mcp.Tool, int) {
-	readOnly := t.effect == capability.Read
-	// MCP takes whatever may do more than add something for destructive, which is wider than our effect.
-	onlyAdds := t.effect == capability.Write && (t.call.Verb == capability.Create || t.call.Verb == capability.Start)
-	listed := &mcp.Tool{
-		Name: name, Description: t.call.Summary + ".",
-		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: readOnly, DestructiveHint: new(!readOnly && !onlyAdds)},
-	}
-	switch t.call.Verb {
-	case capability.Exec:
-		offer := t.offers[0]
-		listed.Title, listed.Annotations.IdempotentHint = offer.Name, offer.Idempotent
-		listed.Description = strings.TrimSuffix(cmp.Or(offer.Description, "Run the command "+offer.Name+" in a container"), ".") + "."
-		if offer.Confirm {
-			listed.Description += " Each call waits for a person's approval."
-		}
-	case capability.Start, capability.Stop, capability.Remove, capability.FileDelete:
-		listed.Annotations.IdempotentHint = true
-	}
-	input := t.input(durable).encode()
-	listed.InputSchema = input
-	return listed, len(input) + len(listed.Description)
+// shortHelp stands in for the help of fields that many tools share, since a model reads it once for each.
+var shortHelp = map[string]string{
+	containerName: "name or full ID",
+	operationName: "any ID; makes a repeat safe",
+	"limit":       "",
 }
 
-func (t *tool) input(durable bool) *schema {
+// input leaves out each field that has only one possible value. folder is that of the tool's root, if that is known.
+func (t *tool) input(durable bool, folder string) *schema {
 	s, exec := object(), t.call.Verb == capability.Exec
 	for _, f := range t.call.Fields {
+		if help, shared := shortHelp[f.Name]; shared {
+			f.Help = help
+		} else if folder != "" {
+			f.Help = strings.NewReplacer("relative to the root; by default the root itself", "by default "+folder, "relative to the root", "under "+folder).Replace(f.Help)
+		}
 		switch {
-		case f.Name == followField.Name, f.Name == "operation" && !durable:
-		case exec && (f.Type == calls.Entry || f.Type == calls.Stdin && !t.offers[0].StdinData):
+		case f.Name == followField.Name, f.Name == operationName && !durable, f.Name == containerName && t.container != "":
+		case f.Type == calls.Entry && len(t.entries) == 1, f.Type == calls.Stdin && exec && !t.offers[0].StdinData:
+		case f.Name == "after" && t.call.Verb == "": // the cursor does that
+		case f.Name == idName:
+			f.Name, f.Help = operationName, ""
+			s.add(f)
 		case f.Type == calls.Entry:
-			f.Help, f.Choices, f.Required = t.entryHelp(f), t.entries, len(t.entries) > 1
+			f.Help, f.Choices = t.entryHelp(f), t.entries
 			s.add(f)
 		case f.Type == calls.Arguments:
 			if args, required := t.arguments(); args != nil {
@@ -97,6 +86,9 @@ func (t *tool) input(durable bool) *schema {
 	}
 	if t.call.Verb != "" && t.effect != capability.Read {
 		s.add(dryRunField)
+	}
+	if t.call.Name == calls.OpWait {
+		s.add(waitField)
 	}
 	if paged(t.call) {
 		s.add(cursorField)
@@ -148,7 +140,7 @@ func fieldSchema(f calls.Field) schema {
 	case calls.Int:
 		s.Type, s.Minimum = "integer", new(0)
 	case calls.Duration:
-		s.Description += " (such as 30s or 5m)"
+		s.Description += " (as in 30s)"
 	case calls.Labels:
 		s.Type, s.Additional = "object", schema{Type: "string"}.encode()
 	case calls.Data, calls.Stdin:
@@ -156,15 +148,32 @@ func fieldSchema(f calls.Field) schema {
 		binary.set("base64", schema{Type: "string"}.encode(), true)
 		s.Type, s.AnyOf = "", []json.RawMessage{schema{Type: "string"}.encode(), binary.encode()}
 	case calls.Changes:
-		s.Type, s.Items = "array", &schema{}
-		shapes := calls.ChangeFields()
-		for _, action := range slices.Sorted(maps.Keys(shapes)) {
-			change := object()
-			for _, f := range shapes[action] {
-				change.add(f)
-			}
-			s.Items.AnyOf = append(s.Items.AnyOf, change.encode())
-		}
+		s.Type, s.Items = "array", changeSchema()
 	}
 	return s
+}
+
+// changeSchema is one object for all actions, which takes a third of the room of one for each. The fields
+// are described by the tools that make each change alone.
+func changeSchema() *schema {
+	const action = "action"
+	change, shapes := object(), calls.ChangeFields()
+	actions := slices.Sorted(maps.Keys(shapes))
+	var uses []string
+	for _, name := range actions {
+		var fields []string
+		for _, f := range shapes[name] {
+			if f.Name == action {
+				continue
+			}
+			change.set(f.Name, fieldSchema(calls.Field{Type: f.Type}).encode(), false)
+			if !f.Required {
+				f.Name += "?"
+			}
+			fields = append(fields, f.Name)
+		}
+		uses = append(uses, name+"("+strings.Join(fields, ", ")+")")
+	}
+	change.add(calls.Field{Name: action, Type: calls.Text, Required: true, Choices: actions, Help: strings.Join(uses, " ")})
+	return change
 }

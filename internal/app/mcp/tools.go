@@ -1,6 +1,7 @@
 package mcpserver
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -33,7 +35,12 @@ type tool struct {
 	entries []string          // its one command, or its profiles or roots
 	effect  capability.Effect // the most serious of its offers
 
-	emptyIsDefault map[parameter]bool
+	container string // the only one that it can act on, if so
+	waits     bool   // every call needs an approval
+	usable    bool   // some call could succeed; otherwise it is not listed, and a call is told why
+
+	fields, parameters []string // of its schema, and of the catalog under args
+	emptyIsDefault     map[parameter]bool
 }
 
 // A toolSet holds a token's tools. It is shared between requests, and never changed.
@@ -43,7 +50,7 @@ type toolSet struct {
 	size   int
 }
 
-func newToolSet(offers map[string][]primitives.Offer, durable bool) *toolSet {
+func newToolSet(offers map[string][]primitives.Offer, catalog *bound.Catalog, durable bool) *toolSet {
 	set := &toolSet{tools: map[string]*tool{}, listed: []*mcp.Tool{}}
 	commands, all := map[string]*tool{}, calls.All()
 	for _, node := range slices.Sorted(maps.Keys(offers)) {
@@ -53,14 +60,16 @@ func newToolSet(offers map[string][]primitives.Offer, durable bool) *toolSet {
 				case call.Verb == capability.Exec && offer.Verb == call.Verb:
 					add(commands, offer.Name, call, node, offer)
 				case call.Verb == offer.Verb:
-					add(set.tools, toolName(call), call, node, offer)
-				case call.Verb == "" && durable && offer.Verb.Effect() != capability.Read:
+					if whole, ok := combine(offer, call.Needs(), offers[node]); ok {
+						add(set.tools, toolName(call), call, node, whole)
+					}
+				case call.Verb == "" && durable && offer.Verb.Effect() != capability.Read && (call.Name != calls.OpOutput || offer.Verb == capability.Exec):
 					// Only a command or a change leaves an operation, and cancelling one is a change unless the operation only reads.
 					effect := capability.Read
 					if call.Name == calls.OpCancel && offer.Effect != capability.Read {
 						effect = capability.Write
 					}
-					add(set.tools, toolName(call), call, node, primitives.Offer{Effect: effect})
+					add(set.tools, toolName(call), call, node, primitives.Offer{Effect: effect, Blocked: offer.Blocked})
 				}
 			}
 		}
@@ -68,31 +77,66 @@ func newToolSet(offers map[string][]primitives.Offer, durable bool) *toolSet {
 	for command, name := range commandNames(slices.Sorted(maps.Keys(commands))) {
 		set.tools[name] = commands[command]
 	}
-	if set.tools["file_read"] == nil {
-		delete(set.tools, "file_edit") // which needs that verb too
-	}
 	for _, name := range slices.Sorted(maps.Keys(set.tools)) {
-		listed, size := set.tools[name].describe(name, durable)
-		set.listed, set.size = append(set.listed, listed), set.size+size+toolOverhead
-		set.tools[name].offers = nil
+		t := set.tools[name]
+		input := t.input(durable, t.folder(catalog))
+		listed, size := t.describe(name, input)
+		if t.usable {
+			set.listed = append(set.listed, listed)
+		}
+		set.size += size + toolOverhead
+		t.fields, t.offers = slices.Sorted(maps.Keys(input.Properties)), nil
 	}
 	return set
+}
+
+// combine returns the offer of a call that needs several verbs on one root, if the token has them all.
+func combine(offer primitives.Offer, needs []capability.Verb, among []primitives.Offer) (_ primitives.Offer, ok bool) {
+	for _, verb := range needs {
+		if verb == offer.Verb {
+			continue
+		}
+		i := slices.IndexFunc(among, func(o primitives.Offer) bool { return o.Verb == verb && o.Name == offer.Name })
+		if i < 0 {
+			return offer, false
+		}
+		other := among[i]
+		offer.Container, offer.Blocked = cmp.Or(offer.Container, other.Container), cmp.Or(offer.Blocked, other.Blocked)
+		offer.NeedsApproval = offer.NeedsApproval || other.NeedsApproval
+	}
+	return offer, true
 }
 
 func add(tools map[string]*tool, key string, call calls.Call, node string, offer primitives.Offer) {
 	t := tools[key]
 	if t == nil {
-		t = &tool{call: call, effect: offer.Effect, emptyIsDefault: map[parameter]bool{}}
+		t = &tool{call: call, effect: offer.Effect, container: offer.Container, waits: true, emptyIsDefault: map[parameter]bool{}}
 		tools[key] = t
 	}
 	if t.effect == capability.Read || offer.Effect == capability.Destructive {
 		t.effect = offer.Effect
 	}
+	if t.container != offer.Container {
+		t.container = ""
+	}
+	t.waits, t.usable = t.waits && offer.NeedsApproval, t.usable || offer.Blocked == ""
 	t.nodes = appendNew(t.nodes, node)
 	if offer.Name != "" {
 		t.entries, t.offers = appendNew(t.entries, offer.Name), append(t.offers, offer)
 		t.noteDefaults(node, offer)
 	}
+}
+
+// folder returns the path of a file tool's root, if it has one root and that has no parameters.
+func (t *tool) folder(catalog *bound.Catalog) string {
+	if !t.call.Verb.OnFiles() || len(t.entries) > 1 || len(t.parameters) > 0 {
+		return ""
+	}
+	root, err := catalog.Root(t.entries[0], nil)
+	if err != nil {
+		return ""
+	}
+	return root.Path
 }
 
 func appendNew(list []string, item string) []string {

@@ -9,6 +9,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/service"
+	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/cache"
 	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/primitives"
@@ -72,7 +73,7 @@ func (s *Server) toolsOf(ctx context.Context, c *service.Caller) (*toolSet, erro
 	if _, err := inner.Of(snapshot.Enforcer).Identify(ctx, c.Token); err != nil {
 		return nil, err
 	}
-	set := newToolSet(offers, s.service.HasStore())
+	set := newToolSet(offers, bound.Of(snapshot.Config.Catalog), s.service.HasStore())
 	sets.Put(key, set)
 	s.countToolSet()
 	return set, nil
@@ -97,6 +98,14 @@ func offersOn(ctx context.Context, snapshot *service.Snapshot, token capability.
 		return nil, err
 	}
 	offers, err := client.Offers(ctx)
+	// A node that is dialled by a function may be the test kit's, which has a shim built in.
+	if len(snapshot.Config.Shims) == 0 && snapshot.Config.Nodes[node].Dial == nil {
+		for i := range offers {
+			if offers[i].NeedsShim {
+				offers[i].Blocked = primitives.ErrNeedsShim.Error()
+			}
+		}
+	}
 	// A result is capped, and a raw stream such as a backup is worthless unless it is whole.
 	return slices.DeleteFunc(offers, func(o primitives.Offer) bool { return o.Output == catalog.Raw }), err
 }
