@@ -31,6 +31,10 @@ type ExecResult struct {
 	ExitCode int `json:"exit_code"`
 	Signal   int `json:"signal,omitzero"`
 
+	// OOMKilled says that it ended by SIGKILL, or with code 137, just as the kernel killed a process of the
+	// container for lack of memory. It stays false where that cannot be known.
+	OOMKilled bool `json:"oom_killed,omitzero"`
+
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
 
@@ -42,6 +46,11 @@ type ExecResult struct {
 
 	// Killed is what the command left running when it exited. Only the shim looks for that.
 	Killed Leftovers `json:"killed,omitzero"`
+
+	// Kept is what it left running and was not killed, since it declares keep_children.
+	Kept Leftovers `json:"kept,omitzero"`
+
+	starved bool // some process of the container was killed for memory while it ran
 }
 
 // Exec runs a command that the catalog declares, and waits for it. An exit code that the command
@@ -76,14 +85,15 @@ func (c *Client) exec(ctx context.Context, exec call, args Args) (ExecResult, er
 	err := c.guard(ctx, exec, func(ctx context.Context, t *target) (Outcome, error) {
 		outcome, err := t.execute(ctx, command, streams{stdin: t.stdin, stdout: t.stdout, stderr: t.stderr}, &res)
 		if err == nil && command.Verify != nil {
-			return t.verify(ctx, command.Verify, &res.Killed)
+			outcome, err = t.verify(ctx, command.Verify, &res.Killed)
+			return t.keepOrDrop(ctx, command, &res, outcome, err)
 		}
 		// A command that timed out unseen may still be running, so even an idempotent one is not offered for a
 		// retry.
 		if outcome == Unknown && errors.Is(err, context.DeadlineExceeded) && command.Effect != capability.Read {
 			err = final.mark(err)
 		}
-		return outcome, err
+		return t.keepOrDrop(ctx, command, &res, outcome, err)
 	})
 	if !res.Outcome.OK() && !data.rewind() {
 		res.RetrySafe = false
@@ -179,15 +189,27 @@ func assess(command *bound.Command, res *ExecResult) (Outcome, error) {
 	case res.Detached:
 		return Done, nil
 	case res.Signal != 0:
-		return Failed, fmt.Errorf("the command was killed by signal %d", res.Signal)
+		return Failed, fmt.Errorf("the command was killed by signal %d%s", res.Signal, res.memoryNote())
 	case !slices.Contains(command.OKExit, res.ExitCode):
-		return Failed, fmt.Errorf("the command exited with code %d", res.ExitCode)
+		return Failed, fmt.Errorf("the command exited with code %d%s", res.ExitCode, res.memoryNote())
 	case command.Output == bound.JSON && res.StdoutGap.Dropped > 0:
 		return Failed, errors.New("the command's JSON is longer than its max_output")
 	case command.Output == bound.JSON && !json.Valid(res.Stdout):
 		return Failed, errors.New("the command's output is not the JSON that it declares")
 	}
 	return Done, nil
+}
+
+// memoryNote ends the error of a command that failed.
+func (r *ExecResult) memoryNote() string {
+	const remedy = "; use less, or raise the container's limit"
+	switch {
+	case r.OOMKilled:
+		return ": the kernel killed it because the container ran out of memory" + remedy
+	case r.starved:
+		return "; while it ran, the kernel killed a process because the container ran out of memory" + remedy
+	}
+	return ""
 }
 
 // verify runs the postcondition of a command that has succeeded.

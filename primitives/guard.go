@@ -24,6 +24,8 @@ type target struct {
 
 	result   *Result
 	recorder *recorder // of a command under an operation ID
+
+	dropKept func(context.Context) error // kills what a command has kept running, if it has
 }
 
 // An action does a primitive's work. [settle] turns what it returns into the call's outcome.

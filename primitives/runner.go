@@ -50,6 +50,9 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 	if c.Detach {
 		command.DetachAfter = min(detachAfter, c.Timeout/2)
 	}
+	if c.KeepChildren {
+		command.KeepAfter = c.OKExit
+	}
 	for _, path := range slices.Sorted(maps.Keys(c.PinnedFiles)) {
 		command.Pins = append(command.Pins, wire.Pin{Path: path, SHA256: c.PinnedFiles[path]})
 	}
@@ -62,7 +65,14 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 		command.Egress, command.Env = proxy.Serve, slices.Concat(command.Env, t.noProxy(command.Env, policy))
 	}
 
-	exit, err := withShim(ctx, t, p.User, func(s *shim.Session) (wire.Exit, error) { return s.Run(ctx, command) })
+	exit, err := withShim(ctx, t, p.User, func(s *shim.Session) (wire.Exit, error) {
+		exit, err := s.Run(ctx, command)
+		if c.KeepChildren && exit.Stayer.ID != 0 {
+			res.Kept = leftovers(exit.Kept, t.secretsOf(p))
+			t.dropKept = func(ctx context.Context) error { return s.Drop(ctx, exit.Stayer) }
+		}
+		return exit, err
+	})
 	switch {
 	case errors.Is(err, wire.CannotStart):
 		return Failed, fmt.Errorf("%w: %w", ErrNotStarted, err)
@@ -73,6 +83,7 @@ func (t *target) runSupervised(ctx context.Context, c *bound.Command, p bound.Pr
 		return Unknown, err
 	}
 	res.ExitCode, res.Signal, res.Detached = exit.Code, exit.Signal, exit.End == wire.Detached
+	res.OOMKilled, res.starved = exit.OOMKilled, exit.Starved
 	res.Killed = leftovers(exit.Killed, t.secretsOf(p))
 	switch exit.End {
 	case wire.TimedOut:

@@ -9,7 +9,7 @@ import (
 )
 
 // Leftovers are the processes that still ran when their command exited, as "server &" leaves one.
-// The shim kills them, unless the command declares detach.
+// The shim kills them, unless the command declares keep_children or detach.
 type Leftovers struct {
 	Count int `json:"count"`
 

@@ -41,8 +41,8 @@ func (t *target) runPlain(ctx context.Context, c *bound.Command, p bound.Process
 		code, err = t.execFed(ctx, process, wired, c.Timeout)
 	}
 	switch {
-	case err == nil:
-		res.ExitCode = code
+	case err == nil, errors.Is(err, engine.ErrOOMKilled):
+		res.ExitCode, res.OOMKilled = code, err != nil
 		return Done, nil
 	case mayHaveHappened(err):
 		return Unknown, err

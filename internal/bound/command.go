@@ -27,15 +27,16 @@ type Command struct {
 
 // Settings say how to run a command, with defaults filled in.
 type Settings struct {
-	Timeout     time.Duration
-	OKExit      []int
-	MaxOutput   int
-	Output      Output
-	StdinData   bool
-	Detach      bool
-	PinnedImage string
-	PinnedFiles map[string]string // absolute path: SHA-256 in hex
-	Egress      []string          // host:port or *.suffix:port, in lower case
+	Timeout      time.Duration
+	OKExit       []int
+	MaxOutput    int
+	Output       Output
+	StdinData    bool
+	Detach       bool
+	KeepChildren bool
+	PinnedImage  string
+	PinnedFiles  map[string]string // absolute path: SHA-256 in hex
+	Egress       []string          // host:port or *.suffix:port, in lower case
 }
 
 // A Path is an argument that names a file or a folder.

@@ -90,6 +90,9 @@ func (k *compiler) settings(s Command) bound.Settings {
 		{"stdin_data", s.StdinData && s.Stdin != "", "cannot be combined with stdin; keep one of them"},
 		{"detach", s.Detach && (s.StdinData || s.Output != "" || len(s.Egress) > 0),
 			"cannot be combined with stdin_data, output or egress, which end with the call; remove them"},
+		{"keep_children", s.KeepChildren && len(s.Egress) > 0, "cannot be combined with egress, which ends with the call; split the command in two"},
+		{"keep_children", s.KeepChildren && s.Effect == capability.Read, "leaves processes behind, which is a change; say effect: write"},
+		{"keep_children", s.KeepChildren && s.Detach, "waits for a good exit, and detach does not; keep one of them"},
 	} {
 		if rule.broken {
 			k.Addf(k.at.Key(rule.key), "%s", rule.text)
@@ -102,7 +105,7 @@ func (k *compiler) settings(s Command) bound.Settings {
 	return bound.Settings{
 		Timeout: cmp.Or(s.Timeout, defaultTimeout), OKExit: slices.Clone(s.OKExit),
 		MaxOutput: int(cmp.Or(s.MaxOutput, defaultMaxOutput)), Output: bound.Output(s.Output),
-		StdinData: s.StdinData, Detach: s.Detach, PinnedImage: image, PinnedFiles: files, Egress: k.egress(s.Egress),
+		StdinData: s.StdinData, Detach: s.Detach, KeepChildren: s.KeepChildren, PinnedImage: image, PinnedFiles: files, Egress: k.egress(s.Egress),
 	}
 }
 

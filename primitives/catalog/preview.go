@@ -20,6 +20,9 @@ func (r *recipe) previewCommand(v values, p bound.Process, c *bound.Command) []s
 			lines = append(lines, "first list "+listing.Param+": "+line)
 		}
 	}
+	if c.KeepChildren {
+		lines = append(lines, "leave what it starts running")
+	}
 	if c.Verify != nil {
 		for _, line := range c.Verify.Entry.Preview {
 			lines = append(lines, "then verify: "+line)

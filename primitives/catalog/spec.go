@@ -41,6 +41,9 @@ type Command struct {
 	Egress      []string          `yaml:"egress"`  // host:port or *.suffix:port
 	Confirm     *bool             `yaml:"confirm"` // by default, true if the effect is destructive
 	Idempotent  bool              `yaml:"idempotent"`
+
+	// KeepChildren leaves what the command started running, once the call has succeeded.
+	KeepChildren bool `yaml:"keep_children"`
 }
 
 // A Param declares what a caller may pick for one slot.

@@ -11,8 +11,12 @@ import (
 	fakeshim "github.com/capdock/capdock/internal/fake/shim"
 )
 
-// A Script plays a command, and returns its exit code. It must return once ctx ends.
+// A Script plays a command, and returns its exit code. It must return once ctx ends. Under keep_children ctx
+// outlasts a call that succeeds, so a goroutine that waits for it plays what the command started.
 type Script func(ctx context.Context, p Process) int
+
+// OOMKilled is what a command's [Script] returns to be killed for lack of memory.
+const OOMKilled = fakeengine.OOMKilled
 
 // Reply returns a script that prints this output and exits with this code.
 func Reply(stdout, stderr string, code int) Script {

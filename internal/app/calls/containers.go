@@ -35,10 +35,13 @@ type Execution struct {
 	Streams
 	ExitCode   int       `json:"exit_code"` // -1 if there is none
 	Signal     int       `json:"signal,omitzero"`
+	OOMKilled  bool      `json:"oom_killed,omitzero"`
 	Started    time.Time `json:"started,omitzero"`
 	Finished   time.Time `json:"finished,omitzero"`
 	Supervised bool      `json:"supervised"`
 	Detached   bool      `json:"detached,omitzero"`
+
+	Kept primitives.Leftovers `json:"kept,omitzero"`
 
 	// Killed is what the command left running. Note says so in words.
 	Killed primitives.Leftovers `json:"killed,omitzero"`
@@ -167,7 +170,11 @@ func (in *invocation) hasEnded(ctx context.Context, id string) bool {
 }
 
 func (in *invocation) execution(r primitives.ExecResult) Execution {
-	return Execution{r.Result, in.streams(r.Output), r.ExitCode, r.Signal, r.Started, r.Finished, r.Supervised, r.Detached, r.Killed, killedNote(r.Killed)}
+	return Execution{
+		Result: r.Result, Streams: in.streams(r.Output), ExitCode: r.ExitCode, Signal: r.Signal, OOMKilled: r.OOMKilled,
+		Started: r.Started, Finished: r.Finished, Supervised: r.Supervised, Detached: r.Detached,
+		Kept: r.Kept, Killed: r.Killed, Note: killedNote(r.Killed),
+	}
 }
 
 // events returns an empty list if they were streamed.

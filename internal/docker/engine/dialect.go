@@ -10,6 +10,7 @@ import (
 
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/docker/hazard"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 // A dialect is all that differs between the products that speak Docker's API. The rest of the package
@@ -102,6 +103,8 @@ func (d dockerd) exitError(ctx context.Context, c *Container, exit execExit) err
 		return ErrNotStarted
 	case exit.code == brokenAttachCode && !d.e.exitedWith(ctx, c.ID, exit.id, brokenAttachCode):
 		return errMayBeRunning
+	case exit.code == wire.KilledCode && d.e.killedForMemory(ctx, c.ID, exit.id):
+		return ErrOOMKilled
 	}
 	return nil
 }

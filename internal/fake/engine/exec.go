@@ -162,6 +162,10 @@ func cannotRun(p Process, image Image, scripted bool) string {
 
 func (e *Engine) finish(x *execution, code int) {
 	if x.alive {
+		if code == OOMKilled {
+			code &= exitCodeMask
+			e.publish(x.in, "oom")
+		}
 		x.alive, x.exitCode = false, &code
 		e.publish(x.in, "exec_die", "execID", x.id, "exitCode", strconv.Itoa(code))
 	}

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
 	fakeshim "github.com/capdock/capdock/internal/fake/shim"
+	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 // A Process is one run of a scripted command.
@@ -31,6 +33,9 @@ type Process struct {
 // when the container stops or the engine closes. As in Docker, a client that hangs up ends no plain
 // exec. Under the shim, ctx also ends with a timeout or a cancellation.
 type Script func(ctx context.Context, p Process) int
+
+// OOMKilled is what a command's [Script] returns to be killed for lack of memory.
+const OOMKilled = math.MinInt32 + wire.KilledCode
 
 type script struct {
 	prefix []string

@@ -4,7 +4,9 @@ import (
 	"context"
 	"io"
 	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/capdock/capdock/internal/shim/server"
@@ -12,6 +14,7 @@ import (
 )
 
 const (
+	sigkill      = 9
 	sigterm      = 15
 	exitCodeMask = 0xff
 )
@@ -26,12 +29,15 @@ type playedShim struct {
 	exec   *execution
 	life   context.Context // the container's
 	hangUp func()
+
+	lastStayer atomic.Int64
+	stayers    sync.Map // by number: the context.CancelFunc of a script that has returned
 }
 
 func (e *Engine) playShim(x *execution) Script {
 	return func(life context.Context, p Process) int {
 		s := &playedShim{engine: e, exec: x, life: life, hangUp: p.hangUp}
-		if server.Serve(stdio{p.Stdin, p.Stdout, p.hangUp}, server.System{Processes: s, FS: watchedFS{p.Files, s}}) != nil {
+		if server.Serve(stdio{p.Stdin, p.Stdout, p.hangUp}, server.System{Processes: s, Drop: s.drop, FS: watchedFS{p.Files, s}}) != nil {
 			return 1
 		}
 		return 0
@@ -96,8 +102,11 @@ func (s *playedShim) supervise(ctx context.Context, asked *server.Process, run S
 	alive, kill := context.WithCancel(s.life)
 	ended := make(chan int, 1)
 	s.engine.tasks.Go(func() {
-		defer kill()
-		ended <- run(alive, p)
+		code := run(alive, p)
+		if !keeps(asked, code) {
+			defer kill()
+		}
+		ended <- code
 	})
 	var detach <-chan time.Time
 	if asked.Detach && asked.DetachAfter > 0 {
@@ -105,7 +114,15 @@ func (s *playedShim) supervise(ctx context.Context, asked *server.Process, run S
 	}
 	select {
 	case code := <-ended:
-		return wire.Exit{End: wire.Exited, Code: code & exitCodeMask}
+		if code == OOMKilled {
+			return wire.Exit{End: wire.Signaled, Code: -1, Signal: sigkill, Starved: true, OOMKilled: true}
+		}
+		exit := wire.Exit{End: wire.Exited, Code: code & exitCodeMask}
+		if keeps(asked, code) {
+			exit.Stayer.ID = s.lastStayer.Add(1)
+			s.stayers.Store(exit.Stayer.ID, kill)
+		}
+		return exit
 	case <-detach:
 		return wire.Exit{End: wire.Detached, Code: -1}
 	case <-ctx.Done():
@@ -113,6 +130,18 @@ func (s *playedShim) supervise(ctx context.Context, asked *server.Process, run S
 		<-ended
 		return wire.Exit{End: wire.Cancelled, Code: -1, Signal: sigterm}
 	}
+}
+
+// keeps reports whether a script's context outlasts it, so that goroutines can play what it started.
+func keeps(asked *server.Process, code int) bool {
+	return code != OOMKilled && slices.Contains(asked.KeepAfter, code&exitCodeMask)
+}
+
+func (s *playedShim) drop(stayer int64) error {
+	if kill, ok := s.stayers.LoadAndDelete(stayer); ok {
+		kill.(context.CancelFunc)()
+	}
+	return nil
 }
 
 // A valve passes a command's output on until it is shut, and discards it from then on.

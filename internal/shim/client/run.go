@@ -43,6 +43,9 @@ type Command struct {
 	// running after this long, Run returns Detached. If zero, Run waits for it to exit.
 	DetachAfter time.Duration
 
+	// KeepAfter lists the exit codes after which the command's leftovers stay, as under Detach, until [Session.Drop].
+	KeepAfter []int
+
 	// Pins are checked just before the start. Code in the container can change them after that.
 	Pins []wire.Pin
 
@@ -79,7 +82,7 @@ func (s *Session) Run(ctx context.Context, cmd Command) (wire.Exit, error) {
 	patience := min(cmp.Or(cmd.Timeout, placeWait), placeWait)
 	c, err := s.begin(ctx, patience, wire.Run, &wire.Command{
 		Argv: cmd.Argv, Env: cmd.Env, Dir: cmd.Dir, Timeout: cmd.Timeout, Grace: cmd.Grace,
-		Detach: cmd.Detach, DetachAfter: cmd.DetachAfter, Pins: cmd.Pins,
+		Detach: cmd.Detach, DetachAfter: cmd.DetachAfter, KeepAfter: cmd.KeepAfter, Pins: cmd.Pins,
 		Stdin: cmd.Stdin != nil, Egress: cmd.Egress != nil, Holder: int64(s.holder), Patience: patience,
 	})
 	if err != nil {

@@ -46,6 +46,7 @@ func Serve() error {
 		Processes: processes,
 		FS:        newFS(),
 		Admit:     processes.room.admit,
+		Drop:      processes.drop,
 		Idle:      debug.FreeOSMemory,
 	})
 }

@@ -40,7 +40,8 @@ type processes struct {
 	// parked wakes one command that waits for a place, since a reaper has come free.
 	parked chan struct{}
 
-	room *room
+	room    *room
+	stayers stayers
 
 	// adopts says that the kernel has subreapers, so that no process of a command can get out of sight.
 	adopts bool

@@ -41,7 +41,7 @@ func Reap() error {
 	if err := prepare(reaperThreads); err != nil {
 		return err
 	}
-	adopts := becomeSubreaper()
+	adopts, memory := becomeSubreaper(), newMemoryWatch()
 	unix.CloseOnExec(controlFD)
 	control := wire.NewFramer(os.NewFile(controlFD, "control"), wire.MaxRequest)
 	err := control.Send(wire.Ready, nil)
@@ -50,7 +50,7 @@ func Reap() error {
 		if j, err = receiveJob(control); err != nil {
 			break
 		}
-		j.adopts = adopts
+		j.adopts, j.memory = adopts, memory
 		exit, failure := j.run()
 		switch {
 		case errors.Is(failure, wire.ErrDoubt):
@@ -60,9 +60,9 @@ func Reap() error {
 		default:
 			err = control.Send(wire.Done, &exit)
 		}
-		if j.Detach {
+		if j.Detach || exit.Kept.Count > 0 {
 			_, _, _ = control.Receive() // wait until the shim has stopped reading the output, or is gone
-			j.discardOutput()
+			j.discardOutput(control)
 			break
 		}
 		closeAll(j.fds[commandFDs:])
@@ -76,6 +76,7 @@ type job struct {
 	pid    int
 	exited bool
 	status unix.WaitStatus
+	memory *memoryWatch
 
 	adopts bool           // the reaper is a subreaper
 	seen   map[int]string // if it is not: the start time of each process that was found, by pid
@@ -107,6 +108,7 @@ func receiveJob(control *wire.Framer) (*job, error) {
 }
 
 func (j *job) run() (wire.Exit, error) {
+	j.memory.reset()
 	pidfd, err := j.start()
 	closeAll(j.fds[:commandFDs])
 	if err != nil {
@@ -121,14 +123,29 @@ func (j *job) run() (wire.Exit, error) {
 		}
 		until(j.Grace, nap, j.gone)
 	}
-	exit := wire.Exit{End: end, Code: -1}
+	var left wire.Leftovers
 	if end == wire.Exited && !j.Detach && !j.gone() {
-		exit.Killed = j.leftovers()
+		left = j.leftovers()
 	}
-	if (end == wire.Cancelled || !j.Detach) && !j.gone() && !until(killWait, nap, j.kill) {
+	keeps := left.Count > 0 && j.status.Exited() && slices.Contains(j.KeepAfter, j.status.ExitStatus())
+	if (end == wire.Cancelled || !j.Detach) && !keeps && !j.gone() && !until(killWait, nap, j.kill) {
 		return wire.Exit{}, wire.ErrDoubt
 	}
 
+	exit := j.exit(end)
+	if keeps {
+		exit.Kept = left
+	} else {
+		exit.Killed = left
+	}
+	if end == wire.Exited {
+		j.memory.explain(&exit)
+	}
+	return exit, nil
+}
+
+func (j *job) exit(end wire.End) wire.Exit {
+	exit := wire.Exit{End: end, Code: -1}
 	switch {
 	case !j.exited:
 	case j.status.Signaled():
@@ -138,7 +155,7 @@ func (j *job) run() (wire.Exit, error) {
 	default:
 		exit.Code = j.status.ExitStatus()
 	}
-	return exit, nil
+	return exit
 }
 
 func (j *job) start() (pidfd int, err error) {
@@ -202,6 +219,7 @@ func (j *job) await(pidfd int) wire.End {
 		watch := []unix.PollFd{{Fd: controlFD, Events: unix.POLLIN}, {Fd: int32(pidfd), Events: unix.POLLIN}}
 		_, _ = unix.Poll(watch, int(every.Milliseconds())) // after an interruption the loop just goes round again
 		j.reap()
+		j.memory.look()
 		switch {
 		case j.exited:
 			return wire.Exited
@@ -230,28 +248,6 @@ func (j *job) reap() (none bool) {
 func (j *job) kill() (none bool) {
 	kill(j.processes())
 	return j.gone()
-}
-
-// discardOutput keeps a detached tree's output flowing for as long as the tree lives.
-func (j *job) discardOutput() {
-	var watch []unix.PollFd
-	for _, fd := range j.fds[commandFDs:] {
-		watch = append(watch, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
-	}
-	buf := make([]byte, 64<<10)
-	// Without a subreaper, an open pipe is the only sign that an orphan may still write.
-	isOpen := func(pipe unix.PollFd) bool { return pipe.Fd >= 0 }
-	for !j.reap() || !j.adopts && slices.ContainsFunc(watch, isOpen) {
-		_, _ = unix.Poll(watch, int(reapEvery.Milliseconds()))
-		for i := range watch {
-			if watch[i].Revents == 0 {
-				continue
-			}
-			if n, _ := unix.Read(int(watch[i].Fd), buf); n == 0 {
-				watch[i].Fd = -1
-			}
-		}
-	}
 }
 
 // nap sleeps without a runtime timer, which would want a thread to watch it.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -56,9 +55,10 @@ func (ps *processes) Run(ctx context.Context, p *server.Process) (wire.Exit, err
 		drain()
 	case p.Detach:
 		drain()
-		_ = r.Send(wire.Go, nil)
-		leave := ps.room.stay(p)
-		go func() { defer leave(); ps.outlive(r) }()
+		ps.leaveRunning(r, p)
+	case exit.Kept.Count > 0:
+		drain()
+		exit.Stayer.ID = ps.leaveRunning(r, p)
 	case reusable:
 		ps.giveBack(r)
 		drain()
@@ -111,13 +111,6 @@ func (r *reaper) supervise(ctx context.Context, cmd wire.Command) (exit wire.Exi
 		return exit, false, errSurvivors
 	}
 	return exit, false, errReaperLost
-}
-
-// outlive reaps a detached command's reaper, if that ends before the shim does.
-func (ps *processes) outlive(r *reaper) {
-	_, _ = io.Copy(io.Discard, r.socket)
-	ps.bury(r)
-	ps.sweep()
 }
 
 // mergeEnv keeps the last value of each name. Programs differ on which of two they would take.

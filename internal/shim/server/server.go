@@ -25,6 +25,8 @@ type System struct {
 	FS        files.FS
 	// Admit, if set, waits until there is room for a command. Its error is a refusal.
 	Admit func(ctx context.Context, p *Process) (leave func(), err error)
+	// Drop, if set, kills what a command has left running. Its error wraps [wire.ErrDoubt].
+	Drop func(stayer int64) error
 	// Idle, if set, is called each time the session falls quiet.
 	Idle func()
 }
@@ -116,6 +118,8 @@ func (s *server) handle(stream *yamux.Stream) {
 	switch tag {
 	case wire.Run:
 		result, err = s.run(c, request)
+	case wire.Drop:
+		err = s.drop(c, request)
 	case wire.Apply:
 		result, err = s.apply(c, request)
 	default:

@@ -13,6 +13,7 @@ type Command struct {
 	Grace       time.Duration
 	Detach      bool
 	DetachAfter time.Duration
+	KeepAfter   []int // the exit codes after which what it started is left running
 	Pins        []Pin
 	Stdin       bool
 	Egress      bool
@@ -31,6 +32,7 @@ func (m *Command) fields(c *codec) {
 	number(c, &m.Grace)
 	flag(c, &m.Detach)
 	number(c, &m.DetachAfter)
+	list(c, &m.KeepAfter, number)
 	list(c, &m.Pins, func(c *codec, p *Pin) {
 		text(c, &p.Path)
 		text(c, &p.SHA256)
@@ -51,7 +53,7 @@ type Pin struct {
 type End uint8
 
 // The ways to end. After each, nothing of the command still runs, unless it asked to be detached
-// and ended as Exited, Signaled or Detached.
+// and ended as Exited, Signaled or Detached, or exited with a code in KeepAfter.
 const (
 	Exited    End = iota + 1 // by itself, with a code
 	Signaled                 // by a signal that the shim did not send
@@ -68,7 +70,27 @@ type Exit struct {
 
 	// Killed is what still ran when the first process had ended by itself.
 	Killed Leftovers
+
+	// Kept is what was left running because of KeepAfter, and Stayer names it for [Drop].
+	Kept   Leftovers
+	Stayer Stayer
+
+	// Starved says that the kernel killed some process of the container for lack of memory while the command
+	// ran. OOMKilled says that the command ended by SIGKILL, or with [KilledCode], within [OOMLag] of that.
+	Starved, OOMKilled bool
 }
+
+// A Stayer names what one command of a session has left running. Its zero value is nothing.
+type Stayer struct{ ID int64 }
+
+func (m *Stayer) fields(c *codec) { number(c, &m.ID) }
+
+const (
+	// KilledCode is how a shell or Docker reports a death by SIGKILL.
+	KilledCode = 128 + 9
+	// OOMLag is how long a process that was killed for memory may take to give it back and die.
+	OOMLag = 5 * time.Second
+)
 
 const (
 	// MaxPrograms is as many names as anyone will read.
@@ -96,6 +118,10 @@ func (m *Exit) fields(c *codec) {
 	number(c, &m.Code)
 	number(c, &m.Signal)
 	m.Killed.fields(c)
+	m.Kept.fields(c)
+	m.Stayer.fields(c)
+	flag(c, &m.Starved)
+	flag(c, &m.OOMKilled)
 	c.bad = c.bad || m.End < Exited || m.End > Detached ||
 		m.Code < -1 || m.Code > maxCode || m.Signal < 0 || m.Signal > maxSignal ||
 		m.End == Exited && m.Code < 0 || m.End == Signaled && m.Signal == 0 || m.Signal != 0 && m.Code != -1

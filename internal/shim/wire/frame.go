@@ -29,6 +29,7 @@ const (
 	Find                  // [Query]
 	Grep                  // [Query]
 	Apply                 // [Batch]
+	Drop                  // [Stayer]
 )
 
 // What the library sends after a request.
