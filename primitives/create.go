@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/capdock/capdock/capability"
@@ -31,7 +32,7 @@ const (
 // the container that it made, and never takes another of that name for it.
 func (c *Client) Create(ctx context.Context, name, profile string, args Args, opts ...Option) (res Result, err error) {
 	var declared *bound.Profile
-	create := call{verb: capability.Create, container: name, entry: profile, given: opts, accepts: changing, into: &res}
+	create := call{verb: capability.Create, container: name, entry: profile, given: opts, accepts: changing | secretive, into: &res}
 	create.bind = func(d *draft) (err error) {
 		if d.request.Container.ID != "" {
 			return errors.New("a name of 64 hex digits would pass for an ID")
@@ -41,7 +42,7 @@ func (c *Client) Create(ctx context.Context, name, profile string, args Args, op
 		}
 		declared.Proposed.Profile, d.proposed = profile, &declared.Proposed
 		d.declare(declared.Call)
-		return nil
+		return d.checkSecrets(declared.CheckSecrets)
 	}
 	err = c.guard(ctx, create, func(ctx context.Context, t *target) (Outcome, error) {
 		made, err := t.create(ctx, declared)
@@ -58,7 +59,7 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 	if made, err := t.resumeCreate(ctx, profile); made != nil || err != nil {
 		return made, err
 	}
-	spec, err := profile.Render(ctx, t.fleet.secrets)
+	spec, err := profile.Render(ctx, t.fleet.secrets, t.secrets...)
 	if err != nil {
 		return nil, unsent.mark(err)
 	}
@@ -83,7 +84,7 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 			return made, err
 		}
 	}
-	return made, redactError(err, spec.Private().Secrets)
+	return made, redactError(err, slices.Concat(spec.Private().Secrets, spec.Private().Given))
 }
 
 // resumeCreate finishes the container that an earlier attempt of this operation made. It returns nothing
@@ -105,6 +106,7 @@ func (t *target) resumeCreate(ctx context.Context, profile *bound.Profile) (*eng
 		// Complete has removed the container again, unless its own error is uncertain.
 		return nil, tookEffect.mark(fmt.Errorf("finishing an earlier attempt: %w", err))
 	}
+	t.result.SecretsNotApplied = t.secretNames()
 	return made, nil
 }
 

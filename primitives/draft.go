@@ -22,8 +22,9 @@ type call struct {
 	// bind adds to the request what the catalog makes of the caller's arguments.
 	bind func(*draft) error
 
-	// launched, in a background call, is given the operation ID once the call is allowed.
-	launched func(id string)
+	// launched, in a background call, is given the operation ID once the call is allowed, and told
+	// whether its record answers the call.
+	launched func(id string, replayed bool)
 
 	// into receives the outcome. It is what an operation's record keeps.
 	into outcomeHolder

@@ -12,7 +12,6 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
-	"github.com/capdock/capdock/internal/docker/redact"
 	"github.com/capdock/capdock/internal/inner"
 )
 
@@ -54,11 +53,11 @@ type ExecResult struct {
 }
 
 // Exec runs a command that the catalog declares, and waits for it. An exit code that the command
-// does not list as good is [Failed]. See [Stdin], [Stdout] and [Stderr].
+// does not list as good is [Failed]. See [Stdin], [Stdout], [Stderr] and [Secret].
 //
 // Docker cannot kill a command, so without the shim a timeout or a cancellation is [Unknown].
 func (c *Client) Exec(ctx context.Context, container, command string, args Args, opts ...Option) (ExecResult, error) {
-	return c.exec(ctx, call{container: container, entry: command, given: opts, accepts: changing | input | output}, args)
+	return c.exec(ctx, call{container: container, entry: command, given: opts, accepts: changing | input | output | secretive}, args)
 }
 
 // exec is Exec and Launch. Its bind step runs before the gate, and fetches no secret.
@@ -124,7 +123,7 @@ func (d *draft) bindCommand(command *bound.Command) error {
 	case d.stdout == nil && command.Output == bound.Raw && !d.dryRun:
 		return errors.New("the command's output is raw and is not kept, so it needs a writer for its stdout")
 	}
-	return nil
+	return d.checkSecrets(command.CheckSecrets)
 }
 
 // streams are a command's input and outputs. Any may be nil.
@@ -149,15 +148,15 @@ func (t *target) execute(ctx context.Context, command *bound.Command, live strea
 	if err := t.findSelected(ctx, command); err != nil {
 		return Failed, err
 	}
-	process, err := command.Render(ctx, t.fleet.secrets)
+	process, err := command.Render(ctx, t.fleet.secrets, t.secrets...)
 	if err != nil {
 		return Failed, unsent.mark(err)
 	}
 
 	// Redaction comes before the cap, so that the cap cannot cut a secret in two.
 	kept, secrets := newCapture(command.MaxOutput), t.secretsOf(process)
-	stdout := redact.NewWriter(tee(&kept.stdout, live.stdout), secrets)
-	stderr := redact.NewWriter(tee(&kept.stderr, live.stderr), secrets)
+	stdout := t.redactor(tee(&kept.stdout, live.stdout), process)
+	stderr := t.redactor(tee(&kept.stderr, live.stderr), process)
 	wired := streams{stdin: live.stdin, stdout: stdout, stderr: stderr}
 	if declared := process.Private().Stdin; len(declared) > 0 {
 		wired.stdin = bytes.NewReader(declared)

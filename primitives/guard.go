@@ -59,12 +59,15 @@ func (c *Client) guard(ctx context.Context, call call, act action) error {
 		res.Outcome = outcome
 		return d.notRun(res, err)
 	}
+	record := pass.Permit.Recorded()
 	if call.launched != nil {
-		call.launched(d.operation)
+		call.launched(d.operation, record != nil)
 	}
 	// A repeated operation may be answered from its record, and then nothing runs.
-	if record := pass.Permit.Recorded(); record != nil {
-		return errors.Join(replay(record, call.into), pass.Permit.Finish(enforce.Report{}))
+	if record != nil {
+		err := replay(record, call.into)
+		res.SecretsNotApplied = d.secretNames()
+		return errors.Join(err, pass.Permit.Finish(enforce.Report{}))
 	}
 	t := &target{draft: d, permit: pass.Permit, engine: pass.Engine, container: pass.Container, images: pass.Images, result: res}
 	return t.run(act, call.into)

@@ -37,6 +37,9 @@ type Offer struct {
 	// Blocked says why every such call is denied all the same, as when nobody could give its approval.
 	Blocked string `json:"blocked,omitzero"`
 
+	// Secrets names each [Secret] that a command or profile needs.
+	Secrets []string `json:"secrets,omitempty"`
+
 	// These are what a command declares. In Argv a slot is written {name}.
 	Argv       []string       `json:"argv,omitzero"`
 	Egress     []string       `json:"egress,omitzero"`
@@ -74,7 +77,7 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 				return nil, err
 			}
 			offer := Offer{
-				Verb: verb, Name: entry.Name, Description: entry.Description, Effect: request.Effect,
+				Verb: verb, Name: entry.Name, Description: entry.Description, Effect: request.Effect, Secrets: slices.Clone(entry.CallerSecrets),
 				Container: terms.Container, NeedsApproval: terms.NeedsApproval, Blocked: terms.Blocked,
 				NeedsShim: entry.NeedsShim || verb.OnFiles(), Argv: slices.Clone(entry.Argv), Egress: slices.Clone(entry.Egress),
 				Confirm: entry.Confirm, Idempotent: entry.Idempotent, StdinData: entry.StdinData, Output: catalog.Output(entry.Output),

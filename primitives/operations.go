@@ -32,7 +32,7 @@ type Operation struct {
 // Launch is [Client.Exec] in the background. It returns the operation's ID once the call is allowed,
 // and the command then runs until it ends, is cancelled, or the fleet closes. Without an
 // [OperationID] it makes one up; with that of a running operation it starts nothing.
-// It needs an enforcer with a store. See [OnEnd].
+// It needs an enforcer with a store. See [OnEnd] and [ErrSecretsNotApplied].
 func (c *Client) Launch(ctx context.Context, container, command string, args Args, opts ...Option) (id string, err error) {
 	opts = slices.Concat([]Option{OperationID("op-" + strings.ToLower(rand.Text()))}, opts)
 	allowed, ended := make(chan string, 1), make(chan error, 1)
@@ -43,10 +43,17 @@ func (c *Client) Launch(ctx context.Context, container, command string, args Arg
 	untie := context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })
 	defer untie()
 
-	launch := call{container: container, entry: command, given: opts, accepts: changing | launching}
+	launch := call{container: container, entry: command, given: opts, accepts: changing | launching | secretive}
 	given, _ := readOptions(opts, launch.accepts) // the gate refuses a bad one
 	var onEnd func(ExecResult, error)
-	launch.launched = func(id string) { untie(); onEnd = given.onEnd; allowed <- id }
+	var notApplied error
+	launch.launched = func(id string, replayed bool) {
+		untie()
+		if onEnd = given.onEnd; replayed && len(given.secrets) > 0 {
+			notApplied = ErrSecretsNotApplied
+		}
+		allowed <- id
+	}
 	go func() {
 		defer cancel(nil)
 		defer close(allowed)
@@ -56,7 +63,7 @@ func (c *Client) Launch(ctx context.Context, container, command string, args Arg
 		}
 	}()
 	if id, ok := <-allowed; ok {
-		return id, nil
+		return id, notApplied
 	}
 	return "", <-ended
 }

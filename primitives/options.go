@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
 )
 
 const (
@@ -47,6 +48,7 @@ const (
 	limited
 	versioned
 	launching
+	secretive
 	waiting
 )
 
@@ -73,6 +75,7 @@ type options struct {
 	limit          int
 	ifVersion      Version
 	onEnd          func(ExecResult, error)
+	secrets        []bound.Given
 
 	values map[string]string
 }

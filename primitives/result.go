@@ -47,6 +47,10 @@ type Result struct {
 	// Operation is the call's [OperationID]. Replayed says that this is its record, and nothing ran.
 	Operation string `json:"operation,omitzero"`
 	Replayed  bool   `json:"replayed,omitzero"`
+
+	// SecretsNotApplied names each [Secret] of a call that an earlier attempt of its operation made needless. The
+	// value in force is that attempt's, which may be another.
+	SecretsNotApplied []string `json:"secrets_not_applied,omitempty"`
 }
 
 func (r *Result) result() *Result { return r }

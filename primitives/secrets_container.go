@@ -50,7 +50,7 @@ func (t *target) containerSecrets() (secrets [][]byte) {
 
 // secretsOf returns all the secrets that a process can see.
 func (t *target) secretsOf(p bound.Process) [][]byte {
-	return slices.Concat(p.Private().Secrets, t.containerSecrets())
+	return slices.Concat(p.Private().Secrets, p.Private().Given, t.containerSecrets())
 }
 
 // readMasked reads a range of a file with the container's secrets masked.

@@ -44,6 +44,9 @@ type Entry struct {
 	Argv, Egress                   []string // with slots, as {name}
 	Secrets, NeedsShim             bool
 
+	// CallerSecrets names the secrets that a caller must pass, in order.
+	CallerSecrets []string
+
 	// SecretVariables, for a profile only, names the variables in which its container holds secrets.
 	SecretVariables []string
 
@@ -151,8 +154,13 @@ type ArgError struct {
 	Name  string // of that entry
 	Param string
 	Rule  string
+
+	Secret bool // Param names a secret
 }
 
 func (e *ArgError) Error() string {
+	if e.Secret {
+		return fmt.Sprintf("%s %s: secret %s: %s", e.Kind, strictyaml.Quote(e.Name), strictyaml.Quote(e.Param), e.Rule)
+	}
 	return fmt.Sprintf("%s %s: argument %s %s", e.Kind, strictyaml.Quote(e.Name), strictyaml.Quote(e.Param), e.Rule)
 }

@@ -22,7 +22,9 @@ type Command struct {
 
 	// Render fetches the secrets and fills the slots. Call it only once the call is allowed, and each
 	// of Paths and Listings has been found where it says.
-	Render func(context.Context, Resolver) (Process, error)
+	Render func(context.Context, Resolver, ...Given) (Process, error)
+
+	CheckSecrets SecretsCheck
 }
 
 // Settings say how to run a command, with defaults filled in.
@@ -80,4 +82,5 @@ type Private struct {
 	Env     []string // NAME=value
 	Stdin   []byte
 	Secrets [][]byte // to redact from output and errors
+	Given   [][]byte // likewise; those that the caller passed
 }

@@ -16,7 +16,9 @@ type Profile struct {
 
 	// Render returns Proposed with the environment and its secrets, and with labels that may be added
 	// to. Call it only once the call is allowed.
-	Render func(context.Context, Resolver) (Container, error)
+	Render func(context.Context, Resolver, ...Given) (Container, error)
+
+	CheckSecrets SecretsCheck
 }
 
 // A Container is a profile with its slots and defaults filled in. It holds no capability that it

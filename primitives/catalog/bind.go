@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"slices"
+
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/strictyaml"
@@ -40,6 +42,9 @@ func (e *entry) bindArgs(args map[string]any) (binding, error) {
 	// A misspelt name explains a missing one, so it is reported first.
 	if given < len(args) {
 		for _, name := range sortedKeys(args) {
+			if slices.Contains(e.fromCaller, name) {
+				return b, e.refuse(name, "is a secret; pass it as one, apart from the arguments")
+			}
 			if e.param(name) == nil {
 				return b, e.refuse(name, "is not a parameter; "+strictyaml.Hint(name, e.paramNames()))
 			}

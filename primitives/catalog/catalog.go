@@ -108,6 +108,7 @@ type compiled struct {
 type entry struct {
 	kind, name, description string
 	params                  []*param // sorted by name
+	fromCaller              []string // the names of the secrets that its caller passes, sorted
 	digest                  string
 }
 

@@ -71,6 +71,7 @@ func (k *compiler) command(s Command, known []string) *command {
 	if c.verify = k.verify(s.Verify, known); c.verify != nil {
 		verifyDigest = c.verify.digest
 	}
+	k.callerSecrets(c)
 	s.Params = nil
 	k.finish(append([]any{s, c.effect, c.confirm, verifyDigest}, listerDigests...)...)
 	return c
@@ -213,8 +214,9 @@ func (c *command) bindAs(as aside, args map[string]any) (*bound.Command, error) 
 	}
 	declares.Preview = c.previewCommand(passed.values, process, command)
 	command.Call = b.call(declares)
-	command.Render = func(ctx context.Context, resolve bound.Resolver) (bound.Process, error) {
-		return c.render(ctx, resolve, passed, process)
+	command.CheckSecrets = c.checkSecrets
+	command.Render = func(ctx context.Context, resolve bound.Resolver, given ...bound.Given) (bound.Process, error) {
+		return c.render(ctx, resolve, given, passed, process)
 	}
 	return command, nil
 }

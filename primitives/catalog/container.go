@@ -22,12 +22,13 @@ func (p *profile) bind(args map[string]any) (*bound.Profile, error) {
 		return nil, f.err
 	}
 	return &bound.Profile{
-		Call:     b.call(enforce.Entry{Preview: p.previewContainer(b.values, &proposed), Secrets: len(p.secrets) > 0, Idempotent: true}),
-		Proposed: proposed,
-		Render: func(ctx context.Context, resolve bound.Resolver) (c bound.Container, err error) {
+		Call:         b.call(enforce.Entry{Preview: p.previewContainer(b.values, &proposed), Secrets: len(p.secrets) > 0, Idempotent: true}),
+		Proposed:     proposed,
+		CheckSecrets: p.checkSecrets,
+		Render: func(ctx context.Context, resolve bound.Resolver, given ...bound.Given) (c bound.Container, err error) {
 			c = proposed
 			c.Labels = maps.Clone(c.Labels)
-			c.Process, err = p.render(ctx, resolve, b, c.Process)
+			c.Process, err = p.render(ctx, resolve, given, b, c.Process)
 			return c, err
 		},
 	}, nil

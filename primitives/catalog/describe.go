@@ -12,7 +12,7 @@ import (
 )
 
 func (e *entry) describe(effect capability.Effect) bound.Entry {
-	described := bound.Entry{Name: e.name, Description: e.description, Effect: effect, Schema: e.schema}
+	described := bound.Entry{Name: e.name, Description: e.description, Effect: effect, Schema: e.schema, CallerSecrets: e.fromCaller}
 	for _, p := range e.params {
 		fallback, _ := p.fallback()
 		described.Params = append(described.Params, enforce.Arg{Name: p.name, Values: fallback, Declared: !p.signed() && !p.shared})

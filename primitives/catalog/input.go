@@ -172,7 +172,7 @@ func (l *linter) readCode(i int, isShell bool) {
 		l.shellCode(code, l.argv[i+1:])
 	default:
 		runs := evaluates.MatchString(code) || l.base(i-1) == "-m" && has(runningModules, code)
-		l.suspectIf(runs && (l.stdin == anyInput || l.holds((*param).prose)))
+		l.suspectIf(runs && (l.stdin == anyInput || l.holds((*param).prose) || l.holdsUnsigned()))
 	}
 }
 

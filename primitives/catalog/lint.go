@@ -221,11 +221,13 @@ func (l *linter) value(i int) {
 	l.runsInput = l.runsInput || l.argv[i].find(func(p *param) bool { return p.Type != Int && p.Type != Bool && p.Type != IP }) != nil
 }
 
+// codeVariables decide which code runs.
+const codeVariables = "PATH ENV BASH_ENV SHELL SHELLOPTS PS4 PROMPT_COMMAND LD_PRELOAD LD_LIBRARY_PATH LD_AUDIT " +
+	"NODE_OPTIONS NODE_PATH PYTHONPATH PYTHONHOME PYTHONSTARTUP PERL5OPT PERL5LIB RUBYOPT RUBYLIB " +
+	"JAVA_TOOL_OPTIONS GIT_SSH GIT_SSH_COMMAND"
+
 // notCodeVariable refuses a caller's text in a variable that decides which code runs.
 func (k *compiler) notCodeVariable(at place, name string, value template) {
-	const codeVariables = "PATH ENV BASH_ENV SHELL SHELLOPTS PS4 PROMPT_COMMAND LD_PRELOAD LD_LIBRARY_PATH LD_AUDIT " +
-		"NODE_OPTIONS NODE_PATH PYTHONPATH PYTHONHOME PYTHONSTARTUP PERL5OPT PERL5LIB RUBYOPT RUBYLIB " +
-		"JAVA_TOOL_OPTIONS GIT_SSH GIT_SSH_COMMAND"
 	if p := value.find(func(p *param) bool { return p.Type == Name || p.Type == Text }); p != nil && has(codeVariables, name) {
 		k.Addf(at, "{%s} stands in %s, which decides what code runs; use a choice, or another variable", p.name, name)
 	}

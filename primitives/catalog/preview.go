@@ -78,7 +78,11 @@ func (r *recipe) preview(v values, p bound.Process) (lines []string) {
 		add("with", variable.name+"="+variable.value.render(v))
 	}
 	for _, s := range r.secrets {
-		add("with secret", s.name+" from "+s.ref.render(v))
+		source := s.ref.render(v)
+		if s.fromCaller {
+			source = "the caller; its value is not shown, and any other would pass too"
+		}
+		add("with secret", s.name+" from "+source)
 	}
 	add("on stdin", r.renderStdin(v, func(secret string) string { return "{" + secret + "}" }))
 	return lines

@@ -36,6 +36,9 @@ type secret struct {
 	expr    string
 	pattern *regexp.Regexp // expr, compiled
 	inStdin bool
+
+	fromCaller bool
+	inQuery    bool // the program is a database's client, which runs what is on stdin
 }
 
 func (k *compiler) recipe(argv []string, env map[string]string, stdin, user, dir string) recipe {
@@ -58,15 +61,15 @@ func (k *compiler) recipe(argv []string, env map[string]string, stdin, user, dir
 		if _, ok := env[name]; ok || k.param(name) != nil {
 			k.Addf(at, "is also the name of a variable or parameter; rename one of them")
 		}
-		if s.Ref == "" {
-			k.Addf(at, "needs a reference for the resolver, as in db/root")
-		}
+		k.source(at, name, s)
 		if k.inStdin[name] {
 			s.Pattern = cmp.Or(s.Pattern, stdinSecretPattern)
 		}
 		ref := k.template(at, s.Ref, inSetting)
 		ref.share()
-		r.secrets = append(r.secrets, secret{name, ref, s.Pattern, k.pattern(at.Key("pattern"), s.Pattern), k.inStdin[name]})
+		r.secrets = append(r.secrets, secret{
+			name: name, ref: ref, expr: s.Pattern, pattern: k.pattern(at.Key("pattern"), s.Pattern), inStdin: k.inStdin[name], fromCaller: s.From == Caller,
+		})
 	}
 	return r
 }
@@ -114,19 +117,22 @@ func (r *recipe) renderStdin(v values, secret func(name string) string) string {
 }
 
 // render fetches the secrets, and adds all that may hold them to p.
-func (r *recipe) render(ctx context.Context, resolve bound.Resolver, b binding, p bound.Process) (bound.Process, error) {
+func (r *recipe) render(ctx context.Context, resolve bound.Resolver, given []bound.Given, b binding, p bound.Process) (bound.Process, error) {
 	var private bound.Private
 	for _, v := range r.env {
 		private.Env = append(private.Env, v.name+"="+v.value.render(b.values))
 	}
 	fetched := map[string]string{}
 	for _, s := range r.secrets {
-		ref := s.ref.render(b.values)
-		value, err := s.fetch(ctx, resolve, ref)
+		value, err := s.value(ctx, resolve, given, b.values)
 		if err != nil {
-			return bound.Process{}, fmt.Errorf("%s %q: secret %s (reference %q): %w", b.entry.kind, b.entry.name, s.name, ref, err)
+			return bound.Process{}, fmt.Errorf("%s %q: %w", b.entry.kind, b.entry.name, err)
 		}
-		fetched[s.name], private.Secrets = value, append(private.Secrets, []byte(value))
+		if fetched[s.name] = value; s.fromCaller {
+			private.Given = append(private.Given, []byte(value))
+		} else {
+			private.Secrets = append(private.Secrets, []byte(value))
+		}
 		if !s.inStdin {
 			private.Env = append(private.Env, s.name+"="+value)
 		}
@@ -134,6 +140,21 @@ func (r *recipe) render(ctx context.Context, resolve bound.Resolver, b binding, 
 	private.Stdin = []byte(r.renderStdin(b.values, func(name string) string { return fetched[name] }))
 	p.Private = func() bound.Private { return private }
 	return p, nil
+}
+
+func (s secret) value(ctx context.Context, resolve bound.Resolver, given []bound.Given, v values) (value string, err error) {
+	what := s.name
+	if s.fromCaller {
+		value, err = s.take(given)
+	} else {
+		ref := s.ref.render(v)
+		what = fmt.Sprintf("%s (reference %q)", s.name, ref)
+		value, err = s.fetch(ctx, resolve, ref)
+	}
+	if err != nil {
+		return "", fmt.Errorf("secret %s: %w", what, err)
+	}
+	return value, nil
 }
 
 func (s secret) fetch(ctx context.Context, resolve bound.Resolver, ref string) (string, error) {
@@ -149,13 +170,20 @@ func (s secret) fetch(ctx context.Context, resolve bound.Resolver, ref string) (
 		return "", err
 	case len(value) == 0:
 		return "", errors.New("it is empty; store a value for it")
+	}
+	return string(value), s.fit(value)
+}
+
+// fit says what is wrong with a value, wherever it comes from.
+func (s secret) fit(value []byte) error {
+	switch {
 	case len(value) > maxValueLength:
-		return "", fmt.Errorf("it is larger than %d KiB; write it as a file instead", maxValueLength>>10)
+		return fmt.Errorf("it is larger than %d KiB; write it as a file instead", maxValueLength>>10)
 	case bytes.IndexByte(value, 0) >= 0 || !utf8.Valid(value):
 		// The engine would echo the first in an error, and alter the second so that redaction missed it.
-		return "", errors.New("it holds a NUL or is not UTF-8; store it as hex or base64")
+		return errors.New("it holds a NUL or is not UTF-8; store it as hex or base64")
 	case s.pattern != nil && !s.pattern.Match(value):
-		return "", fmt.Errorf("it does not match %q; change the secret, or its pattern in the catalog", s.expr)
+		return fmt.Errorf("it does not match %q; change the secret, or its pattern in the catalog", s.expr)
 	}
-	return string(value), nil
+	return nil
 }

@@ -80,15 +80,22 @@ const (
 	Script Type = "script"
 )
 
-// A Secret is a value that the resolver fetches once a call is allowed. It becomes the environment
-// variable of its name, unless stdin has a slot of that name. In YAML, a bare string is its Ref.
+// A Secret is a value that the resolver fetches once a call is allowed, or that the caller passes. It becomes
+// the environment variable of its name, unless stdin has a slot of that name. In YAML, a bare string is its Ref.
 type Secret struct {
-	Ref string `yaml:"ref" short:"true"`
+	Ref  string `yaml:"ref" short:"true"`
+	From Source `yaml:"from"` // in place of Ref
 
 	// Pattern is a regular expression that the whole value must match. For a secret in stdin it is
 	// by default letters, digits and _.+/=-, none of which ends a quoted string or a line.
 	Pattern string `yaml:"pattern"`
 }
+
+// A Source says where a secret comes from. The zero Source is the resolver.
+type Source string
+
+// Caller is the source of a password that the caller has just made, and passes apart from its arguments.
+const Caller Source = "caller"
 
 // An Output says what a command's stdout holds. The zero Output is plain text.
 type Output string

@@ -97,6 +97,7 @@ func (c Call) Run(ctx context.Context, client *primitives.Client, input Input, e
 			in.options = append(in.options, f.option(value))
 		}
 	}
+	in.addSecrets()
 	if len(extras.Approvals) > 0 {
 		in.options = append(in.options, primitives.Approvals(extras.Approvals...))
 	}
@@ -107,7 +108,9 @@ func (c Call) Run(ctx context.Context, client *primitives.Client, input Input, e
 		in.options = append(in.options, primitives.DryRun())
 	}
 	result, err := c.run(ctx, in)
-	return in.reply(result, err)
+	reply := in.reply(result, err)
+	reply.Warning = notApplied(result)
+	return reply
 }
 
 func (in *invocation) container() string { return in.values.text(container.Name) }

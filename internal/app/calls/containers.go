@@ -51,6 +51,9 @@ type Execution struct {
 // Launched is the result of an exec in the background.
 type Launched struct {
 	Operation string `json:"operation"`
+
+	// SecretsNotApplied is as in [primitives.Result]: the operation was running already.
+	SecretsNotApplied []string `json:"secrets_not_applied,omitempty"`
 }
 
 // A method of the client takes only a container and options.
@@ -109,7 +112,7 @@ func changing() []Call {
 	return []Call{
 		{
 			Name: "create", Verb: capability.Create, Summary: "Make a container from a declared profile, without starting it",
-			Fields: []Field{positional(container.Name, Text, "the new container's name"), positional("profile", Entry, "the profile"), arguments, operation},
+			Fields: []Field{positional(container.Name, Text, "the new container's name"), positional("profile", Entry, "the profile"), arguments, secrets, operation},
 			run: func(ctx context.Context, in *invocation) (any, error) {
 				return in.Create(ctx, in.container(), in.values.text("profile"), get[primitives.Args](in.values, arguments.Name), in.options...)
 			},
@@ -123,7 +126,7 @@ func changing() []Call {
 		{
 			Name: "exec", Verb: capability.Exec, Summary: "Run a declared command in a container",
 			Fields: []Field{
-				container, positional("command", Entry, "the command"), arguments, operation,
+				container, positional("command", Entry, "the command"), arguments, secrets, operation,
 				option("stdin", Stdin, "input, for a command that declares stdin_data", primitives.Stdin).short("i"),
 			},
 			run: exec,
@@ -151,6 +154,10 @@ func (in *invocation) launch(ctx context.Context, command string, args primitive
 		}
 	}))
 	id, err := in.Launch(ctx, in.container(), command, args, in.options...)
+	launched := Launched{Operation: id}
+	if errors.Is(err, primitives.ErrSecretsNotApplied) {
+		launched.SecretsNotApplied, err = in.secretNames(), nil
+	}
 	if err == nil && in.values.text(operation.Name) != "" && in.hasEnded(ctx, id) {
 		select {
 		case err := <-ended:
@@ -161,7 +168,7 @@ func (in *invocation) launch(ctx context.Context, command string, args primitive
 		}
 	}
 	in.status = Running
-	return Launched{id}, err
+	return launched, err
 }
 
 func (in *invocation) hasEnded(ctx context.Context, id string) bool {

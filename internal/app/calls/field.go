@@ -34,6 +34,7 @@ const (
 	Duration  Type = "duration"  // a string such as "90s"
 	Time      Type = "time"      // a string: RFC 3339, or a duration that counts back from now
 	Labels    Type = "labels"    // an object of strings
+	Secrets   Type = "secrets"   // an object of strings, none of which may be shown
 	Arguments Type = "arguments" // an object, whose schema is the entry's
 	Data      Type = "data"      // a string, {"base64": string}, or a []byte
 	Stdin     Type = "stdin"     // Data, or an io.Reader to stream
@@ -160,7 +161,7 @@ func (f Field) read(given any) (any, error) {
 			return primitives.Since(t), nil
 		}
 		return nil, errors.New("must be a time such as 2026-01-02T15:04:05Z, or how long ago, such as 10m")
-	case Labels:
+	case Labels, Secrets:
 		return readLabels(given)
 	case Arguments:
 		args, err := as[map[string]any](given, "must be an object")

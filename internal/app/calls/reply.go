@@ -36,6 +36,9 @@ type Reply struct {
 	Result any      `json:"result,omitzero"`
 	Error  *Problem `json:"error,omitzero"`
 
+	// Warning says that a repeated call did not apply its secrets, which its status alone would hide.
+	Warning string `json:"warning,omitzero"`
+
 	// Pending is set if the call waits in the queue for approvals.
 	Pending *Pending `json:"pending,omitzero"`
 }

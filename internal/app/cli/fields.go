@@ -21,6 +21,8 @@ func flagName(f calls.Field) string {
 		return "arg"
 	case calls.Labels:
 		return "label"
+	case calls.Secrets:
+		return "secret"
 	case calls.Data, calls.Changes:
 		return "from"
 	}
@@ -41,6 +43,8 @@ func addFlag(cmd *cobra.Command, f calls.Field) {
 		flags.BoolP(name, f.Short, false, "pass stdin on as "+f.Help)
 	case calls.Bool:
 		flags.BoolP(name, f.Short, false, f.Help)
+	case calls.Secrets:
+		flags.StringArray(name, nil, f.Help+", each as `NAME=FILE`, or NAME=- for stdin")
 	case calls.Labels, calls.Arguments:
 		flags.StringArrayP(name, f.Short, nil, f.Help+", each as `NAME=VALUE`")
 	default:
@@ -92,6 +96,8 @@ func (c *caller) readFlag(cmd *cobra.Command, f calls.Field) (any, error) {
 	case f.Type == calls.Stdin:
 		c.streamsStdin = true
 		return c.stdin, c.takeStdin("the command's input")
+	case f.Type == calls.Secrets:
+		return c.readSecrets(cmd.Context(), flags.Lookup(name).Value.(pflag.SliceValue).GetSlice())
 	case f.Type == calls.Bool:
 		return flags.GetBool(name)
 	case f.Type != calls.Labels && f.Type != calls.Arguments:

@@ -58,6 +58,7 @@ func playEngine(t testing.TB) *playedEngine {
 		return 0
 	})
 	e.Handle([]string{"hostile"}, primitivestest.Reply(hostileText, hostileText, 0))
+	e.Handle([]string{"hog"}, primitivestest.Reply("", "", primitivestest.OOMKilled))
 	e.Handle([]string{"binary"}, primitivestest.Reply("\x00\xff\x1b\r\n", "", 0))
 
 	dir, err := os.MkdirTemp("", "engine") //nolint:usetesting // a socket's path is limited to about 100 bytes

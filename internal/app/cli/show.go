@@ -32,6 +32,9 @@ func (c *caller) show(reply calls.Reply) error {
 	if !c.json {
 		c.showKilled(reply.Result)
 	}
+	if !c.json && reply.Warning != "" {
+		c.notef("%s", reply.Warning)
+	}
 	if reply.Error != nil {
 		return &exitError{Reply: reply}
 	}

@@ -68,6 +68,8 @@ func (t *tool) input(durable bool, folder string) *schema {
 		case f.Type == calls.Entry:
 			f.Help, f.Choices = t.entryHelp(f), t.entries
 			s.add(f)
+		case f.Type == calls.Secrets:
+			t.addSecrets(s, f)
 		case f.Type == calls.Arguments:
 			if args, required := t.arguments(); args != nil {
 				s.set(f.Name, args, required)

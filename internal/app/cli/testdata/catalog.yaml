@@ -22,6 +22,9 @@ commands:
   wipe: {argv: [/probe, echo, wiped], effect: destructive}
   flood: {argv: [/probe, lines, "1000"], effect: read, max_output: 100}
   leak: {argv: [/probe, leak, PASSWORD], effect: read, secrets: {PASSWORD: db/root}}
+  password.set: {argv: [/probe, env, NEW], effect: write, secrets: {NEW: {from: caller}}}
+  password.raw: {argv: [/probe, env, NEW], effect: read, output: raw, secrets: {NEW: {from: caller}}}
+  hog: {argv: [hog], effect: read}
   hostile: {argv: [hostile], effect: read}
   binary: {argv: [binary], effect: read}
 profiles:
