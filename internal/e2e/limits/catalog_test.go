@@ -110,6 +110,12 @@ func TestCatalogs(t *testing.T) {
 		{name: "list", at: 256, far: 1_000_000, refusal: "at most 256 names", try: passed("type: name, list: true", func(n int) []string {
 			return slices.Repeat([]string{x(255)}, n)
 		})},
+		{name: "secret from the caller", at: 64 * KiB, refusal: "larger than 64 KiB", try: func(t *testing.T, n int) error {
+			b := newBox(t, primitivestest.Config{CatalogYAML: command("a], secrets: {S: {from: caller}}")}, capability.Spec{})
+			b.node.Handle(nil, primitivestest.Reply(x(MiB/2+n-1)+"y", "", 0))
+			_, err := b.Exec(t.Context(), "box", "c", nil, primitives.Secret("S", []byte(x(n-1)+"y")))
+			return err
+		}},
 		{name: "secret", at: 64 * KiB, refusal: "larger than 64 KiB", try: func(t *testing.T, n int) error {
 			b := newBox(t, primitivestest.Config{CatalogYAML: command("a], secrets: {S: s}"), Secrets: map[string]string{"s": x(n-1) + "y"}}, capability.Spec{})
 			b.node.Handle(nil, primitivestest.Reply(x(MiB/2+n-1)+"y", "", 0)) // at every byte, the secret all but matches
