@@ -17,9 +17,11 @@ import (
 	"github.com/capdock/capdock/internal/ledger"
 )
 
+// DefaultMaxLifetime is what a zero [Config.MaxLifetime] means.
+const DefaultMaxLifetime = 24 * time.Hour
+
 const (
-	defaultMaxLifetime = 24 * time.Hour
-	defaultLease       = 10 * time.Second
+	defaultLease = 10 * time.Second
 
 	// clockSkew is how far ahead of ours a signer's clock may run. Expiry gets no such allowance.
 	clockSkew = 30 * time.Second
@@ -91,7 +93,7 @@ func New(config Config) (*Enforcer, error) {
 	e := &Enforcer{
 		caveats: caveat.NewCache(), approvers: approvers,
 		audit: config.Audit, digestKey: func() []byte { return digestKey }, now: config.Now,
-		maxLifetime: cmp.Or(config.MaxLifetime, defaultMaxLifetime),
+		maxLifetime: cmp.Or(config.MaxLifetime, DefaultMaxLifetime),
 	}
 	if err := e.SetKeys(config.Keys); err != nil {
 		return nil, err

@@ -25,10 +25,17 @@ func (a *app) tokenCommand(cmd *cobra.Command, keyHelp string, makeToken func(ke
 			return err
 		}
 		made := struct {
-			Token   string        `json:"token,omitzero"`
-			ID      capability.ID `json:"id"`
-			Expires time.Time     `json:"expires"`
-		}{token.Encode(), token.ID(), contents.Expires()}
+			Token    string        `json:"token,omitzero"`
+			ID       capability.ID `json:"id"`
+			Expires  time.Time     `json:"expires"`
+			Warnings []string      `json:"warnings,omitempty"`
+		}{Token: token.Encode(), ID: token.ID(), Expires: contents.Expires()}
+		if presented := contents.Links[len(contents.Links)-1].Node != ""; !presented {
+			made.Warnings = a.review(contents)
+		}
+		for _, warning := range made.Warnings {
+			a.notef("warning: %s", warning)
+		}
 		if *out == "" || *out == stdinName {
 			a.reportf(made, "%s\n", made.Token)
 			return nil
@@ -48,23 +55,32 @@ func (a *app) mintCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "mint --key FILE --container NAME --verb VERB --ttl DURATION", Short: "Sign a new token",
 		Long: "Sign a new token. Repeat a flag to list more.\n\n" +
-			"--node may be left out if the config has one node. With --read-only, --verb may be left out to get every verb that reads.",
-		Example: "  capdock mint --key issuer.key --container 'web-*' --verb logs,exec --command hello --ttl 10m",
+			"--node may be left out if the config has one node. With --read-only, --verb may be left out to get every verb that reads.\n" +
+			"For several grants, write them in a file and give --spec. It warns of what cannot work under the config, if there is one.",
+		Example: "  capdock mint --key issuer.key --container 'web-*' --verb logs,exec --command hello --ttl 10m\n  capdock mint --key issuer.key --spec agent.yaml",
 	}
 	flags.register(cmd, a)
 	return a.tokenCommand(cmd, "the `file` of the issuer's private key", func(keyFile string) (none capability.Token, err error) {
-		grant, grantErr := a.firstGrant(&flags)
-		spec, specErr := flags.spec(cmd, a)
+		spec, specErr := a.firstLink(cmd, &flags)
 		key, keyErr := a.privateKey(cmd.Context(), keyFile)
-		if !cmd.Flags().Changed("ttl") {
-			err = errors.New("--ttl is missing; say how long the token lasts, such as 10m")
-		}
-		if err := errors.Join(keyErr, grantErr, specErr, err); err != nil {
+		if err := errors.Join(keyErr, specErr); err != nil {
 			return none, err
 		}
-		spec.Grants = []capability.Grant{grant}
 		return capability.Mint(key, spec)
 	})
+}
+
+func (a *app) firstLink(cmd *cobra.Command, flags *specFlags) (spec capability.Spec, err error) {
+	if flags.file != "" {
+		return flags.specWithFile(cmd, a, true)
+	}
+	grant, grantErr := a.firstGrant(flags)
+	spec, specErr := flags.spec(cmd, a)
+	if !cmd.Flags().Changed("ttl") {
+		err = errors.New("--ttl is missing; say how long the token lasts, such as 10m")
+	}
+	spec.Grants = []capability.Grant{grant}
+	return spec, errors.Join(grantErr, specErr, err)
 }
 
 // firstGrant builds a first link's grant. No flag defaults to everything; --node defaults to a config's only node.
@@ -98,9 +114,20 @@ func (a *app) firstGrant(flags *specFlags) (capability.Grant, error) {
 	return g, errors.Join(errs...)
 }
 
-// laterGrant builds a later link's grant. A flag that is left out narrows nothing, since the links before it still hold.
-func laterGrant(flags *specFlags) (capability.Grant, error) {
-	g, err := flags.grant()
+func (a *app) laterLink(cmd *cobra.Command, flags *specFlags) (capability.Spec, error) {
+	if flags.file != "" {
+		return flags.specWithFile(cmd, a, false)
+	}
+	spec, specErr := flags.spec(cmd, a)
+	grant, grantErr := flags.grant()
+	if flags.scoped() {
+		spec.Grants = []capability.Grant{inheriting(grant)}
+	}
+	return spec, errors.Join(specErr, grantErr)
+}
+
+// inheriting completes a later link's grant. A list that is left out narrows nothing, since the links before it still hold.
+func inheriting(g capability.Grant) capability.Grant {
 	if g.Verbs == nil {
 		g.Verbs = capability.Verbs()
 	}
@@ -114,7 +141,7 @@ func laterGrant(flags *specFlags) (capability.Grant, error) {
 			*list = []string{"*"}
 		}
 	}
-	return g, err
+	return g
 }
 
 func (a *app) attenuateCommand() *cobra.Command {
@@ -126,17 +153,13 @@ func (a *app) attenuateCommand() *cobra.Command {
 	}
 	flags.register(cmd, a)
 	return a.tokenCommand(cmd, "the `file` of the holder's private key, if the token is bound to one", func(keyFile string) (none capability.Token, err error) {
-		b, err := a.token(cmd.Context())
+		spec, err := a.laterLink(cmd, &flags)
 		if err != nil {
 			return none, err
 		}
-		spec, specErr := flags.spec(cmd, a)
-		grant, grantErr := laterGrant(&flags)
-		if err := errors.Join(specErr, grantErr); err != nil {
+		b, err := a.token(cmd.Context())
+		if err != nil {
 			return none, err
-		}
-		if flags.scoped() {
-			spec.Grants = []capability.Grant{grant}
 		}
 		if keyFile == "" {
 			token, err := b.token.Attenuate(spec)

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,10 +28,10 @@ type specFlags struct {
 	nodes, containers, verbs, commands, profiles, roots, hazards []string
 	labels, values, caveats, approve                             []string
 
-	subject, holder, notBefore string
-	ttl                        time.Duration
-	uses, quorum               int
-	readOnly                   bool
+	file, subject, holder, notBefore string
+	ttl                              time.Duration
+	uses, quorum                     int
+	readOnly                         bool
 }
 
 func texts[T ~string](values []T) (all []string) {
@@ -67,6 +69,7 @@ func (s *specFlags) register(cmd *cobra.Command, a *app) {
 	f.IntVar(&s.quorum, "quorum", 0, "how many approvers must sign; by default 1")
 	f.StringVar(&s.holder, "holder", "", "bind it to the public key in this `file`")
 	f.StringVar(&s.notBefore, "not-before", "", "the `time` at which the TTL starts (RFC 3339); by default now")
+	f.StringVar(&s.file, "spec", "", "read the grants and the rest from this YAML `file`, or - for stdin")
 	complete(cmd, "verb", texts(capability.Verbs()))
 	complete(cmd, "hazard", texts(capability.Hazards()))
 	complete(cmd, "approve", approvable())
@@ -122,17 +125,25 @@ func (s *specFlags) spec(cmd *cobra.Command, a *app) (spec capability.Spec, err 
 		}
 	}
 	if s.holder != "" {
-		keys, err := readKeys(cmd.Context(), a, "holder", s.holder, capability.ParsePublicKeys)
-		if err != nil {
+		if spec.Holder, err = a.holderKey(cmd.Context(), s.holder); err != nil {
 			return spec, err
 		}
-		if len(keys) != 1 {
-			return spec, fmt.Errorf("--holder: %s has %d keys; give exactly one", s.holder, len(keys))
-		}
-		spec.Holder = keys[0]
 	}
 	spec.Approve, err = s.approval()
 	return spec, err
+}
+
+func (a *app) holderKey(ctx context.Context, path string) (ed25519.PublicKey, error) {
+	return readKeys(ctx, a, "holder", path, func(data []byte) (ed25519.PublicKey, error) {
+		keys, err := capability.ParsePublicKeys(data)
+		if err != nil {
+			return nil, err
+		}
+		if len(keys) != 1 {
+			return nil, fmt.Errorf("it has %d keys; give exactly one", len(keys))
+		}
+		return keys[0], nil
+	})
 }
 
 func (s *specFlags) approval() (*capability.ApprovalRule, error) {
