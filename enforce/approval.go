@@ -68,15 +68,19 @@ func (r *ApprovalRequest) Digest() (string, error) {
 	return hex.EncodeToString(sum[:]), nil
 }
 
-// String shows the whole call to a person. Every value is quoted, so none can drive a terminal or
-// pose as another line.
+// String shows the whole call to a person. Every value is quoted, or if it has several lines, as a script
+// does, shown as numbered lines. So none can drive a terminal or pose as another part of the call.
 func (r *ApprovalRequest) String() string {
 	var b strings.Builder
 	line := func(label string, values ...string) {
 		if len(values) > 0 && (values[0] != "" || len(values) > 1) {
 			fmt.Fprintf(&b, "\n  %-12s", label)
-			for _, value := range values {
-				fmt.Fprintf(&b, " %q", value)
+			for i, value := range values {
+				if i == len(values)-1 && hasLines(value) {
+					writeLines(&b, value)
+				} else {
+					fmt.Fprintf(&b, " %q", value)
+				}
 			}
 		}
 	}

@@ -186,7 +186,9 @@ func TestAnApproverIsShownEveryPartOfTheCallQuoted(t *testing.T) {
   container    "bench-7"
   id           "b7"
   command      "db.drop"
-  argument     "db" "a\nb"
+  argument     "db" in 2 lines:
+           1 | a
+           2 | b
   paths        "p"
   deletes      "d"
   option       "force" "true"

@@ -28,7 +28,7 @@ import (
 type approver struct {
 	*app
 	keyFile, requestFile, yes, reason string
-	reject                            bool
+	reject, watch                     bool
 	ttl                               time.Duration
 }
 
@@ -38,8 +38,9 @@ func (a *app) approveCommand() *cobra.Command {
 		Use: "approve [DIGEST]", Short: "List the calls that wait for approval, or show one and sign it", Args: between(0, 1),
 		Long: "With no argument, list the calls that wait for approval. With a DIGEST or its beginning, show that call;\n" +
 			"with --key as well, ask whether to sign it, and put the approval in the queue.\n\n" +
+			"With --watch, show each call as it comes, until Ctrl-C; with --key as well, ask about each.\n\n" +
 			"With --request, the call comes from a file and the approval is printed, so no config is needed.",
-		Example: "  capdock approve\n  capdock approve 3f9a1c0b77de --key approver.key\n" +
+		Example: "  capdock approve\n  capdock approve 3f9a1c0b77de --key approver.key\n  capdock approve --watch --key approver.key\n" +
 			"  capdock approve --request request.json --key approver.key > approval.txt",
 		RunE: ap.run,
 	}
@@ -50,8 +51,9 @@ func (a *app) approveCommand() *cobra.Command {
 	f.DurationVar(&ap.ttl, "ttl", 5*time.Minute, "how long the approval lasts, at most "+enforce.MaxApprovalTTL.String())
 	f.BoolVar(&ap.reject, "reject", false, "refuse the call")
 	f.StringVar(&ap.reason, "reason", "", "tell the caller why it is refused")
-	cmd.MarkFlagsMutuallyExclusive("reject", "request")
-	cmd.MarkFlagsMutuallyExclusive("reject", "yes")
+	f.BoolVar(&ap.watch, "watch", false, "show each call as it comes; with --key, ask about each")
+	cmd.MarkFlagsMutuallyExclusive("watch", "reject", "request")
+	cmd.MarkFlagsMutuallyExclusive("watch", "reject", "yes")
 	return cmd
 }
 
@@ -65,6 +67,10 @@ func (ap *approver) run(cmd *cobra.Command, args []string) error {
 		return misuse(cmd, "--reason goes with --reject")
 	case ap.ttl <= 0 || ap.ttl > enforce.MaxApprovalTTL:
 		return misuse(cmd, "--ttl must be more than zero, and at most "+enforce.MaxApprovalTTL.String())
+	case ap.watch && len(args) > 0:
+		return misuse(cmd, "give a digest or --watch, and not both")
+	case ap.watch:
+		return ap.watchQueue(ctx)
 	case ap.requestFile != "" && len(args) > 0:
 		return misuse(cmd, "give a digest or --request, and not both")
 	case ap.requestFile != "":
@@ -126,9 +132,9 @@ func (ap *approver) refuse(ctx context.Context, system *config.System, e queue.E
 		return failed(err)
 	}
 	var unrecorded error
-	if r := e.Request; system.Audit != nil {
+	if r, origin := e.Request, enforce.OriginOf(ctx); system.Audit != nil {
 		unrecorded = system.Audit(ctx, enforce.Record{
-			Time: time.Now().UTC(), Event: enforce.EventRejected, Call: e.Digest, Links: []enforce.RecordLink{{ID: r.Token}},
+			Time: time.Now().UTC(), Event: enforce.EventRejected, Call: e.Digest, Via: origin.Via, Peer: origin.Peer, Links: []enforce.RecordLink{{ID: r.Token}},
 			Node: r.Node, Verb: r.Verb, ContainerID: r.ContainerID, ContainerName: r.ContainerName, Command: r.Command, Profile: r.Profile, Root: r.Root,
 			Args: r.Args, Paths: r.Paths, Deletes: r.Deletes, Force: r.Force, Options: r.Options, Reason: ap.reason,
 		})
@@ -150,19 +156,29 @@ func (ap *approver) answer(ctx context.Context, system *config.System, e queue.E
 	if ap.showsOnly(e) {
 		return nil
 	}
-	key, err := ap.privateKey(ctx, ap.keyFile)
+	key, err := ap.approverKey(ctx, system)
 	if err != nil {
 		return err
-	}
-	public, _ := key.Public().(ed25519.PublicKey)
-	// The enforcer would refuse it too, but only the caller would hear of that.
-	if !slices.ContainsFunc(system.Config.Approvers, func(k ed25519.PublicKey) bool { return k.Equal(public) }) {
-		return fmt.Errorf("--key: %s is not among the approvers in %s", ap.keyFile, system.Config.Path)
 	}
 	approval, err := ap.sign(ctx, key, e)
 	if err != nil {
 		return err
 	}
+	return ap.submit(ctx, system, key, e, approval)
+}
+
+// approverKey refuses a key that the config does not list. The enforcer would too, but only the caller would hear of that.
+func (ap *approver) approverKey(ctx context.Context, system *config.System) (ed25519.PrivateKey, error) {
+	key, err := ap.privateKey(ctx, ap.keyFile)
+	if err == nil && !slices.ContainsFunc(system.Config.Approvers, func(k ed25519.PublicKey) bool { return k.Equal(key.Public()) }) {
+		return nil, fmt.Errorf("--key: %s is not among the approvers in %s", ap.keyFile, system.Config.Path)
+	}
+	return key, err
+}
+
+// submit puts an approval in the queue.
+func (ap *approver) submit(ctx context.Context, system *config.System, key ed25519.PrivateKey, e queue.Entry, approval enforce.Approval) error {
+	public, _ := key.Public().(ed25519.PublicKey)
 	thumbprint, err := capability.Thumbprint(public)
 	if err == nil {
 		err = system.Queue.Approve(ctx, e.Digest, thumbprint, approval)

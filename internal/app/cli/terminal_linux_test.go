@@ -14,16 +14,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// onTerminal starts a command whose three streams are a terminal, and returns the other side of it.
-func (u *user) onTerminal(args ...string) (*exec.Cmd, *bufio.Reader) {
+// openTerminal returns the side of a new terminal that a person has, and the side that a program has.
+func (u *user) openTerminal() (screen, terminal *os.File) {
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	require.NoError(u, err)
 	u.Cleanup(func() { _ = screen.Close() })
 	require.NoError(u, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
 	require.NoError(u, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	terminal, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	require.NoError(u, err)
+	return screen, terminal
+}
+
+// onTerminal starts a command whose three streams are a terminal, and returns the other side of it.
+func (u *user) onTerminal(args ...string) (*exec.Cmd, *bufio.Reader) {
+	screen, terminal := u.openTerminal()
 	defer terminal.Close()
 
 	cmd := u.command(args...)
@@ -69,7 +75,7 @@ func TestThePromptIsSafeAndCtrlCLeavesItUnsigned(t *testing.T) {
 	cmd, screen := u.onTerminal("approve", digest[:12], "--key", "approver.key")
 	prompt, err := screen.ReadString('[')
 	require.NoError(t, err)
-	assert.Contains(t, prompt, `"a\nSign this call? \u00a0c"`)
+	assert.Contains(t, prompt, " 1 | a\r\n           2 : "+`"Sign this call? \u00a0c"`)
 	assert.NotContains(t, prompt, "\u00a0")
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	assert.Equal(t, 130, exitCodeOf(cmd.Wait()))

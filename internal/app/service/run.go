@@ -1,9 +1,11 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
@@ -102,9 +104,13 @@ func (r *run) awaitApproval(ctx context.Context, denied calls.Reply) calls.Reply
 	defer stop()
 	defer context.AfterFunc(r.draining, stop)()
 
+	began := time.Now().Truncate(time.Millisecond)
 	reply, err := r.system.Queue.Submit(ctx, denied, queue.Call{
 		Token: r.Caller.Contents,
 		Wait: func(e queue.Entry) (queue.Entry, error) {
+			if !e.Added.Before(began) { // a call that is repeated finds its request, and adds no line
+				r.logWaiting(e)
+			}
 			r.Progress("waiting for the approval of request " + queue.Short(e.Digest))
 			return r.system.Queue.Wait(waiting, e)
 		},
@@ -129,4 +135,11 @@ func (r *run) awaitApproval(ctx context.Context, denied calls.Reply) calls.Reply
 		reply.Error.Message += "; it cannot be queued: " + storeDown + r.withhold(err.Error())
 	}
 	return reply
+}
+
+// logWaiting leaves out the arguments, which may be a whole script. An approver is shown them.
+func (r *run) logWaiting(e queue.Entry) {
+	call := e.Request
+	r.Log().Info("a call waits for approval; see `capdock approve --watch`", "request", queue.Short(e.Digest), "verb", call.Verb,
+		"entry", cmp.Or(call.Command, call.Profile, call.Root), "node", call.Node, "container", call.ContainerName, "subject", r.Caller.Links[0].Subject)
 }
