@@ -13,5 +13,5 @@
 // To find that too, run Verify from time to time, keep its [Summary.Head] where the file's writers cannot
 // reach, and pass it to the next Verify.
 //
-// [File.Check] is only for a server's health check.
+// [Lines] reads the records back. [File.Check] is only for a server's health check.
 package auditfile

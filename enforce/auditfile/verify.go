@@ -40,9 +40,7 @@ func (e *LineError) Error() string { return fmt.Sprintf("audit file: line %d %s"
 func Verify(r io.Reader, kept ...Hash) (Summary, error) {
 	summary := Summary{Head: origin()}
 	missing := slices.Clone(kept)
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, maxLine)
-	lines.Split(splitKeepingNewline)
+	lines := scanLines(r)
 	for number, before := 1, 0; ; number++ {
 		missing = slices.DeleteFunc(missing, func(h Hash) bool { return h == summary.Head })
 		more := lines.Scan()

@@ -45,8 +45,8 @@ func (a *app) auditCommand() *cobra.Command {
 		},
 	}
 	verify.Flags().StringArrayVar(&heads, "head", nil, "a `hash` from an earlier check, which must still be in the chain")
-	cmd := parent("audit", "Verify the audit file")
-	cmd.AddCommand(verify)
+	cmd := parent("audit", "Search or verify the audit file")
+	cmd.AddCommand(a.auditLogCommand(), verify)
 	return cmd
 }
 

@@ -15,7 +15,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/config"
+	"github.com/capdock/capdock/internal/peer"
 	"github.com/capdock/capdock/internal/strictyaml"
 )
 
@@ -52,7 +54,7 @@ func (a *app) run(ctx context.Context) error {
 	}
 	root := a.root()
 	root.SetArgs(a.args)
-	return root.ExecuteContext(ctx)
+	return root.ExecuteContext(enforce.WithOrigin(ctx, enforce.Origin{Via: enforce.ViaCommand, Peer: peer.Self()}))
 }
 
 // mentions reports whether the command line has a word. Only the commands that it names get their flags,
@@ -185,7 +187,7 @@ func (a *app) withSystem(ctx context.Context, open func(context.Context) (*confi
 
 // withStore is withSystem for a command that is of no use without a store.
 func (a *app) withStore(ctx context.Context, use func(*config.System) error) error {
-	c, err := a.loadConfig()
+	c, err := config.LoadForStore(config.Locate(a.configPath))
 	if err != nil {
 		return err
 	}

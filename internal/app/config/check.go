@@ -24,7 +24,8 @@ type secrets struct {
 // A checker turns what is written into checked values, and collects what is wrong.
 type checker struct {
 	strictyaml.Mistakes
-	dir string
+	dir      string
+	forStore bool // see [LoadForStore]
 }
 
 func top(key string) place { return place{}.Key(key) }
@@ -40,7 +41,9 @@ func (k *checker) config(d *document) *Config {
 	if len(d.Approvers) > 0 && d.Store == nil {
 		k.Addf(top("approvers"), "approvals need a store, so that each works once; add store: {sqlite: capdock.db}")
 	}
-	if d.Audit != nil {
+	if d.Audit != nil && k.forStore {
+		c.Audit = k.path(top("audit"), *d.Audit)
+	} else if d.Audit != nil {
 		c.Audit = k.output(top("audit"), *d.Audit)
 	}
 	if d.MaxLifetime != nil {
@@ -139,7 +142,7 @@ func (k *checker) secrets(s *secrets) bound.Resolver {
 		return primitives.EnvSecrets(s.EnvPrefix)
 	default:
 		dir := k.path(at.Key("dir"), s.Dir)
-		if dir != "" {
+		if dir != "" && !k.forStore {
 			k.folder(at.Key("dir"), dir)
 		}
 		return primitives.DirSecrets(dir)

@@ -59,7 +59,13 @@ func Locate(flag string) string { return cmp.Or(flag, os.Getenv(PathVariable), D
 
 // Load reads a file and the files that it names. Its error lists every mistake, each with its line.
 // It opens neither the store nor any node.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return load(path, checker{}) }
+
+// LoadForStore is [Load] for [Config.OpenStore]. The shim and the folders of the audit file and the secrets may be
+// missing, as when a disk is not mounted, since that must not keep a stolen token alive.
+func LoadForStore(path string) (*Config, error) { return load(path, checker{forStore: true}) }
+
+func load(path string, k checker) (*Config, error) {
 	data, err := strictyaml.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; write one with `capdock init`, or name one with --config or %s", err, PathVariable)
@@ -73,7 +79,7 @@ func Load(path string) (*Config, error) {
 	}
 	var d document
 	decoded := strictyaml.Decode(path, data, &d)
-	k := checker{dir: filepath.Dir(absolute)}
+	k.dir = filepath.Dir(absolute)
 	c := k.config(&d)
 	c.Path = absolute
 	c.Catalog, err = k.catalog(&d)

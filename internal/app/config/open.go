@@ -99,6 +99,11 @@ func (s *System) NewGuard(c *Config) (g Guard, err error) {
 		return Guard{}, err
 	}
 	settings := enforce.Config{Keys: c.Keys, Approvers: c.Approvers, Store: s.store, Audit: g.Audit, MaxLifetime: c.MaxLifetime}
+	if c.Audit != "" && !s.auditOptional {
+		if settings.DigestKey, err = digestKey(c.Audit); err != nil {
+			return Guard{}, err
+		}
+	}
 	if g.Enforcer, err = enforce.New(settings); err != nil {
 		return Guard{}, err
 	}

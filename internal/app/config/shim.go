@@ -32,7 +32,7 @@ func (k *checker) shims(d *document) (paths []string) {
 
 func (k *checker) shim(at place, written string) string {
 	path := k.path(at, written)
-	if _, err := os.Stat(path); path != "" && err != nil {
+	if _, err := os.Stat(path); path != "" && err != nil && !k.forStore {
 		k.Addf(at, "%v; give the path of %s, or %s", err, ShimName, noShim)
 	}
 	return path

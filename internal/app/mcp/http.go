@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/service"
 )
 
@@ -35,7 +36,7 @@ func (s *Server) Mount() service.Mount {
 	}
 	h := &httpHandler{service: s.service, plain: sdk(true), streamed: sdk(false)}
 	return service.Mount{
-		Pattern: "POST /mcp", Handle: h.handle, EncodeRefusal: encodeRefusal,
+		Pattern: "POST /mcp", Via: enforce.ViaMCPHTTP, Handle: h.handle, EncodeRefusal: encodeRefusal,
 		RequestHeaders:  []string{"Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name", sessionHeader},
 		ResponseHeaders: []string{sessionHeader},
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/service"
+	"github.com/capdock/capdock/internal/peer"
 )
 
 // ServeStdio serves one client, and shuts the service down when in or ctx ends. It asks source for the token
@@ -23,6 +24,7 @@ func (s *Server) ServeStdio(ctx context.Context, source capability.Source, in io
 	if err != nil {
 		return err
 	}
+	ctx = enforce.WithOrigin(ctx, enforce.Origin{Via: enforce.ViaMCPStdio, Peer: peer.Parent()})
 	if _, err := s.service.Identify(ctx, token); err != nil {
 		return err
 	}

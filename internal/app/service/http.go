@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/internal/inner"
 )
@@ -16,6 +17,9 @@ import (
 type Mount struct {
 	// Pattern selects its requests, as in [http.ServeMux].
 	Pattern string
+
+	// Via is what the audit records of its calls say of their way in.
+	Via enforce.Via
 
 	// Handle answers a request whose token has passed. Nothing of the body has been read.
 	Handle func(http.ResponseWriter, *Request)
@@ -102,6 +106,7 @@ func (rt *router) refuseOrigin(w http.ResponseWriter, r *http.Request, message s
 func (s *Service) serveMount(m Mount, raw http.ResponseWriter, r *http.Request) {
 	w, snapshot := newDeadlineWriter(raw), s.Current()
 	defer w.end()
+	r = r.WithContext(enforce.WithOrigin(r.Context(), enforce.Origin{Via: m.Via, Peer: enforce.OriginOf(r.Context()).Peer}))
 	c, release, err := s.admitBearer(snapshot, r)
 	if err != nil {
 		refusal := s.refusalOf(err)

@@ -17,7 +17,9 @@ import (
 	"time"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/config"
+	"github.com/capdock/capdock/internal/peer"
 )
 
 const (
@@ -95,6 +97,9 @@ func (s *Service) Serve(ctx context.Context, listener net.Listener, first Mount,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout,
 		HTTP2:    &http.HTTP2Config{WriteByteTimeout: stallTimeout},           // a stream's deadline cannot end a connection that is stuck
 		ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug), // any stranger can cause these
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return enforce.WithOrigin(ctx, enforce.Origin{Peer: peer.Of(conn)})
+		},
 	}
 	ended := make(chan error, 1)
 	go func() {
