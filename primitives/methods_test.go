@@ -194,7 +194,7 @@ func (s stage) try(token capability.Token, method string, args []reflect.Value) 
 	// A stream is cut off soon after it has begun.
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
-	for _, op := range []primitivestest.Op{primitivestest.OpEvents, primitivestest.OpWait} {
+	for _, op := range []primitivestest.Op{primitivestest.OpEvents, primitivestest.OpWait, primitivestest.OpStats} {
 		s.engine.Before(op, func(primitivestest.Request) { time.AfterFunc(5*tick, cancel) })
 	}
 	args = slices.Clone(args)

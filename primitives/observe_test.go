@@ -172,5 +172,5 @@ func TestOffersListWhatTheTokenMayDo(t *testing.T) {
 
 	offers, err = inMemory(t, func(c *primitives.Config) { c.Catalog = nil }).client().Offers(t.Context())
 	require.NoError(t, err)
-	assert.Len(t, offers, 9, "the verbs that need no catalog")
+	assert.Len(t, offers, 11, "the verbs that need no catalog")
 }

@@ -68,6 +68,9 @@ type options struct {
 	since          time.Time
 	tail           *int
 	follow         bool
+	until          time.Time
+	timestamps     bool
+	onLine         func(LogLine) error
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	rootArgs       Args

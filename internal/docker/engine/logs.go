@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -17,14 +18,18 @@ const exitPatience = 2 * time.Second
 
 // LogQuery selects a container's logs.
 type LogQuery struct {
-	Tail   *int // lines; nil means all
-	Since  time.Time
-	Follow bool
+	Tail         *int // lines; nil means all
+	Since, Until time.Time
+	Follow       bool
+
+	// At, if set, is told the time of each message, before the message is written.
+	At func(time.Time)
 }
 
 // Logs copies a container's logs. A container with a TTY has only a standard output.
 func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
-	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Follow: query.Follow, Since: timestamp(query.Since)}
+	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Follow: query.Follow, Timestamps: query.At != nil}
+	options.Since, options.Until = timestamp(query.Since), timestamp(query.Until)
 	if query.Tail != nil {
 		options.Tail = strconv.Itoa(*query.Tail)
 	}
@@ -48,16 +53,22 @@ func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout,
 	if !query.Follow {
 		source = impatientReader{source, cancel}
 	}
-	if !c.TTY {
-		source = &frames{source: source, stderr: stderr}
+	switch {
+	case query.At != nil && c.TTY:
+		err = stampedLog{bufio.NewReader(source), stdout, stderr, query.At}.copyLines()
+	case query.At != nil:
+		err = stampedLog{bufio.NewReader(source), stdout, stderr, query.At}.copyFrames()
+	case c.TTY:
+		_, err = io.Copy(stdout, source)
+	default:
+		_, err = io.Copy(stdout, &frames{source: source, stderr: stderr})
 	}
-	_, err = io.Copy(stdout, source)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case errors.Is(err, errBrokenOff):
 		return fmt.Errorf("%w: %w", ErrLogsUnreadable, err)
-	case err == nil && query.Follow && c.State == "running":
+	case err == nil && query.Follow && (c.State == "running" || c.State == "paused"):
 		return e.confirmExit(ctx, c)
 	}
 	return err

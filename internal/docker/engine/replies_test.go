@@ -162,8 +162,8 @@ func TestAReplyThatCannotBeDecodedSaysSo(t *testing.T) {
 
 func TestFieldsThatAreNotUsedAreNotDecoded(t *testing.T) {
 	e := scripted(t, map[string]string{
-		"/containers/json":      `[{"Id": "a", "Ports": 1, "NetworkSettings": {"Networks": {"n": {"IPAddress": "<nil>", "GlobalIPv6Address": "fd00::2"}}}}]`,
-		"/containers/one/stats": `{"read": "", "blkio_stats": 1, "pids_stats": {"current": 3}}`,
+		"/containers/json":      `[{"Id": "a", "Mounts": 1, "NetworkSettings": {"Networks": {"n": {"IPAddress": "<nil>", "GlobalIPv6Address": "fd00::2"}}}}]`,
+		"/containers/one/stats": `{"read": "", "storage_stats": 1, "pids_stats": {"current": 3}}`,
 		"/volumes/v":            `{"Name": "v", "CreatedAt": 1, "UsageData": ""}`,
 		"/networks/n":           `{"Name": "n", "Created": "", "Driver": "macvlan", "IPAM": {"Config": [{"Subnet": "10.0.0.0/24", "Gateway": "<nil>"}]}}`,
 	})

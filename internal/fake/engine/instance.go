@@ -52,6 +52,7 @@ type instance struct {
 	removed   bool
 	health    Health
 	usage     Usage
+	measured  time.Duration
 	logs      []LogLine
 	files     *fakeshim.FS
 

@@ -36,9 +36,11 @@ func (e *Engine) containerStats(c *instance, r Request) reply {
 			SystemUsage: uint64(d) * hostCPUs, OnlineCPUs: hostCPUs,
 		}
 	}
-	stats.Read, stats.CPUStats = e.config.Now(), cpuAfter(2*time.Second)
+	// Each request counts as one more second, whatever the clock says.
+	c.measured += time.Second
+	stats.Read, stats.CPUStats = e.config.Now(), cpuAfter(c.measured+time.Second)
 	if !r.flag("one-shot") {
-		stats.PreRead, stats.PreCPUStats = stats.Read.Add(-time.Second), cpuAfter(time.Second)
+		stats.PreRead, stats.PreCPUStats = stats.Read.Add(-time.Second), cpuAfter(c.measured)
 	}
 	stats.MemoryStats = container.MemoryStats{
 		Usage: c.usage.MemoryBytes, Limit: cmp.Or(c.usage.MemoryLimit, uint64(max(c.host.Memory, 0)), hostMemory),
