@@ -60,3 +60,18 @@ func TestAKillForMemoryIsToldFromExit137(t *testing.T) {
 		assert.False(t, res.OOMKilled)
 	}
 }
+
+func TestChildrenThatCannotBeKilledLeaveTheOutcomeUnknown(t *testing.T) {
+	t.Parallel()
+	engine, client := scripted(t, `commands:
+  start: {argv: [start], effect: write, keep_children: true, idempotent: true, verify: check}
+  check: {argv: [check], effect: read}`, false)
+	engine.Handle([]string{"check"}, primitivestest.Reply("", "", 1))
+	engine.Handle([]string{"start"}, func(context.Context, primitivestest.Process) int {
+		engine.LoseReply(primitivestest.OpExecStart) // the session ends with the check
+		return 0
+	})
+	res, err := client.Exec(t.Context(), "a-1", "start", nil)
+	require.ErrorContains(t, err, "what it started may still be running")
+	assert.Equal(t, []any{primitives.Unknown, false}, []any{res.Outcome, res.RetrySafe})
+}
