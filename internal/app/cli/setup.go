@@ -28,6 +28,22 @@ const installShim = "CGO_ENABLED=0 go install -ldflags=-s github.com/seed-084aae
 //go:embed starter.yaml
 var starterConfig string
 
+//go:embed starter_catalog.yaml
+var starterCatalog string
+
+// An initPlan is what init writes besides its keys and the head of the config.
+type initPlan struct {
+	catalog    string
+	files      []newFile
+	next, note string // what to tell the user
+}
+
+func samplePlan() initPlan {
+	return initPlan{catalog: starterCatalog, next: "To run the sample command in a container, from the config's folder:\n" +
+		"  export " + tokenVariable + "=$(capdock mint --key issuer.key --container NAME --verb exec --command hello --ttl 10m)\n" +
+		"  capdock exec NAME hello\n"}
+}
+
 type newFile struct {
 	path string
 	data []byte
@@ -103,6 +119,7 @@ func (a *app) keygenCommand() *cobra.Command {
 
 func (a *app) initCommand() *cobra.Command {
 	var host, node string
+	var box sandbox
 	cmd := &cobra.Command{
 		Use: "init [FOLDER]", Short: "Write a working config, with an issuer's and an approver's keys", Args: between(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -115,21 +132,32 @@ func (a *app) initCommand() *cobra.Command {
 			if node != "" && !names.Valid(node) {
 				return misuse(cmd, "a node's name has "+names.Rule)
 			}
+			if err := box.checkFlags(cmd); err != nil {
+				return err
+			}
 			home, _ := os.UserHomeDir() // without one, there is no docker context to follow
 			found, err := engineFinder{getenv: os.Getenv, home: home}.find(host)
 			if err != nil {
 				return fmt.Errorf("choosing the engine: %w; or give its address with --host", err)
 			}
 			machine, _ := os.Hostname() // without one, the node gets a random name
-			return a.initialize(path, found, cmp.Or(node, nodeName(found.Host, machine)))
+			node = cmp.Or(node, nodeName(found.Host, machine))
+			plan := samplePlan()
+			if box.Language != "" {
+				if plan, err = box.plan(filepath.Dir(path), node, found); err != nil {
+					return err
+				}
+			}
+			return a.initialize(path, found, node, plan)
 		},
 	}
 	cmd.Flags().StringVar(&host, "host", "", "the engine's `address`; by default $DOCKER_HOST, the docker context, or a local socket")
 	cmd.Flags().StringVar(&node, "node", "", "the `name` that tokens give the engine; by default that of its host")
+	box.register(cmd)
 	return cmd
 }
 
-// starter returns the config that init writes, once it has checked the engine's address.
+// starter returns the head of the config that init writes, once it has checked the engine's address.
 func starter(node string, found foundEngine) ([]byte, error) {
 	address, endpoint := strconv.Quote(found.Host), primitives.Node{Host: found.Host}
 	if files := found.tls; files != nil {
@@ -148,11 +176,12 @@ func starter(node string, found foundEngine) ([]byte, error) {
 	return fmt.Appendf(nil, starterConfig, strconv.Quote(node), address), nil
 }
 
-func (a *app) initialize(path string, found foundEngine, node string) error {
+func (a *app) initialize(path string, found foundEngine, node string, plan initPlan) error {
 	text, err := starter(node, found)
 	if err != nil {
 		return err
 	}
+	text = append(text, "\n"+plan.catalog...)
 	dir, warning := filepath.Dir(path), ""
 	if shim, err := checkShim(config.ShimBeside()); err != nil {
 		text = append(text, "\nshim: none # remove this line once "+config.ShimName+" is rebuilt\n"...)
@@ -160,7 +189,7 @@ func (a *app) initialize(path string, found foundEngine, node string) error {
 	} else if shim == "" {
 		warning = "there is no " + config.ShimName + " beside capdock."
 	}
-	files := []newFile{{path, text, 0o644}}
+	files := append([]newFile{{path, text, 0o644}}, plan.files...)
 	for _, name := range []string{"issuer.key", "approver.key"} {
 		pair, _, err := newKey(filepath.Join(dir, name))
 		if err != nil {
@@ -187,12 +216,13 @@ func (a *app) initialize(path string, found foundEngine, node string) error {
 			a.stdout.printf("wrote %s\n", cell(path))
 		}
 		a.stdout.printf("the node %s is %s, from %s\n", node, cell(found.Host), cell(found.Source))
-		a.stdout.printf("\nTo run the sample command in a container, from the config's folder:\n"+
-			"  export %s=$(capdock mint --key issuer.key --container NAME --verb exec --command hello --ttl 10m)\n"+
-			"  capdock exec NAME hello\n", tokenVariable)
+		a.stdout.printf("\n%s", plan.next)
 	})
 	for _, note := range found.notes {
 		a.notef("%s", note)
+	}
+	if plan.note != "" {
+		a.notef("%s", plan.note)
 	}
 	if warning != "" {
 		a.notef("%s\nWithout it commands cannot be killed, and file calls and egress fail. On Linux, install it with:\n  %s", warning, installShim)
