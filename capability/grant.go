@@ -113,7 +113,7 @@ const MaxQuorum = 16
 type ApprovalRule struct {
 	Effects []Effect `json:"effects,omitzero"` // calls with one of these effects, or a graver one
 	Secrets bool     `json:"secrets,omitzero"` // calls that use a secret
-	Egress  bool     `json:"egress,omitzero"`  // commands that reach the network
+	Egress  bool     `json:"egress,omitzero"`  // commands that reach the network, and creates that may pull
 
 	// Quorum is how many different approvers must sign. Zero means one.
 	Quorum int `json:"quorum,omitzero"`

@@ -28,6 +28,8 @@ const (
 // does not start it. The token is checked against the container as proposed: its name, and the
 // profile's labels and hazards.
 //
+// If the profile says to, the image is pulled first; see [ErrPullFailed].
+//
 // A name that is in use gives [ErrNameTaken]. With an [OperationID], a repeat after [Unknown] finds
 // the container that it made, and never takes another of that name for it.
 func (c *Client) Create(ctx context.Context, name, profile string, args Args, opts ...Option) (res Result, err error) {
@@ -77,7 +79,10 @@ func (t *target) create(ctx context.Context, profile *bound.Profile) (*engine.Co
 	if op := inner.Of(t.permit).Operation(); op != nil {
 		spec.Labels[operationLabel] = operationMark(op)
 	}
-	made, err := t.engine.Create(ctx, t.request.Container.Name, &spec, t.shimFor(&spec))
+	var made *engine.Container
+	if err = t.pull(ctx, profile); err == nil {
+		made, err = t.engine.Create(ctx, t.request.Container.Name, &spec, t.shimFor(&spec))
+	}
 	if errors.Is(err, ErrNameTaken) {
 		// The daemon may have been slow to act on an earlier attempt's request.
 		if made, err := t.resumeCreate(ctx, profile); made != nil || err != nil {

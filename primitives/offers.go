@@ -65,7 +65,7 @@ func (c *Client) Offers(ctx context.Context) ([]Offer, error) {
 		for _, entry := range c.fleet.catalog.Entries(verb) {
 			request := newRequest(c.node, verb, entry.Name)
 			request.Effect, request.Args = cmp.Or(verb.Effect(), entry.Effect), entry.Params
-			request.Entry = enforce.Entry{Confirm: entry.Confirm, Secrets: entry.Secrets, Egress: len(entry.Egress) > 0}
+			request.Entry = enforce.Entry{Confirm: entry.Confirm, Secrets: entry.Secrets, Egress: len(entry.Egress) > 0 || entry.Pulls}
 			signed, err := inner.Of(c.fleet.enforcer).Offers(ctx, held.token, request)
 			if denial, ok := errors.AsType[*enforce.Denial](err); ok && !denial.Retryable {
 				continue

@@ -42,7 +42,10 @@ type Entry struct {
 	Confirm, Idempotent, StdinData bool
 	Output                         Output
 	Argv, Egress                   []string // with slots, as {name}
-	Secrets, NeedsShim             bool
+	NeedsShim                      bool
+
+	// Secrets says that a command or profile uses one. Pulls says that a profile may fetch its image.
+	Secrets, Pulls bool
 
 	// CallerSecrets names the secrets that a caller must pass, in order.
 	CallerSecrets []string

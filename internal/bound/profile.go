@@ -18,6 +18,9 @@ type Profile struct {
 	// to. Call it only once the call is allowed.
 	Render func(context.Context, Resolver, ...Given) (Container, error)
 
+	// Login fetches the credential for the pull, if there is one. Call it only once the call is allowed.
+	Login func(context.Context, Resolver) (Login, error)
+
 	CheckSecrets SecretsCheck
 }
 
@@ -25,19 +28,27 @@ type Profile struct {
 // does not list, and has no network unless it lists one or sets HostNetwork.
 type Container struct {
 	Process
-	Profile                  string // its name, which the caller sets
+	Life
+	Args                     []string // for the image's entrypoint; only without Argv
+	Pull                     *Pull    // nil if the image is never pulled
+	Profile                  string   // its name, which the caller sets
 	Image, Hostname, Runtime string
 	Labels                   map[string]string
 	Healthcheck              *Healthcheck
 	Shim, Init               bool
 
 	Memory, NanoCPUs, Pids int64
+	ShmSize                int64
+	Ulimits                []Ulimit
 	DiskIO                 []DiskRate
 
 	Tmpfs    map[string]string // path: mount options
 	Volumes  []Volume
 	Binds    []Bind
 	Networks []Network
+
+	Ports      []Port
+	ExtraHosts []string // NAME:ADDRESS
 
 	WritableRoot                              bool
 	Capabilities                              []string // in upper case, without CAP_
@@ -93,5 +104,6 @@ type (
 		Internal bool
 		Subnet   string
 		Attach   []string
+		Aliases  []string
 	}
 )

@@ -86,7 +86,7 @@ func New(spec Spec) (*Catalog, error) {
 		p := k.profile(spec.Profiles[name])
 		entry := p.describe(capability.Create.Effect())
 		entry.SecretVariables = sortedKeys(spec.Profiles[name].Secrets)
-		entry.Needs = k.needs(p)
+		entry.Needs, entry.Secrets, entry.Pulls = k.needs(p), p.usesSecrets(), p.puller != nil
 		profiles = append(profiles, bound.Declared[bound.Profile]{Entry: entry, Bind: p.bind})
 	}
 	if len(mistakes) > 0 {

@@ -22,9 +22,12 @@ func (p *profile) bind(args map[string]any) (*bound.Profile, error) {
 		return nil, f.err
 	}
 	return &bound.Profile{
-		Call:         b.call(enforce.Entry{Preview: p.previewContainer(b.values, &proposed), Secrets: len(p.secrets) > 0, Idempotent: true}),
+		Call:         b.call(enforce.Entry{Preview: p.previewContainer(b.values, &proposed), Secrets: p.usesSecrets(), Egress: p.puller != nil, Idempotent: true}),
 		Proposed:     proposed,
 		CheckSecrets: p.checkSecrets,
+		Login: func(ctx context.Context, resolve bound.Resolver) (bound.Login, error) {
+			return p.fetchLogin(ctx, resolve, proposed.Pull)
+		},
 		Render: func(ctx context.Context, resolve bound.Resolver, given ...bound.Given) (c bound.Container, err error) {
 			c = proposed
 			c.Labels = maps.Clone(c.Labels)
@@ -32,6 +35,10 @@ func (p *profile) bind(args map[string]any) (*bound.Profile, error) {
 			return c, err
 		},
 	}, nil
+}
+
+func (p *profile) usesSecrets() bool {
+	return len(p.secrets) > 0 || p.puller != nil && p.puller.login != nil
 }
 
 // fill returns the container, with no environment yet.
@@ -53,9 +60,15 @@ func (p *profile) fill(f *filler) bound.Container {
 			Device: d.device.fill(f), ReadBPS: d.readBPS.fill(f), WriteBPS: d.writeBPS.fill(f), ReadIOPS: d.readIOPS.fill(f), WriteIOPS: d.writeIOPS.fill(f),
 		})
 	}
-	for _, n := range p.networks {
-		c.Networks = append(c.Networks, bound.Network{Name: n.name.fill(f), Internal: n.fixed.Internal, Subnet: n.subnet.fill(f), Attach: n.fixed.Attach})
+	if p.args != nil {
+		c.Args = renderArgv(p.args, f.values)
 	}
+	c.ShmSize = p.shmSize.fill(f)
+	for _, u := range p.ulimits {
+		c.Ulimits = append(c.Ulimits, u.fill(f))
+	}
+	p.fillPull(f, &c)
+	p.fillNetworks(f, &c)
 	p.fillMounts(f, &c)
 	return c
 }

@@ -7,10 +7,11 @@ import (
 )
 
 func (k *compiler) needs(p *profile) bound.Needs {
-	return bound.Needs{
-		Images: declaredValues(k, p.image), Runtimes: declaredValues(k, p.runtime), NanoCPUs: declaredValues(k, p.cpus),
-		DiskIO: len(p.disks) > 0,
+	needs := bound.Needs{Runtimes: declaredValues(k, p.runtime), NanoCPUs: declaredValues(k, p.cpus), DiskIO: len(p.disks) > 0}
+	if p.puller == nil {
+		needs.Images = declaredValues(k, p.image)
 	}
+	return needs
 }
 
 // declaredValues lists the values of a setting that is constant or has one choice in it, and otherwise none.

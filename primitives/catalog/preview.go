@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -33,6 +34,7 @@ func (r *recipe) previewCommand(v values, p bound.Process, c *bound.Command) []s
 
 func (r *recipe) previewContainer(v values, c *bound.Container) []string {
 	lines := append([]string{"image " + c.Image}, r.preview(v, c.Process)...)
+	lines = append(lines, previewService(c)...)
 	for _, v := range c.Volumes {
 		lines = append(lines, fmt.Sprintf("volume %s at %s, writable: %t, owned: %t", v.Name, v.Target, !v.ReadOnly, v.Owned))
 	}
@@ -41,6 +43,9 @@ func (r *recipe) previewContainer(v values, c *bound.Container) []string {
 	}
 	for _, n := range c.Networks {
 		lines = append(lines, "network "+n.Name)
+		for _, alias := range n.Aliases {
+			lines = append(lines, "answer to "+alias+" on "+n.Name)
+		}
 		for _, service := range n.Attach {
 			lines = append(lines, "attach "+service+" to "+n.Name)
 		}
@@ -64,14 +69,7 @@ func (r *recipe) preview(v values, p bound.Process) (lines []string) {
 			lines = append(lines, label+" "+text)
 		}
 	}
-	argv := slices.Clone(p.Argv)
-	for i, arg := range argv {
-		// Quoted as for a shell, only so that the reader sees where each argument ends.
-		if arg == "" || strings.ContainsAny(arg, " \t\r\n'\"\\") {
-			argv[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-	}
-	add("run", strings.Join(argv, " "))
+	add("run", commandLine(p.Argv))
 	add("as user", p.User)
 	add("in", p.Dir)
 	for _, variable := range r.env {
@@ -85,5 +83,48 @@ func (r *recipe) preview(v values, p bound.Process) (lines []string) {
 		add("with secret", s.name+" from "+source)
 	}
 	add("on stdin", r.renderStdin(v, func(secret string) string { return "{" + secret + "}" }))
+	return lines
+}
+
+// commandLine quotes as for a shell, only so that the reader sees where each argument ends.
+func commandLine(argv []string) string {
+	argv = slices.Clone(argv)
+	for i, arg := range argv {
+		if arg == "" || strings.ContainsAny(arg, " \t\r\n'\"\\") {
+			argv[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(argv, " ")
+}
+
+func previewService(c *bound.Container) (lines []string) {
+	if len(c.Args) > 0 {
+		lines = append(lines, "give the entrypoint "+commandLine(c.Args))
+	}
+	if pull := c.Pull; pull != nil {
+		lines = append(lines, fmt.Sprintf("pull from %s, only if missing: %t", pull.Registry, !pull.Always))
+		if pull.LoginRef != "" {
+			lines = append(lines, "log in there with the secret "+pull.LoginRef)
+		}
+	}
+	if c.Restart != "" {
+		lines = append(lines, "restart "+c.Restart)
+	}
+	if c.AutoRemove {
+		lines = append(lines, "remove it when it stops")
+	}
+	if c.LogDriver == "none" {
+		lines = append(lines, "keep no logs")
+	}
+	for _, p := range c.Ports {
+		host := netip.AddrPortFrom(p.Address, p.Host).String()
+		if p.Host == 0 {
+			host = "a free port of " + p.Address.String()
+		}
+		lines = append(lines, fmt.Sprintf("publish %d/%s on %s", p.Container, p.Protocol, host))
+	}
+	for _, host := range c.ExtraHosts {
+		lines = append(lines, "resolve "+strings.Replace(host, ":", " to ", 1))
+	}
 	return lines
 }

@@ -81,15 +81,26 @@ func (k *compiler) variableName(at place, name string) {
 }
 
 func (k *compiler) argv(at place, argv []string) []template {
-	list := make([]template, len(argv))
-	for i, arg := range argv {
-		list[i] = k.template(at.Index(i), arg, inArgument)
-		k.notAnOption(at.Index(i), list[i])
-	}
-	if len(argv) > 0 && (argv[0] == "" || !strings.HasPrefix(argv[0], "/") && strings.ContainsAny(argv[0], " \t\n")) {
-		k.Addf(at.Index(0), "must be a program alone; separate its arguments with commas, as in [df, -k]")
+	list := k.arguments(at, argv)
+	if len(argv) > 0 {
+		k.programAlone(at, argv[0])
 	}
 	return list
+}
+
+func (k *compiler) arguments(at place, words []string) []template {
+	list := make([]template, len(words))
+	for i, word := range words {
+		list[i] = k.template(at.Index(i), word, inArgument)
+		k.notAnOption(at.Index(i), list[i])
+	}
+	return list
+}
+
+func (k *compiler) programAlone(at place, first string) {
+	if first == "" || !strings.HasPrefix(first, "/") && strings.ContainsAny(first, " \t\n") {
+		k.Addf(at.Index(0), "must be a program alone; separate its arguments with commas, as in [df, -k]")
+	}
 }
 
 func renderArgv(argv []template, v values) []string {

@@ -9,7 +9,6 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/docker/hazard"
-	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/strictyaml"
 )
 
@@ -37,16 +36,17 @@ type profile struct {
 	disks                    []diskLimit
 	mounts                   []mount
 	networks                 []network
+	ports                    []port
+	extraHosts               []extraHost
+	args                     []template
+	shmSize                  setting[int64]
+	ulimits                  []ulimit
+	puller                   *puller
 }
 
 type diskLimit struct {
 	device                                 setting[string]
 	readBPS, writeBPS, readIOPS, writeIOPS setting[int64]
-}
-
-type network struct {
-	fixed        Network
-	name, subnet setting[string]
 }
 
 func (k *compiler) profile(s Profile) *profile {
@@ -62,8 +62,10 @@ func (k *compiler) profile(s Profile) *profile {
 		cpus:     optional(k, k.at, "cpus", s.CPUs, inNumber, nanoCPUs),
 		pids:     optional(k, k.at, "pids", s.Pids, inNumber, count),
 		mounts:   k.mounts(s),
-		networks: k.networks(s),
+		networks: k.networks(s), ports: k.ports(s), extraHosts: k.extraHosts(s),
+		args: k.args(s), shmSize: k.shmSize(s), ulimits: k.ulimits(s),
 	}
+	p.fixed.Life, p.puller = k.life(s), k.puller(s, p.image)
 	k.constantCode(k.at.Key("argv"), p.argv)
 	for _, name := range sortedKeys(s.Labels) {
 		at := k.at.Key("labels").Key(name)
@@ -152,23 +154,6 @@ func (k *compiler) loosenings(s Profile) bound.Container {
 		c.SecurityOpt = append(c.SecurityOpt, module+"=unconfined")
 	}
 	return c
-}
-
-func (k *compiler) networks(s Profile) (list []network) {
-	if s.HostNetwork && len(s.Networks) > 0 {
-		k.Addf(k.at.Key("host_network"), "cannot be combined with networks; keep one of them")
-	}
-	for i, n := range s.Networks {
-		at := k.at.Key("networks").Index(i)
-		for j, container := range n.Attach {
-			if !names.Valid(container) {
-				k.Addf(at.Key("attach").Index(j), "must be a container's fixed name: %s", names.Rule)
-			}
-		}
-		n.Attach = slices.Clone(n.Attach)
-		list = append(list, network{n, required(k, at, "name", n.Name, inSetting, networkName), optional(k, at, "subnet", n.Subnet, inSetting, subnet)})
-	}
-	return list
 }
 
 // hazards refuses each hazard that the profile can be seen to make, but does not name.

@@ -17,7 +17,7 @@ func (t template) share() {
 	}
 }
 
-// share marks the slots that pick a volume, a host path, a network, or a name or addresses on one.
+// share marks the slots that pick a volume, a host's path or port, a network, or a name or addresses on one.
 func (p *profile) share() {
 	for _, m := range p.mounts {
 		m.source.share()
@@ -26,6 +26,16 @@ func (p *profile) share() {
 		n.name.share()
 		n.subnet.share()
 		p.hostname.share() // the engine makes it an alias on the network
+		for _, alias := range n.aliases {
+			alias.share()
+		}
+	}
+	for _, port := range p.ports {
+		port.host.share()
+	}
+	for _, h := range p.extraHosts {
+		h.name.share()
+		h.address.share()
 	}
 }
 

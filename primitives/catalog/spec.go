@@ -134,6 +134,7 @@ type Profile struct {
 	Params      map[string]Param  `yaml:"params"`
 	Image       string            `yaml:"image"`
 	Argv        []string          `yaml:"argv"` // empty for the image's own
+	Args        []string          `yaml:"args"` // for the image's entrypoint, which Argv would replace
 	Hostname    string            `yaml:"hostname"`
 	Labels      map[string]string `yaml:"labels"`
 	Env         map[string]string `yaml:"env"`
@@ -145,15 +146,29 @@ type Profile struct {
 	Shim        *bool             `yaml:"shim"` // true by default
 	Init        *bool             `yaml:"init"` // true by default
 
-	Memory string      `yaml:"memory"` // 512m by default
-	CPUs   string      `yaml:"cpus"`   // 1 by default
-	Pids   string      `yaml:"pids"`   // 256 by default
-	DiskIO []DiskLimit `yaml:"disk_io"`
+	Pull         PullPolicy `yaml:"pull"`
+	RegistryAuth string     `yaml:"registry_auth"` // the reference of a secret that holds USER:PASSWORD
+
+	Restart    string        `yaml:"restart"` // no, always, unless-stopped, on-failure or on-failure:N
+	AutoRemove bool          `yaml:"auto_remove"`
+	StopSignal string        `yaml:"stop_signal"`
+	StopGrace  time.Duration `yaml:"stop_grace"`
+	Log        string        `yaml:"log"` // json-file, local or none; empty for the daemon's own
+
+	Memory  string            `yaml:"memory"` // 512m by default
+	CPUs    string            `yaml:"cpus"`   // 1 by default
+	Pids    string            `yaml:"pids"`   // 256 by default
+	DiskIO  []DiskLimit       `yaml:"disk_io"`
+	ShmSize string            `yaml:"shm_size"`
+	Ulimits map[string]Ulimit `yaml:"ulimits"`
 
 	Tmpfs    []string  `yaml:"tmpfs"`
 	Volumes  []Volume  `yaml:"volumes"`
 	Binds    []Bind    `yaml:"binds"`
 	Networks []Network `yaml:"networks"`
+
+	Ports      []string `yaml:"ports"`       // [[ADDRESS:][HOST]:]CONTAINER[/udp], on 127.0.0.1 by default
+	ExtraHosts []string `yaml:"extra_hosts"` // NAME:ADDRESS
 
 	WritableRoot  bool     `yaml:"writable_root"`
 	NewPrivileges bool     `yaml:"new_privileges"` // lets setuid programs such as sudo work
@@ -187,6 +202,12 @@ type DiskLimit struct {
 	WriteIOPS string `yaml:"write_iops"`
 }
 
+// A Ulimit is a resource limit of each process, or -1 for none. In YAML, a bare number is its Soft.
+type Ulimit struct {
+	Soft string `yaml:"soft" short:"true"`
+	Hard string `yaml:"hard"` // Soft by default
+}
+
 // A Volume is a named volume, made on demand.
 type Volume struct {
 	Name     string `yaml:"name"`
@@ -210,7 +231,8 @@ type Network struct {
 	Name     string   `yaml:"name" short:"true"`
 	Internal bool     `yaml:"internal"` // no route beyond the host
 	Subnet   string   `yaml:"subnet"`
-	Attach   []string `yaml:"attach"` // fixed service containers to connect to it
+	Attach   []string `yaml:"attach"`  // fixed service containers to connect to it
+	Aliases  []string `yaml:"aliases"` // further names of the container on it
 }
 
 // A Root is a folder in a container, under which the file verbs and path parameters work.

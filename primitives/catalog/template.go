@@ -134,7 +134,7 @@ func (p *param) misplaced(s site, whole bool) string {
 	case s == inFixed:
 		return "is not allowed here; write the value out"
 	case s == inNumber && p.Type != Choice && (p.Type != Int || p.Max == nil):
-		return "must be a choice, or an int with a max, to stand in a limit"
+		return "must be a choice, or an int with a max, to stand in a limit or a port"
 	case p.Type == Listed && (s != inArgument || !whole):
 		return "is a listed line, which may only be a whole argument; give it an element of argv to itself"
 	case (p.Type == Path || p.Type == Script) && (s != inArgument || !whole):

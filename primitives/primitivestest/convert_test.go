@@ -25,7 +25,7 @@ func TestNoFieldIsLostBetweenTheKitAndItsEngine(t *testing.T) {
 	}
 	r := Request{
 		Op: OpStop, Method: "method", Path: "path", Query: url.Values{"a": nil}, Body: []byte("body"), Ref: "ref",
-		Container: "name", ContainerID: "id", Argv: []string{"argv"}, Env: []string{"env"}, User: "user", Dir: "dir",
+		Container: "name", ContainerID: "id", Argv: []string{"argv"}, Env: []string{"env"}, User: "user", Dir: "dir", Login: "login",
 	}
 	assert.Equal(t, c, containerOf(c.toEngine()))
 	assert.Equal(t, r, requestOf(r.toEngine()))
@@ -41,7 +41,7 @@ func TestTheKitsOpsAreTheEngines(t *testing.T) {
 		OpList: fakeengine.OpList, OpInspect: fakeengine.OpInspect, OpLogs: fakeengine.OpLogs, OpStats: fakeengine.OpStats,
 		OpEvents: fakeengine.OpEvents, OpCreate: fakeengine.OpCreate, OpStart: fakeengine.OpStart, OpStop: fakeengine.OpStop,
 		OpRestart: fakeengine.OpRestart, OpRemove: fakeengine.OpRemove, OpExecStart: fakeengine.OpExecStart,
-		OpWriteFile: fakeengine.OpWriteFile, OpDeleteFile: fakeengine.OpDeleteFile,
+		OpWriteFile: fakeengine.OpWriteFile, OpDeleteFile: fakeengine.OpDeleteFile, OpPull: fakeengine.OpPull,
 		OpKill: fakeengine.OpKill, OpPause: fakeengine.OpPause, OpUnpause: fakeengine.OpUnpause, OpWait: fakeengine.OpWait,
 	} {
 		assert.EqualValues(t, theirs, ours)

@@ -19,6 +19,7 @@ const (
 	OpStats      Op = "stats"
 	OpEvents     Op = "events"
 	OpCreate     Op = "create"
+	OpPull       Op = "pull"
 	OpStart      Op = "start"
 	OpStop       Op = "stop"
 	OpRestart    Op = "restart"
@@ -47,6 +48,9 @@ type Request struct {
 	// What a command asks to run, as it was sent.
 	Argv, Env []string
 	User, Dir string
+
+	// Login is the USER:PASSWORD that came with a pull. Its Ref is the image, named in full.
+	Login string
 }
 
 // Changing reports whether the request asks for a change, even one that was refused or not needed.
@@ -58,14 +62,14 @@ func (r Request) String() string { return r.toEngine().String() }
 func (r Request) toEngine() fakeengine.Request {
 	return fakeengine.Request{
 		Op: fakeengine.Op(r.Op), Method: r.Method, Path: r.Path, Query: r.Query, Body: r.Body, Ref: r.Ref,
-		Container: r.Container, ContainerID: r.ContainerID, Argv: r.Argv, Env: r.Env, User: r.User, Dir: r.Dir,
+		Container: r.Container, ContainerID: r.ContainerID, Argv: r.Argv, Env: r.Env, User: r.User, Dir: r.Dir, Login: r.Login,
 	}
 }
 
 func requestOf(r fakeengine.Request) Request {
 	return Request{
 		Op: Op(r.Op), Method: r.Method, Path: r.Path, Query: r.Query, Body: r.Body, Ref: r.Ref,
-		Container: r.Container, ContainerID: r.ContainerID, Argv: r.Argv, Env: r.Env, User: r.User, Dir: r.Dir,
+		Container: r.Container, ContainerID: r.ContainerID, Argv: r.Argv, Env: r.Env, User: r.User, Dir: r.Dir, Login: r.Login,
 	}
 }
 

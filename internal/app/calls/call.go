@@ -61,6 +61,9 @@ type Extras struct {
 	// Event gets each event as it comes. Without it, events are collected into the result.
 	Event func(primitives.Event) error
 
+	// Pull gets a line now and then, while create pulls an image.
+	Pull func(line string)
+
 	// Background makes exec answer [Running] with an operation's ID, as soon as it is allowed. The
 	// command lasts no longer than the fleet, and takes neither stdin nor writers.
 	Background bool

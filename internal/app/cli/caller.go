@@ -149,6 +149,10 @@ func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) call
 	extras := calls.Extras{Approvals: approvals, DryRun: c.dryRun}
 	if !c.json {
 		extras.Stdout, extras.Stderr = liveWriter{c.stdout, stopProgress}, liveWriter{c.stderr, stopProgress}
+		extras.Pull = func(line string) {
+			stopProgress()
+			c.notef("%s", line)
+		}
 	}
 	extras.Event = func(e primitives.Event) error {
 		stopProgress()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/api/types/network"
 
 	"github.com/capdock/capdock/internal/bound"
 )
@@ -37,9 +38,10 @@ func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container,
 	}
 	attempt := rand.Text()
 	config, host := containerConfig(spec), hostConfig(spec, volumeMounts(spec, name, attempt))
+	applyService(spec, config, host)
 	user.makeWritable(name, spec, config, host)
 	host.Mounts = append(host.Mounts, shimMounts...)
-	made, err := e.dialect().create(ctx, createRequest{name, config, host, user, attempt})
+	made, err := e.dialect().create(ctx, createRequest{name, config, host, firstEndpoint(spec), user, attempt})
 	switch {
 	case hasStatus(err, http.StatusConflict):
 		return nil, ErrNameTaken
@@ -58,10 +60,16 @@ func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container,
 }
 
 func (e *Engine) ensureNetworks(ctx context.Context, spec *bound.Container) error {
+	routed := false
 	for _, n := range spec.Networks {
-		if err := e.ensureNetwork(ctx, n); err != nil {
+		found, err := e.ensureNetwork(ctx, n)
+		if err != nil {
 			return fmt.Errorf("network %s: %w", n.Name, err)
 		}
+		routed = routed || !found.Internal
+	}
+	if len(spec.Ports) > 0 && !routed { // the daemon would publish nothing, and not say so
+		return errors.New("ports need a network that is not internal, and the profile's networks exist as internal ones; name another")
 	}
 	return nil
 }
@@ -100,7 +108,7 @@ func (e *Engine) complete(ctx context.Context, id string, spec *bound.Container,
 		return nil, err
 	}
 	for _, n := range spec.Networks[min(1, len(spec.Networks)):] {
-		if err := e.connect(ctx, n.Name, c); err != nil {
+		if err := e.connect(ctx, n.Name, c, n.Aliases...); err != nil {
 			return nil, fmt.Errorf("network %s: %w", n.Name, err)
 		}
 	}
@@ -140,6 +148,7 @@ type createRequest struct {
 	name    string
 	config  *container.Config
 	host    *container.HostConfig
+	network *network.NetworkingConfig
 	user    account
 	attempt string
 }

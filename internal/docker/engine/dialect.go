@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/moby/moby/api/types/events"
@@ -35,6 +36,9 @@ type dialect interface {
 	// that was changed without a word.
 	create(context.Context, createRequest) (client.ContainerCreateResult, error)
 	checkCreated(context.Context, *Container, *bound.Container) error
+
+	// endsPull reports whether a status says that a pull has succeeded.
+	endsPull(status string) bool
 
 	// extract unpacks an archive in a container, with the owners that the archive gives.
 	extract(ctx context.Context, id, folder string, archive io.Reader) error
@@ -80,13 +84,15 @@ func (dockerd) restartGrace(_ *Container, grace *time.Duration) *time.Duration  
 func (dockerd) cannotStart(context.Context, *Container, Process) bool                { return false }
 func (dockerd) attachError(_ context.Context, _ string, err error) error             { return err }
 
+func (dockerd) endsPull(status string) bool { return strings.HasPrefix(status, "Status: ") }
+
 func (dockerd) eventReader(map[string]string) func(context.Context, events.Message) (Event, bool) {
 	return func(_ context.Context, message events.Message) (Event, bool) { return readEvent(message) }
 }
 
 func (d dockerd) create(ctx context.Context, r createRequest) (made client.ContainerCreateResult, err error) {
 	_, err = d.e.call(ctx, 0, func(ctx context.Context) (err error) {
-		made, err = d.e.docker().ContainerCreate(ctx, client.ContainerCreateOptions{Name: r.name, Config: r.config, HostConfig: r.host})
+		made, err = d.e.docker().ContainerCreate(ctx, client.ContainerCreateOptions{Name: r.name, Config: r.config, HostConfig: r.host, NetworkingConfig: r.network})
 		return markUndecodable(err)
 	})
 	return made, err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -53,6 +54,11 @@ func (e *Engine) roundTrip(ctx context.Context, method, path string, body any, r
 
 // open sends one request, and returns the body of a good reply. A body that is no reader is sent as JSON.
 func (e *Engine) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
+	return e.openWith(ctx, method, path, nil, body)
+}
+
+// openWith is open with further headers.
+func (e *Engine) openWith(ctx context.Context, method, path string, header http.Header, body any) (io.ReadCloser, error) {
 	content, raw := body.(io.Reader)
 	if !raw && body != nil {
 		encoded, err := jsonv1.Marshal(body)
@@ -68,6 +74,7 @@ func (e *Engine) open(ctx context.Context, method, path string, body any) (io.Re
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, header)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := e.transport.RoundTrip(request)
 	if err != nil {

@@ -60,6 +60,8 @@ func (c *Container) grace(grace *time.Duration) (seconds *int, wait time.Duratio
 // Remove removes a container, and reports whether it was this call that did so. It returns nil only
 // once the container is gone.
 func (e *Engine) Remove(ctx context.Context, c *Container, force, anonymousVolumes bool) (changed bool, err error) {
+	// On Podman, the home of a profile's container that removes itself is an anonymous volume with no label.
+	anonymousVolumes = anonymousVolumes || c.origin != nil && c.RemovesItself()
 	if changed, err = e.remove(ctx, c, force, anonymousVolumes); err == nil {
 		err = e.removeHome(ctx, c)
 	}

@@ -31,46 +31,45 @@ var errContended = errors.New("another caller is making it too")
 
 // ensureNetwork makes the network, or checks that the one which exists is what the profile means,
 // and attaches its service containers.
-func (e *Engine) ensureNetwork(ctx context.Context, n bound.Network) error {
+func (e *Engine) ensureNetwork(ctx context.Context, n bound.Network) (networkInfo, error) {
 	for round := 1; ; round++ {
-		err := e.tryNetwork(ctx, n)
+		found, err := e.tryNetwork(ctx, n)
 		// A subnet is taken a moment before the network that takes it can be seen.
 		contended := errors.Is(err, errContended) || round <= 2 && n.Subnet != "" && hasStatus(err, http.StatusForbidden)
 		if !contended || round == maxNetworkRounds {
-			return err
+			return found, err
 		}
 		if err := sleep(ctx, networkBackoff+rand.N(time.Duration(round)*2*networkBackoff)); err != nil {
-			return err
+			return found, err
 		}
 	}
 }
 
-func (e *Engine) tryNetwork(ctx context.Context, n bound.Network) error {
+func (e *Engine) tryNetwork(ctx context.Context, n bound.Network) (found networkInfo, err error) {
 	// These come first, so that a missing one leaves no network behind.
 	services := make([]*Container, len(n.Attach))
 	for i, name := range n.Attach {
-		var err error
 		if services[i], err = e.Inspect(ctx, name); err != nil {
-			return attachError(name, err)
+			return found, attachError(name, err)
 		}
 	}
-	found, err := e.soleNetwork(ctx, n)
+	found, err = e.soleNetwork(ctx, n)
 	if err == nil {
 		err = checkNetwork(&found, n)
 	}
 	if err != nil {
-		return err
+		return found, err
 	}
 	for _, service := range services {
 		err := e.connect(ctx, n.Name, service)
 		if unsettled(err) {
-			return fmt.Errorf("%w: %w", errContended, attachError(service.Name, err))
+			return found, fmt.Errorf("%w: %w", errContended, attachError(service.Name, err))
 		}
 		if err != nil {
-			return attachError(service.Name, err)
+			return found, attachError(service.Name, err)
 		}
 	}
-	return nil
+	return found, nil
 }
 
 // attachError keeps only the text, lest a missing service read as the new container being missing.
@@ -167,11 +166,15 @@ func (e *Engine) createNetwork(ctx context.Context, n bound.Network) (id string,
 }
 
 // connect puts a container on a network, unless it is there already.
-func (e *Engine) connect(ctx context.Context, name string, c *Container) error {
+func (e *Engine) connect(ctx context.Context, name string, c *Container, aliases ...string) error {
 	if slices.Contains(c.networks, name) {
 		return nil
 	}
-	_, err := ask(ctx, e, (*client.Client).NetworkConnect, name, client.NetworkConnectOptions{Container: c.ID})
+	options := client.NetworkConnectOptions{Container: c.ID}
+	if len(aliases) > 0 {
+		options.EndpointConfig = &network.EndpointSettings{Aliases: aliases}
+	}
+	_, err := ask(ctx, e, (*client.Client).NetworkConnect, name, options)
 	if err != nil && strings.Contains(err.Error(), "already exists") {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -28,6 +29,9 @@ const (
 
 	// dockerStopSeconds is Docker's default. Through Docker's API, Podman's is to kill at once.
 	dockerStopSeconds = 10
+
+	// localLogSize is what Docker's local driver keeps. Podman has no such driver.
+	localLogSize = "100m"
 )
 
 // An origin says that a profile made a container on Podman, and holds what an inspect there leaves out.
@@ -57,7 +61,10 @@ func (p podman) create(ctx context.Context, r createRequest) (made client.Contai
 	} else if err := p.markOrigin(ctx, r); err != nil {
 		return made, Settled(err)
 	}
-	config.StopTimeout, config.Healthcheck, host.Tmpfs = new(dockerStopSeconds), podmanHealthcheck(config.Healthcheck), podmanTmpfs(host.Tmpfs)
+	config.StopTimeout, config.Healthcheck = cmp.Or(config.StopTimeout, new(dockerStopSeconds)), podmanHealthcheck(config.Healthcheck)
+	if host.Tmpfs = podmanTmpfs(host.Tmpfs); host.LogConfig.Type == "local" {
+		host.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": localLogSize}}
+	}
 	volumes, err := p.makeVolumes(ctx, r)
 	if err = Settled(err); err == nil {
 		made, err = dockerd(p).create(ctx, r)
@@ -135,6 +142,11 @@ func (p podman) makeVolumes(ctx context.Context, r createRequest) (names []strin
 			r.host.Mounts = append(r.host.Mounts, m)
 			continue
 		}
+		if m.Source == "" && r.host.AutoRemove {
+			// Podman removes with a container only the volumes that it named itself.
+			r.config.Volumes = map[string]struct{}{m.Target: {}}
+			continue
+		}
 		labels, access, owner := known(maps.Clone(m.VolumeOptions.Labels)), "rw", r.user
 		if m.Source == "" {
 			id := make([]byte, 32)
@@ -175,4 +187,9 @@ func (p podman) checkCreated(ctx context.Context, c *Container, spec *bound.Cont
 		return fmt.Errorf("%w: Podman would run it with %q and not %q; make that its default runtime", errNotAsDeclared, own.OCIRuntime, spec.Runtime)
 	}
 	return err
+}
+
+// endsPull takes what Podman says of each layer too, since it has no other words for the end.
+func (podman) endsPull(status string) bool {
+	return status == "Download complete" || status == "Pull complete"
 }

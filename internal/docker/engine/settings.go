@@ -11,7 +11,7 @@ import (
 func containerConfig(spec *bound.Container) *container.Config {
 	config := &container.Config{
 		Image: spec.Image, Hostname: spec.Hostname, Labels: spec.Labels,
-		Env: spec.Private().Env, User: spec.User, WorkingDir: spec.Dir,
+		Env: spec.Private().Env, User: spec.User, WorkingDir: spec.Dir, Cmd: spec.Args,
 	}
 	if len(spec.Argv) > 0 {
 		// As a command alone, it would become arguments to the image's entrypoint.

@@ -2,6 +2,7 @@ package engines_test
 
 import (
 	"cmp"
+	"context"
 	"crypto/ed25519"
 	"fmt"
 	"strings"
@@ -76,6 +77,7 @@ type setup struct {
 	catalog string // YAML, in which $IMAGE is the probe's image and $PREFIX the world's prefix
 	shim    bool
 	caveats []string
+	secrets map[string]string // by reference
 	hazards []capability.Hazard
 	dial    realengine.DialFunc // by default, the fleet is given the daemon's socket
 }
@@ -94,6 +96,7 @@ func (w *world) client(s setup) *primitives.Client {
 	text := strings.NewReplacer("$IMAGE", fmt.Sprintf("%q", w.daemon.Image(t)), "$PREFIX", w.prefix).Replace(s.catalog)
 	config.Catalog, err = catalog.Parse([]byte(cmp.Or(text, "commands: {noop: {argv: [/probe, 'true'], effect: read}}")))
 	require.NoError(t, err)
+	config.Secrets = func(_ context.Context, ref string) ([]byte, error) { return []byte(s.secrets[ref]), nil }
 	if s.shim {
 		config.Shim = realtest.Shim(t)
 	}

@@ -56,6 +56,7 @@ type Engine struct {
 	portsChosen  int
 	execs        map[string]*execution
 	images       map[string]Image
+	absent       map[string]bool // images that were removed, by imageKey
 	volumes      map[string]volume.Volume
 	networks     []network.Network
 	history      []events.Message
@@ -75,7 +76,7 @@ func New(config Config) *Engine {
 	e := &Engine{
 		config: config, conns: map[*conn]bool{}, subscribers: map[*subscriber]bool{},
 		byID: map[string]*instance{}, byName: map[string]*instance{}, execs: map[string]*execution{},
-		images: map[string]Image{}, volumes: map[string]volume.Volume{}, networks: builtInNetworks(),
+		images: map[string]Image{}, absent: map[string]bool{}, volumes: map[string]volume.Volume{}, networks: builtInNetworks(),
 	}
 	e.routes = e.routeTable()
 	e.changed.L = &e.mu

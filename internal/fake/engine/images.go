@@ -43,7 +43,8 @@ func (e *Engine) addImage(image Image) Image {
 		sum := sha256.Sum256([]byte(image.Name))
 		image.ID = "sha256:" + hex.EncodeToString(sum[:])
 	}
-	e.images[image.Name], e.images[image.ID] = image, image
+	e.images[imageKey(image.Name)], e.images[image.ID] = image, image
+	delete(e.absent, imageKey(image.Name))
 	return image
 }
 
@@ -55,7 +56,10 @@ func tagged(name string) string {
 }
 
 func (e *Engine) findImage(ref string) (Image, bool) {
-	image, ok := e.images[tagged(ref)]
+	if e.absent[imageKey(ref)] {
+		return Image{}, false
+	}
+	image, ok := e.images[imageKey(ref)]
 	if !ok && e.config.AnyImage && ref != "" {
 		return e.addImage(Image{Name: ref}), true
 	}
@@ -69,8 +73,12 @@ func (e *Engine) inspectImage(r Request) reply {
 	if !ok {
 		return noImage(r.Ref)
 	}
+	digests := []string{}
+	if strings.Contains(image.Name, "@") {
+		digests = append(digests, imageKey(image.Name))
+	}
 	return jsonReply(http.StatusOK, map[string]any{
-		"Id": image.ID, "RepoTags": []string{image.Name}, "Os": "linux", "Architecture": "amd64",
+		"Id": image.ID, "RepoDigests": digests, "RepoTags": []string{image.Name}, "Os": "linux", "Architecture": "amd64",
 		"Config": map[string]any{"Labels": image.Labels, "Env": image.Env, "Cmd": image.Command, "User": image.User},
 	})
 }

@@ -26,6 +26,9 @@ type Request struct {
 	// What an exec's create and start ask to run, as it was sent.
 	Argv, Env []string
 	User, Dir string
+
+	// Login is the USER:PASSWORD that came with a pull. Its Ref is the image, named in full.
+	Login string
 }
 
 // Changing reports whether the request asks for a change, even one that was refused or not needed.

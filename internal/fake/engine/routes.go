@@ -34,6 +34,7 @@ const (
 	OpExecStart      Op = "exec-start"
 	OpExecInspect    Op = "exec-inspect"
 	OpImageInspect   Op = "image-inspect"
+	OpPull           Op = "pull"
 	OpVolumeCreate   Op = "volume-create"
 	OpVolumeList     Op = "volume-list"
 	OpVolumeInspect  Op = "volume-inspect"
@@ -97,6 +98,7 @@ func (e *Engine) routeTable() []route {
 		{OpExecInspect, "GET", "/exec/*/json", resolving(e.findExec, inspectExec)},
 		{OpEvents, "GET", "/events", e.streamEvents},
 		{OpImageInspect, "GET", "/images/*/json", e.inspectImage},
+		{OpPull, "POST", "/images/create", e.pullImage},
 		{OpVolumeCreate, "POST", "/volumes/create", e.createVolume},
 		{OpVolumeList, "GET", "/volumes", e.listVolumes},
 		{OpVolumeInspect, "GET", "/volumes/*", e.inspectVolume},
@@ -124,7 +126,9 @@ func (e *Engine) route(req *http.Request, body []byte) (Request, handler) {
 		ref, begins := strings.CutPrefix(r.Path, prefix)
 		ref, ends := strings.CutSuffix(ref, suffix)
 		if begins && ends && starred == (ref != "") {
-			r.Op, r.Ref = route.op, ref
+			if r.Op, r.Ref = route.op, ref; r.Op == OpPull {
+				r.Ref, r.Login = pulledImage(r), loginOf(req.Header)
+			}
 			return r, route.handle
 		}
 	}

@@ -29,5 +29,13 @@ commands:
   binary: {argv: [binary], effect: read}
 profiles:
   sandbox: {image: "capdock-probe:memory"}
+  db:
+    image: "registry.example/db:1"
+    pull: always
+    registry_auth: login
+    restart: unless-stopped
+    networks: [backend]
+    ports: ["{port}:3306"]
+    params: {port: {type: int, min: 13000, max: 13999}}
 roots:
   work: {path: /work}

@@ -45,6 +45,11 @@ driver = "vfs"
 graphroot = "DIR/root"
 runroot = "DIR/run"
 `
+	// Docker speaks plain HTTP to a registry on loopback. Podman has to be told.
+	podmanRegistries = `[[registry]]
+location = "127.0.0.1"
+insecure = true
+`
 	// No setting moves all that Podman and its plugins write under these folders.
 	podmanScript = `mount -n -t tmpfs tmpfs /run && mount -n -t tmpfs tmpfs /var/lib && exec podman system service --time 0 "$0"`
 )
@@ -67,7 +72,7 @@ func StartPodman(t testing.TB) *Podman {
 	dir, err := os.MkdirTemp("", "cappod") //nolint:usetesting // t.TempDir is too long for a socket's path
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
-	for name, text := range map[string]string{"containers.conf": podmanConfig, "storage.conf": podmanStorage} {
+	for name, text := range map[string]string{"containers.conf": podmanConfig, "storage.conf": podmanStorage, "registries.conf": podmanRegistries} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(strings.ReplaceAll(text, "DIR", dir)), 0o600))
 	}
 	p := &Podman{Engine: Wrap(&realengine.Engine{Socket: filepath.Join(dir, "podman.sock")}), dir: dir}
@@ -82,6 +87,7 @@ func StartPodman(t testing.TB) *Podman {
 		text, _ := os.ReadFile(log.Name())
 		t.Fatalf("Podman does not answer; its log:\n%s", text)
 	}
+	require.NoError(t, onNetworkOf(p.Socket, raiseLoopback)) // for published ports
 	var checks sync.WaitGroup
 	checks.Go(func() { p.runHealthChecks(t.Context()) })
 	t.Cleanup(checks.Wait)
@@ -89,7 +95,8 @@ func StartPodman(t testing.TB) *Podman {
 }
 
 func (p *Podman) environment() []string {
-	return append(os.Environ(), "CONTAINERS_CONF="+p.dir+"/containers.conf", "CONTAINERS_STORAGE_CONF="+p.dir+"/storage.conf")
+	return append(os.Environ(), "CONTAINERS_CONF="+p.dir+"/containers.conf", "CONTAINERS_STORAGE_CONF="+p.dir+"/storage.conf",
+		"CONTAINERS_REGISTRIES_CONF="+p.dir+"/registries.conf")
 }
 
 // Command runs the podman program beside the service, for the settings that Docker's API lacks.
