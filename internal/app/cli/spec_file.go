@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -94,7 +95,7 @@ func given[T string | int | time.Duration](k *specChecker, key string, value *T)
 func (k *specChecker) link(file *specFile) capability.Spec {
 	var top strictyaml.Place
 	spec := capability.Spec{Subject: given(k, "subject", file.Subject), TTL: given(k, "ttl", file.TTL), Uses: given(k, "uses", file.Uses), Caveats: file.Caveats}
-	if start := given(k, "not_before", file.NotBefore); start != "" && spec.NotBefore.UnmarshalText([]byte(start)) != nil {
+	if start := given(k, "not_before", file.NotBefore); start != "" && spec.NotBefore.UnmarshalText([]byte(strings.Replace(start, " ", "T", 1))) != nil {
 		k.Addf(top.Key("not_before"), "must be a time such as 2026-01-02T15:04:05Z")
 	}
 	compiled := caveat.NewCache()
