@@ -28,13 +28,13 @@ const (
 // does not start it. The token is checked against the container as proposed: its name, and the
 // profile's labels and hazards.
 //
-// If the profile says to, the image is pulled first; see [ErrPullFailed].
+// If the profile says to, the image is pulled first; see [OnPull] and [ErrPullFailed].
 //
 // A name that is in use gives [ErrNameTaken]. With an [OperationID], a repeat after [Unknown] finds
 // the container that it made, and never takes another of that name for it.
 func (c *Client) Create(ctx context.Context, name, profile string, args Args, opts ...Option) (res Result, err error) {
 	var declared *bound.Profile
-	create := call{verb: capability.Create, container: name, entry: profile, given: opts, accepts: changing | secretive, into: &res}
+	create := call{verb: capability.Create, container: name, entry: profile, given: opts, accepts: changing | pulling | secretive, into: &res}
 	create.bind = func(d *draft) (err error) {
 		if d.request.Container.ID != "" {
 			return errors.New("a name of 64 hex digits would pass for an ID")

@@ -48,6 +48,7 @@ const (
 	limited
 	versioned
 	launching
+	pulling
 	secretive
 	waiting
 )
@@ -78,6 +79,7 @@ type options struct {
 	limit          int
 	ifVersion      Version
 	onEnd          func(ExecResult, error)
+	onPull         func(PullProgress)
 	secrets        []bound.Given
 
 	values map[string]string
