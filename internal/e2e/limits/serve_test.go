@@ -36,7 +36,7 @@ import (
 func configOf(b box) string {
 	key := forge.JWK(forge.Public(b.Issuer))
 	return fmt.Sprintf("nodes: {node-a: \"unix://./absent.sock\"}\nkeys: [%q]\nshim: none\nstore: {sqlite: db}\nroots: {work: {path: /work}}\n%s\n",
-		fileOf(b.t, key, len(key)), command("a]"))
+		fileOf(b.t, key, len(key)), command("a], timeout: 1h"))
 }
 
 // A site is a server in front of a box's engine, on a listener in memory.
