@@ -62,6 +62,7 @@ type Record struct {
 	Args          []Arg             `json:"args,omitempty"`
 	Paths         []string          `json:"paths,omitempty"`
 	Deletes       []string          `json:"deletes,omitempty"`
+	Sources       []string          `json:"sources,omitempty"` // files that a change reads and leaves alone, as a copy does
 	Force         bool              `json:"force,omitzero"`
 	Options       map[string]string `json:"options,omitempty"`
 	Operation     string            `json:"operation,omitzero"`
@@ -115,6 +116,7 @@ func (d *decision) record(event Event) Record {
 		return record // a stranger does not get to fill the log
 	}
 	record.Paths, record.Deletes = slices.Clone(r.Paths), slices.Clone(r.Deletes)
+	record.Sources = r.sources()
 	record.Force, record.Options = r.Force, maps.Clone(r.Options)
 	for _, arg := range r.Args {
 		arg.Values = slices.Clone(arg.Values)
@@ -146,7 +148,7 @@ func (d *decision) denialRecord(err error) Record {
 	if denial, ok := errors.AsType[*Denial](err); ok {
 		record.Code, record.Reason = denial.Code, denial.Reason
 	}
-	record.Paths, record.Deletes = abridge(record.Paths), abridge(record.Deletes)
+	record.Paths, record.Deletes, record.Sources = abridge(record.Paths), abridge(record.Deletes), abridge(record.Sources)
 	record.Args = record.Args[:min(len(record.Args), maxDeniedItems)]
 	for i := range record.Args {
 		arg := &record.Args[i]

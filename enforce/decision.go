@@ -151,7 +151,7 @@ func (d *decision) judge(s stage) error {
 	if err == nil && len(r.Reads) > 0 {
 		err = d.judgeAs(capability.FileRead, r.Reads, s)
 		if denial, ok := errors.AsType[*Denial](err); ok {
-			denial.Reason += "; an edit, a patch or a check of a version tells a file's content, so it needs file-read too"
+			denial.Reason += "; an edit, a patch, a move or a check of a version can tell a file's content, so it needs file-read too"
 		}
 	}
 	return err

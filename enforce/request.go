@@ -33,7 +33,7 @@ type Request struct {
 	Paths   []string `json:"paths,omitempty"`
 	Deletes []string `json:"deletes,omitempty"`
 
-	// Reads are the paths and deletes whose content the outcome of a change reveals, as an edit's does. The
+	// Reads are the files whose content the outcome of a change reveals, as an edit's does. The
 	// token must allow them as a file-read. They follow from the call's Data, so digests leave them out.
 	Reads []string `json:"reads,omitempty"`
 
@@ -111,6 +111,22 @@ func (r *Request) effect() capability.Effect {
 
 func (r *Request) effectOf(verb capability.Verb) capability.Effect {
 	return cmp.Or(verb.Effect(), r.Effect, capability.Destructive)
+}
+
+// sources returns the files that the request only reads on the way to changing others.
+func (r *Request) sources() []string {
+	if len(r.Reads) == 0 {
+		return nil
+	}
+	changed := slices.Concat(r.Paths, r.Deletes)
+	slices.Sort(changed)
+	var sources []string
+	for _, path := range r.Reads {
+		if _, found := slices.BinarySearch(changed, path); !found {
+			sources = append(sources, path)
+		}
+	}
+	return sources
 }
 
 // repeatable reports whether making the call twice does no more than making it once.

@@ -38,14 +38,15 @@ func EditAll(name, before, after string) Change {
 	return change
 }
 
-// Patch applies a unified diff, which may change, add and delete several files. Hunks must match
-// exactly, but for line endings. A diff that tells of a change which it cannot make is refused whole.
+// Patch applies a unified diff, which may change, add and delete several files. As git writes it, it may also
+// rename and copy them, and change modes, links and binary files. Hunks must match exactly, but for
+// line endings and the counts in their headers. A diff that tells of a change which it cannot make is refused whole.
 func Patch(diff string) Change {
 	steps, err := shim.SplitDiff(diff)
 	return Change{steps, err}
 }
 
-// Delete removes a file. One that does not exist is no error.
+// Delete removes a file or a link. One that does not exist is no error.
 func Delete(name string) Change { return Change{steps: []wire.Change{{Op: wire.Delete, Path: name}}} }
 
 // IfVersion makes the whole batch fail with [ErrStale] unless the change's one file has this
@@ -119,6 +120,10 @@ func (c *Client) apply(ctx context.Context, change call, batch Change) (res File
 		if err := t.keepSecrets(ctx, s, root, batch.steps); err != nil {
 			return Failed, err
 		}
+		if err := t.findCarriedLinks(ctx, s, root, batch.steps); err != nil {
+			return "", err
+		}
+		t.sparePrunedFolders(batch.steps)
 		t.blindWrites(batch.steps)
 		applied, err := s.Apply(ctx, root, batch.steps)
 		if err != nil {
@@ -126,8 +131,10 @@ func (c *Client) apply(ctx context.Context, change call, batch Change) (res File
 		}
 		res.Versions = make(map[string]Version, len(batch.steps))
 		for i, step := range batch.steps {
-			res.Versions[step.Path] = Version(applied.Versions[i])
-			t.recordFile(step.Path, applied.Sizes[i], applied.Versions[i])
+			if step.Op != wire.Hold {
+				res.Versions[step.Path] = Version(applied.Versions[i])
+				t.recordFile(step.Path, applied.Sizes[i], applied.Versions[i])
+			}
 		}
 		return doneIf(applied.Changed), nil
 	})
@@ -151,13 +158,18 @@ func (d *draft) bindChanges(batch Change) (err error) {
 		if err := step.Check(); err != nil {
 			return wire.At(step.Path, err)
 		}
-		if step.Op == wire.Delete && r.Verb == capability.FileWrite {
+		switch {
+		case step.Op == wire.Hold: // it only reads
+		case step.Op == wire.Delete && r.Verb == capability.FileWrite:
 			r.Deletes = append(r.Deletes, step.Path)
-		} else {
+		default:
 			r.Paths = append(r.Paths, step.Path)
 		}
+		if err := d.bindLink(step); err != nil {
+			return err
+		}
 	}
-	r.Reads = pathsRevealed(batch.steps)
+	r.Reads = append(r.Reads, pathsRevealed(batch.steps)...)
 	r.Details = func() []string { return previewChanges(batch.steps) }
 	r.Data = func() (string, error) {
 		hash := sha256.New()

@@ -39,6 +39,10 @@ func describeStep(step wire.Change) string {
 		return fmt.Sprintf("edit every occurrence, from %d bytes to %d", len(step.Old), len(step.New))
 	case step.Op == wire.Edit:
 		return fmt.Sprintf("edit, from %d bytes to %d", len(step.Old), len(step.New))
+	case step.Op == wire.Hold:
+		return "read, for a copy"
+	case step.Held:
+		return "read and delete, for a rename"
 	case step.Op == wire.Patch:
 		return fmt.Sprintf("patch, by a diff of %d bytes", len(step.Diff))
 	case step.Diff != "":

@@ -124,10 +124,13 @@ func (t *target) run(act action, into outcomeHolder) (err error) {
 	if err = v.err; err != nil {
 		// A revocation can end an action half way. ErrDenied promises that nothing changed, so only the error's
 		// text is kept.
-		if errors.Is(err, enforce.ErrDenied) && !before.reads {
-			err = errors.New(err.Error())
+		if denial, late := errors.AsType[lateDenial](err); late && v.outcome == Failed {
+			err = denial.error
+		} else if errors.Is(err, enforce.ErrDenied) && !before.reads {
+			err = t.failure(v.outcome, errors.New(err.Error()))
+		} else {
+			err = t.failure(v.outcome, err)
 		}
-		err = t.failure(v.outcome, err)
 		report.Error = err.Error()
 	}
 	if t.operation != "" {

@@ -24,7 +24,7 @@ type storedResult struct {
 var causes = map[string]error{
 	"not-found": ErrNotFound, "unreachable": ErrUnreachable, "name-taken": ErrNameTaken, "not-started": ErrNotStarted,
 	"no-image": ErrNoImage, "not-running": ErrNotRunning, "needs-shim": ErrNeedsShim, "closed": ErrClosed, "not-listed": ErrNotListed,
-	"no-file": ErrNoFile, "is-link": ErrIsLink, "stale": ErrStale, "no-match": ErrNoMatch, "ambiguous": ErrAmbiguous,
+	"no-file": ErrNoFile, "exists": ErrExists, "is-link": ErrIsLink, "stale": ErrStale, "no-match": ErrNoMatch, "ambiguous": ErrAmbiguous,
 	"paused": ErrPaused, "no-health-check": ErrNoHealthCheck, "unhealthy": ErrUnhealthy,
 	"engine-refused": ErrEngineRefused, "deadline": context.DeadlineExceeded, "canceled": context.Canceled, "operation-cancelled": enforce.ErrOperationCancelled,
 }

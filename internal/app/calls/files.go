@@ -81,7 +81,10 @@ func files() []Call {
 		call("batch", capability.FileWrite, "Apply several changes to files, wholly or not at all", func(ctx context.Context, in *invocation) (any, error) {
 			return in.ChangeFiles(ctx, in.container(), in.root(), get[[]primitives.Change](in.values, "changes"), in.options...)
 		}, Field{Name: "changes", Type: Changes, Required: true, Help: "the changes, in order"}),
-		call("rm", capability.FileDelete, "Delete a file", applying("delete"), path, version),
+		call("mv", capability.FileWrite, "Move or rename a file or folder", moveFile, origin, destination),
+		call("mkdir", capability.FileWrite, "Make a folder and its parents", makeFolder, positional("path", Text, "the folder, relative to the root")),
+		call("chmod", capability.FileWrite, "Make a file executable, or not", setExecutable, path, executable),
+		call("rm", capability.FileDelete, "Delete a file, link or folder", deleteFile, path, recursive, version),
 	}
 }
 

@@ -125,6 +125,20 @@ func (d watchedDir) Remove(name string) error {
 	return d.change(OpDeleteFile, name, func() error { return d.Dir.Remove(name) })
 }
 
+// RemoveDir leaves a folder that is not empty off the record, since that is how the shim finds out.
+func (d watchedDir) RemoveDir(name string) error {
+	remove := func() error { return d.Dir.RemoveDir(name) }
+	folder, err := d.Dir.OpenDir(name)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if children, _ := folder.Children(); len(children) > 0 {
+		return remove()
+	}
+	return d.change(OpDeleteFile, name, remove)
+}
+
 func (d watchedDir) change(op Op, name string, act func() error) error {
 	if strings.HasPrefix(name, wire.ReservedPrefix) {
 		return act()

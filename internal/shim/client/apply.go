@@ -27,16 +27,7 @@ func (s *Session) Apply(ctx context.Context, root wire.Root, changes []wire.Chan
 		return Applied{}, err
 	}
 	defer c.close()
-	defer c.cancelWith(ctx)()
-	defer background(func(running context.Context) {
-		select {
-		case <-running.Done():
-		case <-ctx.Done():
-			if sleep(running, answerWait) {
-				c.abort(errors.Join(context.Cause(ctx), errors.New("the shim did not answer")))
-			}
-		}
-	})()
+	defer c.watch(ctx)()
 
 	versions, sizes := make([]wire.Version, len(changes)), make([]int64, len(changes))
 	for i := range versions {
@@ -54,6 +45,21 @@ func (s *Session) Apply(ctx context.Context, root wire.Root, changes []wire.Chan
 		return Applied{}, err
 	}
 	return Applied{Versions: versions, Sizes: sizes, Changed: applied.Changed}, nil
+}
+
+// watch has a change cancelled when ctx ends, and gives up on a shim that does not answer then.
+func (c *call) watch(ctx context.Context) (stop func()) {
+	stopCancelling := c.cancelWith(ctx)
+	stopWaiting := background(func(running context.Context) {
+		select {
+		case <-running.Done():
+		case <-ctx.Done():
+			if sleep(running, answerWait) {
+				c.abort(errors.Join(context.Cause(ctx), errors.New("the shim did not answer")))
+			}
+		}
+	})
+	return func() { stopWaiting(); stopCancelling() }
 }
 
 func newBatch(root wire.Root, changes []wire.Change) (*wire.Batch, error) {

@@ -218,14 +218,11 @@ func TestSplitDiffNamesFilesOrSaysWhyNot(t *testing.T) {
 		assert.NoError(t, err, changes[0].Diff)
 	}
 	for diff, says := range map[string]string{
-		"--- f\n+++ f\n@@ -1 +1,2 @@\n a\n+b\n+c\n": "line 6 of the diff is in no hunk",
-		"hello":                                                  "not a unified diff",
-		"--- a/../x\n+++ b/../x\n" + hunk:                        "relative to the root",
-		"--- a/x\r\n+++ b/x\r\n" + hunk + "\r\n":                 "CRLF",
-		"--- x\n+++ x\n@@ -1,5 +1,5 @@\n-a\n":                    "miscounts",
-		"diff --git a/x b/y\nrename from x\nrename to y\n":       "rename",
-		"diff --git a/x b/x\nold mode 100644\nnew mode 100755\n": "mode",
-		"diff --git a/x b/x\nnew file mode 120000\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+y": "link",
+		"--- f\n+++ f\n@@ -1 +1,2 @@\n a\n+b\nc\n+d\n": "line 7 of the diff is in no hunk",
+		"hello":                                  "not a unified diff",
+		"--- a/../x\n+++ b/../x\n" + hunk:        "relative to the root",
+		"--- a/x\r\n+++ b/x\r\n" + hunk + "\r\n": "CRLF",
+		"--- x\n+++ x\n@@ -1,5 +1,5 @@\n+a\n":    "miscounts",
 	} {
 		_, err := shim.SplitDiff(diff)
 		assert.ErrorIs(t, err, wire.Invalid, diff)

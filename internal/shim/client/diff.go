@@ -2,6 +2,7 @@ package shim
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/bluekeyes/go-gitdiff/gitdiff"
@@ -12,16 +13,15 @@ import (
 const (
 	byteOrderMark = "\uFEFF"
 
-	// The modes that git gives a regular file. Only its early versions wrote the last.
-	regularMode, executableMode, sharedMode = 0o100644, 0o100755, 0o100664
-
 	// maxDiffLines bounds the parser's memory, which is over a hundred bytes a line.
 	maxDiffLines = 1_000_000
 )
 
-// SplitDiff turns a unified diff into one change for each file, so that each path can be checked.
-// A file that the diff removes becomes a Delete, and any other a Patch. A diff is refused if it
-// tells of any change that these cannot make, such as a rename or a change of mode.
+var gitHeaderInCRLF = regexp.MustCompile(`\Adiff --git .*\r\n`)
+
+// SplitDiff turns a unified diff into changes of one file each, so that each path can be checked.
+// A file that the diff removes becomes a Delete, and any other a Patch. A rename or a copy also holds
+// its source. A diff is refused if it tells of any change that these cannot make.
 func SplitDiff(diff string) ([]wire.Change, error) {
 	if len(diff) > wire.MaxFileSize || strings.Count(diff, "\n") > maxDiffLines {
 		return nil, wire.Refuse(wire.TooLarge, "", "a diff may have %d MiB and %d lines; split it", wire.MaxFileSize>>20, maxDiffLines)
@@ -34,14 +34,23 @@ func SplitDiff(diff string) ([]wire.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	changes := make([]wire.Change, len(files))
+	var changes series
+	room := int64(wire.MaxFileSize)
 	for i, file := range files {
-		if err := wire.CheckPath(paths[i]); err != nil {
+		change := changeOf(file.File, paths[i])
+		err := wire.CheckPath(change.Path)
+		if err == nil && (file.IsRename || file.IsCopy) {
+			change.From, err = file.OldName, wire.CheckPath(file.OldName)
+		}
+		if err == nil && file.IsBinary {
+			err = inflate(file.File, &change, &room)
+		}
+		if err != nil {
 			return nil, err
 		}
-		changes[i] = changeOf(file.File, paths[i])
+		changes.add(file, change)
 	}
-	return changes, nil
+	return changes.endCommit(), nil
 }
 
 func parseDiff(diff string) ([]fileDiff, error) {
@@ -51,10 +60,10 @@ func parseDiff(diff string) ([]fileDiff, error) {
 	}
 	// If all of a diff's lines were converted to CRLF, the file's own line endings cannot be told.
 	_, header, _ := strings.Cut(diff, "\n+++ ")
-	if header, _, _ = strings.Cut(header, "\n"); strings.HasSuffix(header, "\r") {
+	if header, _, _ = strings.Cut(header, "\n"); strings.HasSuffix(header, "\r") || gitHeaderInCRLF.MatchString(diff) {
 		return nil, errSavedWithCRLF()
 	}
-	files, _, err := gitdiff.Parse(strings.NewReader(diff))
+	files, _, err := gitdiff.Parse(strings.NewReader(mend(diff)))
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
 	}
@@ -71,57 +80,4 @@ func parseDiff(diff string) ([]fileDiff, error) {
 
 func errSavedWithCRLF() error {
 	return wire.Refuse(wire.Invalid, "", "the diff was saved with CRLF line endings; save it as diff or git wrote it")
-}
-
-func unsupported(file *gitdiff.File) string {
-	const typeBits, regular = 0o170000, 0o100000
-	mode := cmp.Or(file.NewMode, file.OldMode, regularMode)
-	switch {
-	case file.IsRename || file.IsCopy:
-		return "rename or copy a file; use git diff --no-renames"
-	case file.IsBinary:
-		return "change a binary file; write it instead"
-	case mode&typeBits != regular:
-		return "change a link or a submodule"
-	case file.NewMode != 0 && !file.IsNew:
-		return "change a file's mode"
-	case file.IsNew && mode != regularMode && mode != executableMode && mode != sharedMode:
-		return "give a new file a mode other than 100644 or 100755"
-	case len(file.TextFragments) == 0 && !file.IsNew && !file.IsDelete:
-		return "name a file and have no hunk for it"
-	}
-	return ""
-}
-
-// changeOf keeps the hunks, which are what is sent. That keeps the parser out of the shim.
-func changeOf(file *gitdiff.File, path string) wire.Change {
-	change := wire.Change{Op: wire.Patch, Path: path, Creates: file.IsNew, Executable: file.IsNew && file.NewMode == executableMode}
-	// String writes git's headers, which say that a file is new or deleted only beside a mode.
-	if file.IsNew && !change.Executable {
-		file.NewMode = regularMode
-	}
-	if file.IsDelete {
-		change.Op, file.OldMode = wire.Delete, regularMode
-	}
-	change.Diff = file.String()
-
-	for _, fragment := range file.TextFragments {
-		hunk := wire.Hunk{Skip: int(fragment.OldPosition)}
-		if fragment.OldLines > 0 { // an empty range names the line before it
-			hunk.Skip--
-		}
-		for _, line := range fragment.Lines {
-			if line.Old() {
-				hunk.Old = append(hunk.Old, line.Line...)
-			}
-			if line.New() {
-				hunk.New = append(hunk.New, line.Line...)
-			}
-		}
-		change.Hunks = append(change.Hunks, hunk)
-	}
-	if file.IsDelete && len(change.Hunks) == 0 {
-		change.Hunks = []wire.Hunk{{}} // the diff of an empty file still demands that it be empty
-	}
-	return change
 }

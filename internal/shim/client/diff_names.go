@@ -18,6 +18,7 @@ const (
 	prefixed naming = iota // it is a prefix, since the two sides have different ones
 	bare                   // it is a folder
 	guessed                // it is a/ or b/, but the header has no second name to confirm that it is a prefix
+	exact                  // a rename or a copy gives the name with no prefix, and so shows nothing
 )
 
 // nameFiles returns the path of each file. Where a/ or b/ could be a prefix or a folder, and the
@@ -51,6 +52,9 @@ func nameFiles(files []fileDiff) ([]string, error) {
 
 // gitName corrects the parser, which drops a first folder whether or not it is a prefix.
 func (f fileDiff) gitName() (string, naming, error) {
+	if f.IsRename || f.IsCopy {
+		return f.NewName, exact, nil
+	}
 	before, after := spelling(f.before), spelling(f.after)
 	agrees := func(side string, inHeader bool) bool {
 		return inHeader || side == noFile || !strings.Contains(side, "/")
@@ -59,8 +63,8 @@ func (f fileDiff) gitName() (string, naming, error) {
 		return "", 0, wire.Refuse(wire.Invalid, "", `the names differ between the line "diff --git %s" and its "---" and "+++" lines`, f.git)
 	}
 	how := prefixed
-	if half := f.git[:len(f.git)/2]; f.git == half+" "+half {
-		f.OldName, f.NewName, how = unquote(half), unquote(half), bare
+	if name, twice := repeated(f.git); twice {
+		f.OldName, f.NewName, how = unquote(name), unquote(name), bare
 	}
 	return f.settle(before == noFile, after == noFile), how, nil
 }
@@ -93,6 +97,12 @@ func (f fileDiff) settle(isNew, isDelete bool) string {
 		f.OldName = ""
 	}
 	return cmp.Or(f.NewName, f.OldName)
+}
+
+// repeated reports whether the two names after "diff --git" are the same, and so have no prefixes.
+func repeated(names string) (name string, twice bool) {
+	name = names[:len(names)/2]
+	return name, names == name+" "+name
 }
 
 // spelling drops the time that may follow a name.

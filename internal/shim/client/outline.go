@@ -14,6 +14,7 @@ import (
 type fileDiff struct {
 	*gitdiff.File
 	git, before, after string // "diff --git ", "--- " and "+++ "; empty where there is no such line
+	beginsCommit       bool   // a commit's description comes before it
 }
 
 var (
@@ -61,7 +62,7 @@ func readOutline(diff string, parsed []*gitdiff.File) ([]fileDiff, error) {
 		next, rest, _ := strings.Cut(diff, "\n")
 		more := len(o.files) < len(parsed)
 		o.inGitHeader = o.inGitHeader && startsWithAny(line, "--- ", "+++ ", "index ", "new file mode ", "deleted file mode ", "old mode ",
-			"similarity index ", "dissimilarity index ")
+			"new mode ", "similarity index ", "dissimilarity index ", "rename from ", "rename to ", "copy from ", "copy to ", "GIT binary patch")
 		switch {
 		case o.inGitHeader:
 			o.files[len(o.files)-1].note(line)
@@ -89,7 +90,7 @@ func readOutline(diff string, parsed []*gitdiff.File) ([]fileDiff, error) {
 }
 
 func (o *outline) begin(parsed []*gitdiff.File, header ...string) {
-	file := fileDiff{File: parsed[len(o.files)]}
+	file := fileDiff{File: parsed[len(o.files)], beginsCommit: o.inMessage}
 	for _, line := range header {
 		file.note(line)
 	}
@@ -111,10 +112,10 @@ func (o *outline) passOver(number int, line, next string) error {
 			"make that change another way and remove the line, or use diff -ruN", number, line)
 	}
 	switch {
-	case line == "-- " && next != "" && !startsWithAny(next, " ", "+", "-", "@"): // a mail's signature
+	case isSignature(line, next):
 	case strings.HasPrefix(line, "+++ "), len(o.files) > 0 && startsWithAny(line, "+", "-"):
 		return wire.Refuse(wire.Invalid, "",
-			`line %d of the diff is in no hunk: a hunk has more lines than its header says, or no header like "@@ -1,2 +1,3 @@"`, number)
+			`line %d of the diff is in no hunk: a hunk needs a header like "@@ -1,2 +1,3 @@", and a space before each line that stays`, number)
 	case strings.HasPrefix(line, "diff ") && strings.HasPrefix(next, "--- "):
 		o.recursive = o.recursive || !mercurial.MatchString(line)
 	case o.inMessage, strings.TrimSpace(line) == "", strings.HasPrefix(line, "```"):
@@ -126,6 +127,11 @@ func (o *outline) passOver(number int, line, next string) error {
 		o.unknown = leftOut()
 	}
 	return nil
+}
+
+// isSignature finds the start of a mail's signature.
+func isSignature(line, next string) bool {
+	return line == "-- " && next != "" && !startsWithAny(next, " ", "+", "-", "@")
 }
 
 func startsWithAny(text string, prefixes ...string) bool {

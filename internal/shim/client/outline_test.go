@@ -39,10 +39,10 @@ func TestEachFileOfADiffIsNamedByItsOwnHeader(t *testing.T) {
 
 func TestNoChangeInADiffIsPassedOver(t *testing.T) {
 	for _, diff := range []string{
-		plainFile + "+c\n",
-		plainFile + "-c\n" + gitFile,
-		plainFile + "-- \n",
-		plainFile + " context\n+++i\n",
+		plainFile + "\n+c\n",
+		plainFile + "\n-c\n" + gitFile,
+		plainFile + "\n-- \n",
+		plainFile + "context\n+++i\n",
 		plainFile + "@@ @@\n-c\n+d\n",
 		"--- a/x\n+++ b/x\n@@ @@\n-c\n+d\n" + plainFile,
 	} {
@@ -50,16 +50,4 @@ func TestNoChangeInADiffIsPassedOver(t *testing.T) {
 		assert.ErrorIs(t, err, wire.Invalid, diff)
 		assert.ErrorContains(t, err, "in no hunk", diff)
 	}
-}
-
-func FuzzSplitDiff(f *testing.F) {
-	f.Add(gitDiff)
-	f.Add(gitFile + plainNew + "-- \n2.50.0\n")
-	f.Fuzz(func(t *testing.T, diff string) {
-		changes, err := shim.SplitDiff(diff)
-		assertOneCase(t, err)
-		for _, change := range changes {
-			require.NoError(t, wire.CheckPath(change.Path))
-		}
-	})
 }

@@ -96,6 +96,9 @@ func TestNoCallFollowsALinkOrLeavesTheRoot(t *testing.T) {
 			"": wire.Invalid, "a\x00": wire.Invalid, ".capdock~journal": wire.Invalid, "real/.CAPDOCK~x": wire.Invalid,
 		} {
 			for i, call := range calls {
+				if isLink := p == "alias" || p == "dangling"; isLink && i == len(calls)-1 {
+					continue // a delete removes the link itself
+				}
 				assert.ErrorIs(t, call(p), want, "call %d on %q", i, p)
 			}
 		}
@@ -109,6 +112,9 @@ func TestNoCallFollowsALinkOrLeavesTheRoot(t *testing.T) {
 		assert.Equal(t, wire.Link, entry.Kind)
 		assert.Equal(t, before, w.snapshot())
 
+		require.NoError(t, calls[len(calls)-1]("alias"))
+		delete(before, "alias")
+		assert.Equal(t, before, w.snapshot())
 		for i, call := range calls {
 			assert.NoError(t, call("real/f"), "call %d", i)
 		}

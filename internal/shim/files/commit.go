@@ -5,17 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
+	"slices"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
 // commit carries out a plan.
 func (t tree) commit(root wire.Root, drafts []*draft) error {
-	j := &wire.Journal{Dirs: t.missingDirs(drafts)}
+	// A folder makes way for a file last, after what was in it has gone.
+	wasFolder := func(d *draft) bool { return d.before.Kind == wire.Directory }
+	folders := slices.DeleteFunc(slices.Clone(drafts), func(d *draft) bool { return !wasFolder(d) })
+	drafts = append(slices.DeleteFunc(drafts, wasFolder), folders...)
+	j := &wire.Journal{Emptied: prunable(drafts)}
+	var added []string
+	vacated := map[string]bool{}
 	for _, d := range drafts {
-		j.Steps = append(j.Steps, d.Step)
+		j.Steps, vacated[d.Path] = append(j.Steps, d.Step), !d.exists
+		if !d.Existed {
+			added = append(added, d.Path)
+		}
 	}
+	j.Dirs = t.missingDirs(added, vacated)
 	if len(drafts) == 1 {
 		return t.commitOne(root, j, drafts)
 	}
@@ -24,15 +34,22 @@ func (t tree) commit(root wire.Root, drafts []*draft) error {
 
 // commitOne needs only a rename, so its journal is never written.
 func (t tree) commitOne(root wire.Root, j *wire.Journal, drafts []*draft) error {
-	// A staged file that a crash leaves must be found by the next write, so its name is fixed. The name
-	// differs by root, since two roots can reach one folder through different mounts, with no lock in common.
-	j.ID = string(wire.VersionOf([]byte(root.Path)))[:idLength]
+	j.ID = fixedID(root)
 	if err := t.place(j, drafts, root.Mode); err != nil {
 		_ = t.undo(j) // the file is unchanged, so a failure here leaves only a temporary file
 		return wire.At(root.Path, err)
 	}
-	// The old file is gone, so there is no way back. A directory that its user may write and not
-	// read cannot be flushed at all.
+	defer t.prune(j)
+	return t.flush(j)
+}
+
+// fixedID names what a change with no journal stages. If a crash leaves that, the next change must find it.
+// It differs by root, since two roots can reach one folder through different mounts, with no lock in common.
+func fixedID(root wire.Root) string { return string(wire.VersionOf([]byte(root.Path)))[:idLength] }
+
+// flush ends a change that has no way back. A directory that its user may write and not read cannot be
+// flushed at all.
+func (t tree) flush(j *wire.Journal) error {
 	if err := t.syncDirs(j); err != nil && !errors.Is(err, wire.Permission) {
 		return fmt.Errorf("%w: the change is made, but a power cut may undo it (%s)", wire.ErrDoubt, err.Error())
 	}
@@ -60,51 +77,47 @@ func (t tree) commitSeveral(root wire.Root, j *wire.Journal, drafts []*draft) er
 	return wire.At(root.Path, err)
 }
 
-// place stages every file, and then swaps each one in.
+// place stages every file, and then swaps each one in. A file that is in the way of a new folder goes first.
 func (t tree) place(j *wire.Journal, drafts []*draft, mode fs.FileMode) error {
+	inTheWay := setOf(j.Dirs)
+	swapAll := func(first bool) error {
+		for i, d := range drafts {
+			if (inTheWay[d.Path] && !d.exists) != first {
+				continue
+			}
+			err := t.at(d.Path, func(dir Dir, name string) error { return swap(dir, name, stagedNames(j, i), d, len(drafts) > 1) })
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := swapAll(true); err != nil {
+		return err
+	}
 	if err := t.stage(j, drafts, mode); err != nil {
 		return err
 	}
-	keepOld := len(drafts) > 1
-	for i, d := range drafts {
-		err := t.at(d.Path, func(dir Dir, name string) error { return swap(dir, name, stagedNames(j, i), d, keepOld) })
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return swapAll(false)
 }
 
-// missingDirs lists the directories to make, parents first.
-func (t tree) missingDirs(drafts []*draft) (missing []string) {
-	seen := map[string]bool{".": true}
-	var need func(dir string)
-	need = func(dir string) {
-		if seen[dir] {
-			return
-		}
-		seen[dir] = true
-		err := t.at(dir, func(parent Dir, name string) error {
-			_, err := parent.Stat(name)
-			return err
-		})
-		if errors.Is(err, wire.NotFound) {
-			need(path.Dir(dir))
-			missing = append(missing, dir)
-		}
+func setOf(paths []string) map[string]bool {
+	set := make(map[string]bool, len(paths))
+	for _, p := range paths {
+		set[p] = true
 	}
-	for _, d := range drafts {
-		if !d.Existed {
-			need(path.Dir(d.Path))
-		}
-	}
-	return missing
+	return set
 }
 
 // executable lets whoever may read a file run it, or enter it if it is a folder.
 func executable(mode fs.FileMode) fs.FileMode {
 	const readBits = 0o444
 	return mode | mode&readBits>>2
+}
+
+func plain(mode fs.FileMode) fs.FileMode {
+	const executeBits = 0o111
+	return mode &^ executeBits
 }
 
 func folderMode(fileMode fs.FileMode) fs.FileMode {
@@ -114,11 +127,8 @@ func folderMode(fileMode fs.FileMode) fs.FileMode {
 
 // stage does all that needs space, before any file changes.
 func (t tree) stage(j *wire.Journal, drafts []*draft, mode fs.FileMode) error {
-	for _, p := range j.Dirs {
-		err := t.at(p, func(dir Dir, name string) error { return dir.Mkdir(name, folderMode(mode)) })
-		if err != nil && !errors.Is(err, wire.Exists) {
-			return err
-		}
+	if err := t.makeDirs(j.Dirs, mode); err != nil {
+		return err
 	}
 	for i, d := range drafts {
 		if !d.exists {
@@ -127,7 +137,10 @@ func (t tree) stage(j *wire.Journal, drafts []*draft, mode fs.FileMode) error {
 		err := t.at(d.Path, func(dir Dir, current string) error {
 			name := stagedNames(j, i).next
 			_ = dir.Remove(name) // a crash may have left one; if it cannot be removed, Create fails
-			if d.Existed && !d.parted {
+			switch {
+			case d.link:
+				return dir.Symlink(string(d.data), name)
+			case d.Existed && !d.parted:
 				return dir.CreateSuccessor(name, d.data, d.mode, current)
 			}
 			return dir.Create(name, d.data, d.mode)
@@ -142,16 +155,32 @@ func (t tree) stage(j *wire.Journal, drafts []*draft, mode fs.FileMode) error {
 func swap(dir Dir, name string, staged staged, d *draft, keepOld bool) error {
 	switch {
 	case !d.exists && keepOld:
-		return dir.Rename(name, staged.old)
+		return setAside(dir, name, staged.old)
 	case !d.exists:
 		return dir.Remove(name)
-	}
+	case d.before.Kind == wire.Directory:
+		if err := setFolderAside(dir, name, staged.old); err != nil {
+			return err
+		}
 	// With a hard link to the old file, its name is never missing. On a file system without hard
 	// links, the name is missing between the two renames.
-	if keepOld && d.Existed && dir.Link(name, staged.old) != nil {
-		if err := dir.Rename(name, staged.old); err != nil {
+	case keepOld && d.Existed && dir.Link(name, staged.old) != nil:
+		if err := setAside(dir, name, staged.old); err != nil {
 			return err
 		}
 	}
 	return dir.Rename(staged.next, name)
+}
+
+// setAside renames a file or a link. If a command has put a folder in its place, nothing in that was
+// checked, so the batch fails, and undoing it brings the folder back.
+func setAside(dir Dir, name, aside string) error {
+	if err := dir.Rename(name, aside); err != nil {
+		return err
+	}
+	info, err := dir.Stat(aside)
+	if err == nil && info.Kind == wire.Directory {
+		return errChanged()
+	}
+	return err
 }

@@ -36,6 +36,7 @@ type faulty struct {
 	files.FS
 	fails   func(change int) bool
 	noLinks bool
+	layered bool // it cannot rename a folder, as overlayfs cannot one of the image
 	changes int
 }
 

@@ -3,6 +3,7 @@ package files
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
@@ -55,8 +56,19 @@ func advice(data, missing []byte) string {
 	return "it must match exactly, white space included; read the file again"
 }
 
+// patchText takes a diff byte for byte if git's name for the result confirms that. Such a diff means the
+// line endings and the byte order mark that it has.
+func (e *effort) patchText(data []byte, change *wire.Change) ([]byte, error) {
+	if change.NewBlob != "" {
+		if exact, err := e.applyHunks(nil, data, change.Hunks, unsettled); err == nil && isBlob(exact, change.NewBlob) {
+			return exact, nil
+		}
+	}
+	return e.patch(data, change.Hunks)
+}
+
 func (e *effort) patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
-	out := make([]byte, 0, len(data))
+	var out []byte
 	// A byte order mark that the diff does not mention stays at the start of the file.
 	if len(hunks) > 0 && bytes.HasPrefix(data, byteOrderMark) && !bytes.HasPrefix(hunks[0].Old, byteOrderMark) {
 		out, data = append(out, byteOrderMark...), data[len(byteOrderMark):]
@@ -65,6 +77,12 @@ func (e *effort) patch(data []byte, hunks []wire.Hunk) ([]byte, error) {
 	if len(hunks) == 1 && bytes.Equal(hunks[0].Old, data) && endingOf(hunks[0].New) != unsettled {
 		style = unsettled // the diff replaces the whole file, so its own line endings are kept
 	}
+	return e.applyHunks(out, data, hunks, style)
+}
+
+// applyHunks appends the patched data to out.
+func (e *effort) applyHunks(out, data []byte, hunks []wire.Hunk, style ending) ([]byte, error) {
+	out = slices.Grow(out, len(data))
 	line := 0 // how many lines come before data, by the diff's count
 	for i, hunk := range hunks {
 		hunk.Old, hunk.New = style.adapt(hunk.Old, hunk.New)

@@ -41,6 +41,7 @@ type Dir interface {
 	// Symlink makes a new symbolic link.
 	Symlink(target, name string) error
 	// Chmod sets the permissions of a regular file or a directory. A file loses its setuid and setgid bits.
+	// One with hard links, which may lie outside the root, is Irreplaceable.
 	Chmod(name string, mode fs.FileMode) error
 	// Link gives a file a second name.
 	Link(name, newName string) error

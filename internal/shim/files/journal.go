@@ -17,13 +17,15 @@ const (
 	// have a file written by the shim and then rename it into a journal.
 	journalMode = 0o400
 	idLength    = 12
+
+	stagedSuffix = ".new"
 )
 
 type staged struct{ next, old string }
 
 func stagedNames(j *wire.Journal, step int) staged {
 	base := fmt.Sprintf("%s%s.%d", wire.ReservedPrefix, j.ID, step)
-	return staged{next: base + ".new", old: base + ".old"}
+	return staged{next: base + stagedSuffix, old: base + ".old"}
 }
 
 func (t tree) begin(j *wire.Journal) error {
@@ -33,7 +35,7 @@ func (t tree) begin(j *wire.Journal) error {
 	}
 	err := t.root.Create(journalName, data, journalMode)
 	if err != nil {
-		return wire.Refuse(wire.ReasonOf(err), "", "a batch of several files must create %s in its root", journalName)
+		return wire.Refuse(wire.ReasonOf(err), "", "a change of several files must create %s in its root", journalName)
 	}
 	if err = t.root.Sync(); err != nil {
 		_ = t.root.Remove(journalName) // if it cannot be removed, recovery finds nothing to undo
@@ -44,16 +46,26 @@ func (t tree) begin(j *wire.Journal) error {
 // syncDirs flushes each directory whose entries a batch has changed.
 func (t tree) syncDirs(j *wire.Journal) error {
 	synced := map[string]bool{}
+	sync := func(p string) error {
+		if synced[path.Dir(p)] {
+			return nil
+		}
+		synced[path.Dir(p)] = true
+		return t.at(p, func(dir Dir, _ string) error { return dir.Sync() })
+	}
 	paths := slices.Clone(j.Dirs)
-	for _, step := range j.Steps {
-		paths = append(paths, step.Path)
+	for _, move := range j.Moves {
+		paths = append(paths, move.From, move.To)
 	}
 	for _, p := range paths {
-		if parent := path.Dir(p); !synced[parent] {
-			synced[parent] = true
-			if err := t.at(p, func(dir Dir, _ string) error { return dir.Sync() }); err != nil {
-				return err
-			}
+		if err := sync(p); err != nil {
+			return err
+		}
+	}
+	for _, step := range j.Steps {
+		// A deleted file's folder may have made way for a file or a link.
+		if err := sync(step.Path); err != nil && (step.After != wire.Absent || !isAny(err, wire.NotDirectory, wire.IsLink)) {
+			return err
 		}
 	}
 	return nil
@@ -76,9 +88,23 @@ func (t tree) finish(j *wire.Journal) error {
 // clear removes a committed batch's old files. One that cannot be removed only takes up space.
 func (t tree) clear(j *wire.Journal) {
 	for i, step := range j.Steps {
-		_ = t.at(step.Path, func(dir Dir, _ string) error { return dir.Remove(stagedNames(j, i).old) })
+		_ = t.at(step.Path, func(dir Dir, _ string) error {
+			old := stagedNames(j, i).old
+			if err := dir.Remove(old); !errors.Is(err, wire.NotRegular) {
+				return err
+			}
+			return clearFolder(dir, old)
+		})
 	}
+	t.prune(j)
 	_ = t.root.Remove(doneName)
+}
+
+// prune removes the folders that a change has emptied. It fails, as it should, on one that holds anything.
+func (t tree) prune(j *wire.Journal) {
+	for _, p := range j.Emptied {
+		_ = t.at(p, Dir.RemoveDir)
+	}
 }
 
 // ours reports whether a journal of the shim's own user is there. Code in the container can forge
@@ -133,7 +159,8 @@ func (t tree) readJournal(name string) (*wire.Journal, error) {
 func plausible(j *wire.Journal) bool {
 	bad := func(p string) bool { return p == "." || wire.CheckPath(p) != nil }
 	return len(j.ID) == idLength && !strings.ContainsAny(j.ID, "/\x00") && len(j.Steps) <= wire.MaxChanges &&
-		!slices.ContainsFunc(j.Dirs, bad) && !slices.ContainsFunc(j.Steps, func(s wire.Step) bool { return bad(s.Path) })
+		!slices.ContainsFunc(j.Dirs, bad) && !slices.ContainsFunc(j.Steps, func(s wire.Step) bool { return bad(s.Path) }) &&
+		!slices.ContainsFunc(j.Emptied, bad) && !slices.ContainsFunc(j.Moves, func(r wire.Renaming) bool { return bad(r.From) || bad(r.To) })
 }
 
 // rollBack undoes a batch, and only then removes its journal.
@@ -147,48 +174,70 @@ func (t tree) rollBack(j *wire.Journal) error {
 // undo puts back what a batch changed, however far it got. It can be run again.
 func (t tree) undo(j *wire.Journal) error {
 	var first error
-	for i, step := range j.Steps {
-		err := t.at(step.Path, func(dir Dir, name string) error { return undoStep(dir, name, stagedNames(j, i), step) })
+	note := func(err error) {
 		if first == nil && err != nil && !isAny(err, wire.NotFound, wire.NotDirectory, wire.IsLink) {
 			first = err
 		}
 	}
+	for _, move := range slices.Backward(j.Moves) {
+		if err := t.rename(move.To, move.From); !errors.Is(err, wire.Exists) { // it never moved, or a command has been there since
+			note(err)
+		}
+	}
+	// A file that made way for a folder can come back only when that has gone.
+	madeWay := setOf(j.Dirs)
+	undoSteps := func(last bool) {
+		for i, step := range slices.Backward(j.Steps) {
+			if (madeWay[step.Path] && step.Existed) == last {
+				note(t.at(step.Path, func(dir Dir, name string) error { return undoStep(dir, name, stagedNames(j, i), step) }))
+			}
+		}
+	}
+	undoSteps(false)
 	for _, p := range slices.Backward(j.Dirs) {
 		_ = t.at(p, Dir.RemoveDir) // this fails, as it should, if something else has put a file in it
 	}
+	undoSteps(true)
 	return first
 }
 
 // undoStep leaves alone a file that a command has changed since the crash.
 func undoStep(dir Dir, name string, staged staged, step wire.Step) error {
 	_ = dir.Remove(staged.next) // if it cannot be removed, it only takes up space
-	if step.Existed {
-		if _, err := dir.Stat(staged.old); err != nil {
-			return err // NotFound: the batch never reached this file
-		}
+	old, err := dir.Stat(staged.old)
+	if step.Existed && err != nil {
+		return err // NotFound: the batch never reached this file
 	}
-	var now wire.Version
-	switch data, err := load(dir, name, wire.MaxFileSize); {
-	case err == nil:
-		now = wire.VersionOf(data)
-	case errors.Is(err, wire.NotFound):
-		now = wire.Absent
-	case !isAny(err, wire.IsLink, wire.NotRegular, wire.TooLarge, wire.Stale):
-		return err
+	now, err := versionAt(dir, name)
+	if err == nil && now == step.After && now != wire.Absent && (!step.Existed || old.Kind == wire.Directory) {
+		now, err = wire.Absent, dir.Remove(name)
 	}
-
-	var err error
-	switch {
-	case step.Existed && (now == step.After || now == wire.Absent):
+	if err == nil && step.Existed && (now == step.After || now == wire.Absent) {
 		err = dir.Rename(staged.old, name)
-	case !step.Existed && now == step.After:
-		err = dir.Remove(name)
 	}
 	if err != nil {
 		return err
 	}
 	_ = dir.Remove(staged.old) // still there if it was not restored, or if the rename met a link to the same file
 	return dir.Sync()
+}
+
+// versionAt returns the version of a file or a link, and none for anything that a batch cannot have put there.
+func versionAt(dir Dir, name string) (wire.Version, error) {
+	var data []byte
+	info, err := dir.Stat(name)
+	if err == nil {
+		data, err = content(dir, name, info.Kind, wire.MaxFileSize)
+	}
+	switch {
+	case err == nil:
+		return wire.VersionOf(data), nil
+	case errors.Is(err, wire.NotFound):
+		return wire.Absent, nil
+	case isAny(err, wire.IsLink, wire.NotRegular, wire.TooLarge, wire.Stale):
+		return "", nil
+	}
+	return "", err
 }
 
 func isAny(err error, reasons ...error) bool {

@@ -38,7 +38,7 @@ func refusal(err error) error {
 	case unix.EACCES, unix.EPERM:
 		return wire.Permission
 	case unix.EXDEV:
-		return wire.Refuse(wire.Irreplaceable, "", "it would have to cross from one mount to another, or leave a layer of the image; move it with a command")
+		return wire.Crossing
 	case unix.EROFS:
 		reason = wire.Permission
 	case unix.ENAMETOOLONG, unix.EFBIG:

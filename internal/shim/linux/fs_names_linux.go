@@ -42,6 +42,9 @@ func (d *dir) Chmod(name string, mode fs.FileMode) error {
 		}
 		switch st.Mode & unix.S_IFMT {
 		case unix.S_IFREG:
+			if st.Nlink > 1 {
+				return wire.Refuse(wire.Irreplaceable, "", "it has %d hard links, and the others would change with it; use a command", st.Nlink)
+			}
 			return unix.Fchmod(fd, uint32(mode)|st.Mode&unix.S_ISVTX)
 		case unix.S_IFDIR:
 			return unix.Fchmod(fd, uint32(mode)|st.Mode&(unix.S_ISVTX|unix.S_ISGID))

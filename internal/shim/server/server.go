@@ -122,6 +122,8 @@ func (s *server) handle(stream *yamux.Stream) {
 		err = s.drop(c, request)
 	case wire.Apply:
 		result, err = s.apply(c, request)
+	case wire.Rearrange:
+		result, err = s.rearrange(c, request)
 	default:
 		result, err = s.query(c, tag, request)
 	}
@@ -143,6 +145,8 @@ func (s *server) query(c *call, tag wire.Tag, request []byte) (wire.Message, err
 		return files.Read(c.ctx, s.FS, q, fileData{c})
 	case wire.Find:
 		return nil, files.Find(c.ctx, s.FS, q, c.queue)
+	case wire.Census:
+		return nil, files.Census(c.ctx, s.FS, q, c.queue)
 	case wire.Grep:
 		return nil, files.Grep(c.ctx, s.FS, q, c.queue)
 	}

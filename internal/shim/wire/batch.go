@@ -11,6 +11,17 @@ const (
 	Edit
 	Patch
 	Delete
+	Hold // changes nothing; see [Change.Held]
+)
+
+// A BinaryForm says how a patch gives binary content.
+type BinaryForm uint8
+
+// The forms.
+const (
+	NotBinary BinaryForm = iota
+	Literal              // Data is the new content
+	Delta                // Data tells how to make it from the old, as in git's packs
 )
 
 // maxNewDepth is twice as deep as package managers nest. Each new folder is reached from the root,
@@ -38,16 +49,34 @@ type Change struct {
 	Hunks      []Hunk
 	Diff       string
 	Creates    bool // the patched file must not exist yet
-	Executable bool // the file that the patch creates may be run
+	Executable bool // whoever may read the patched file may run it
+	Plain      bool // nobody may
+
+	// Binary puts Data in the place of hunks. OldBlob and NewBlob begin git's names for the content before
+	// and after, where the diff gives them.
+	Binary           BinaryForm
+	OldBlob, NewBlob string
+
+	// Link says that the patched file is a link, whose content is its target. That must come out as Target.
+	Link   bool
+	Target string
+
+	// Held, on a Hold or a Delete, keeps the file's content and mode for a later Patch, which names it in
+	// From and starts from that. Together they are a copy or a rename.
+	Held bool
+	From string
+
+	// Prune is how many of the folders above a deleted file are removed too, if that empties them.
+	Prune int
 }
 
 // Matches reports whether the change looks for text in its file, so that its outcome tells the content.
-func (c *Change) Matches() bool { return c.Op == Edit || c.Diff != "" && !c.Creates }
+func (c *Change) Matches() bool { return c.Op == Edit || c.Held || c.Diff != "" && !c.Creates }
 
 // Check refuses a change that could not work on any files.
 func (c *Change) Check() error {
 	switch {
-	case c.Op != Write && c.Op != Edit && c.Op != Patch && c.Op != Delete:
+	case c.Op < Write || c.Op > Hold:
 		return Refuse(Invalid, "", "a change is a write, an edit, a patch or a delete")
 	case !c.IfVersion.Valid():
 		return Refuse(Invalid, "", "a version is one that a read returned, or %q", Absent)
@@ -91,7 +120,16 @@ func (m *Batch) fields(c *codec) {
 		})
 		flag(c, &ch.Creates)
 		flag(c, &ch.Executable)
+		flag(c, &ch.Plain)
 		flag(c, &ch.Blind)
+		number(c, &ch.Binary)
+		text(c, &ch.OldBlob)
+		text(c, &ch.NewBlob)
+		flag(c, &ch.Link)
+		text(c, &ch.Target)
+		flag(c, &ch.Held)
+		text(c, &ch.From)
+		number(c, &ch.Prune)
 	})
 }
 
@@ -119,7 +157,13 @@ type Journal struct {
 	ID    string   // part of the name of every staged file
 	Dirs  []string // the directories that the batch makes, parents first
 	Steps []Step
+
+	Moves   []Renaming
+	Emptied []string // the directories to remove afterwards if they are empty, children first
 }
+
+// A Renaming is one rename of a move.
+type Renaming struct{ From, To string }
 
 // A Step is what a batch does to one file.
 type Step struct {
@@ -136,4 +180,12 @@ func (m *Journal) fields(c *codec) {
 		flag(c, &s.Existed)
 		version(c, &s.After)
 	})
+	if c.decoding && len(c.buf) == 0 { // a shim of protocol 2 wrote no more
+		return
+	}
+	list(c, &m.Moves, func(c *codec, r *Renaming) {
+		text(c, &r.From)
+		text(c, &r.To)
+	})
+	list(c, &m.Emptied, text)
 }

@@ -22,14 +22,16 @@ type Tag uint8
 
 // Requests, which open a stream.
 const (
-	Run    Tag = iota + 1 // [Command]
-	Accept                // [Tunnel]; after Ready the stream is the raw connection
-	Stat                  // [Query]
-	Read                  // [Query]
-	Find                  // [Query]
-	Grep                  // [Query]
-	Apply                 // [Batch]
-	Drop                  // [Stayer]
+	Run       Tag = iota + 1 // [Command]
+	Accept                   // [Tunnel]; after Ready the stream is the raw connection
+	Stat                     // [Query]
+	Read                     // [Query]
+	Find                     // [Query]
+	Grep                     // [Query]
+	Apply                    // [Batch]
+	Census                   // [Query]; answered with a [Member] in each Found
+	Rearrange                // [Rearrangement]
+	Drop                     // [Stayer]
 )
 
 // What the library sends after a request.

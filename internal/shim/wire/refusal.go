@@ -30,6 +30,7 @@ const (
 	Abandoned
 	Failed
 	Irreplaceable
+	Crossing
 )
 
 var reasonTexts = [...]string{
@@ -51,6 +52,7 @@ var reasonTexts = [...]string{
 	Abandoned:     "cancelled before it began",
 	Failed:        "the system reported an error",
 	Irreplaceable: "cannot be replaced or removed",
+	Crossing:      "cannot be renamed out of its mount, or its layer of the image; use a command",
 }
 
 func (r Reason) Error() string {
