@@ -92,8 +92,7 @@ func (k *compiler) profile(s Profile) *profile {
 		p.fixed.Healthcheck = &bound.Healthcheck{Interval: h.Interval, Timeout: h.Timeout, StartPeriod: h.StartPeriod, Retries: h.Retries}
 		p.health = k.healthcheck(*h)
 	}
-	k.secretsAreData(p.argv, &p.recipe, noInput)
-	k.secretsAreData(p.health, &p.recipe, noInput)
+	k.profileSecrets(p)
 	k.hazards(p)
 	p.share()
 	p.catalog, k.catalog.owned = k.catalog, append(k.catalog.owned, p.ownedNames()...)

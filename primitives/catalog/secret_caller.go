@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -94,6 +95,17 @@ func (k *compiler) callerSecrets(c *command) {
 	}
 }
 
+// profileSecrets checks each command line that sees a profile's variables.
+func (k *compiler) profileSecrets(p *profile) {
+	args := p.args
+	if len(args) > 0 && has("-c -ec -lc", args[0].head()) { // the entrypoint may be a shell
+		args = slices.Concat([]template{{{text: "sh"}}}, args)
+	}
+	for _, argv := range [][]template{p.argv, args, p.health} {
+		k.secretsAreData(argv, &p.recipe, noInput)
+	}
+}
+
 // checkSecrets is a command's [bound.SecretsCheck]. Its verify command gets the secrets of the same names.
 func (c *command) checkSecrets(given []bound.Given, all bool) error {
 	err := c.checkGiven(c.entry, given, all)
@@ -147,20 +159,28 @@ func (s secret) take(given []bound.Given) (string, error) {
 		return "", errors.New("it is required; pass it as a secret, apart from the arguments")
 	}
 	value := given[i].Value
-	if len(value) == 0 {
-		return "", errors.New("it is empty")
+	err := s.admit(value)
+	if err != nil && len(bytes.TrimSpace(value)) < len(value) {
+		err = fmt.Errorf("it begins or ends with a space or a line break, and %w", err)
 	}
+	return string(value), err
+}
+
+// admit says what is wrong with a value that nobody has signed.
+func (s secret) admit(value []byte) error {
 	switch err := s.fit(value); {
+	case len(value) == 0:
+		return errors.New("it is empty")
 	case err != nil:
-		return "", err
+		return err
 	case s.inStdin && !s.inQuery:
 	case !plainSecret.Match(value):
-		return "", errors.New("it may hold only letters, digits and _.+/=-, whatever its pattern")
+		return errors.New("it may hold only letters, digits and _.+/=-, whatever its pattern")
 	case s.inStdin:
 	case len(value) < minCallerSecret:
-		return "", fmt.Errorf("it stands in a variable, and so needs at least %d characters", minCallerSecret)
+		return fmt.Errorf("it stands in a variable, and so needs at least %d characters", minCallerSecret)
 	case strings.IndexByte("/.-", value[0]) >= 0:
-		return "", errors.New("it stands in a variable, and so must not begin with /, . or -, as a path or an option does")
+		return errors.New("it stands in a variable, and so must not begin with /, . or -, as a path or an option does")
 	}
-	return string(value), nil
+	return nil
 }

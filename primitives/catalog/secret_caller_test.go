@@ -46,6 +46,10 @@ func TestACallersSecretIsNeverAWayToSupply(t *testing.T) {
 	}
 	loads(t, profile(`argv: [sh, -c, 'serve "$P"'], `+fromCaller), "")
 	loads(t, profile(`argv: [sh, -c, '$P'], `+fromCaller), asCode)
+	loads(t, profile(`args: [sh, -c, '$P'], `+fromCaller), asCode)
+	loads(t, profile(`args: [-c, '$P'], `+fromCaller), asCode)
+	loads(t, profile(`args: [-c, "max_connections={int}"], `+fromCaller), "")
+	loads(t, profile(`pull: missing, registry_auth: P, `+fromCaller), "registry_auth")
 	loads(t, profile(`healthcheck: {argv: [sh, -c, '$P']}, `+fromCaller), asCode)
 	loads(t, command("argv: [x], secrets: {P: {from: vault}}"), "must be caller")
 	loads(t, command("argv: [x], secrets: {P: {from: caller, ref: a}}"), "keep one of them")
@@ -74,6 +78,7 @@ func TestACallersSecretMustFitWhereItGoes(t *testing.T) {
 		{"variable", "hunter2 hunter2", "only letters"},
 		{"variable", "hunter2hunter2\n", "only letters"},
 		{"variable", "hunter2hunter2\x00", "NUL"},
+		{"variable", "hunter2hunter2 ", "ends with a space"},
 		{"variable", "", "empty"},
 		{"variable", strings.Repeat("hunter2", 10000), "larger"},
 		{"wide", "hunter2;hunter2", "only letters"},
