@@ -19,23 +19,9 @@ import (
 var someDigest = "sha256:" + strings.Repeat("ab", 32)
 
 func TestAServicesKeysAreFilledAndShownToAnApprover(t *testing.T) {
-	b, err := parse(t, `profiles:
-  db:
-    image: "registry.example/db:{n}"
-    pull: always
-    registry_auth: "logins/{n}"
-    args: [--skip-name-resolve, "--id={n}", a b]
-    restart: on-failure:3
-    ports: ["3306", "1300{n}:3306", "0.0.0.0::53/udp", "[::1]:80:808{n}"]
-    networks: [{name: backend, aliases: [db, "db-{n}"]}]
-    extra_hosts: ["cache:10.0.0.{n}", "v6:fd00:0::1", "host:host-gateway"]
-    shm_size: "{n}m"
-    ulimits: {nofile: {soft: "100{n}", hard: 4096}, memlock: -1}
-    stop_signal: quit
-    stop_grace: 1m
-    log: none
-    params: {n: {type: int, min: 1, max: 9}}`).Profile("db", args{"n": 7})
+	b, err := parse(t, read(t, "testdata/service.yaml")).Profile("db", args{"n": 7})
 	require.NoError(t, err)
+	assert.Equal(t, "9969e3f51c73e3b5a27e3fd219a0fdaf706224e8f735554ff3c07f7f0dd0d487", b.Entry.Digest)
 	c, at := b.Proposed, netip.MustParseAddr
 	assert.Equal(t, &bound.Pull{Always: true, Registry: "registry.example", Repository: "registry.example/db", Tag: "7", LoginRef: "logins/7"}, c.Pull)
 	assert.Equal(t, bound.Life{Restart: "on-failure", Retries: 3, StopSignal: "SIGQUIT", StopGrace: time.Minute, LogDriver: "none"}, c.Life)

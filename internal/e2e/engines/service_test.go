@@ -56,7 +56,7 @@ func (contract) AProfilesPortsAreOnLoopbackAndItsAliasesOnEachNetwork(t *testing
 profiles:
   db:
     image: $IMAGE
-    ports: ["3306", "13306:3307", "0.0.0.0:13053:53/udp"]
+    ports: ["3306", "127.0.0.1:13306:3306", "0.0.0.0:13053:53/udp"]
     networks: [{name: $PREFIX-front, aliases: [db, sql]}, {name: $PREFIX-back, internal: true, aliases: [store]}]
 `})
 	found, err := client.Inspect(t.Context(), w.launch(client, "a", "db"))
@@ -65,11 +65,11 @@ profiles:
 	assert.Contains(t, found.Networks[w.name("back")].Aliases, "store")
 	assert.NotContains(t, found.Networks[w.name("back")].Aliases, "db")
 	require.Len(t, found.Ports, 3)
-	chosen := found.Ports[1].Host.Port()
+	chosen := found.Ports[2].Host.Port()
 	assert.Equal(t, []primitives.Port{
 		{Number: 53, Protocol: "udp", Host: netip.MustParseAddrPort("0.0.0.0:13053")},
+		{Number: 3306, Protocol: "tcp", Host: netip.MustParseAddrPort("127.0.0.1:13306")},
 		{Number: 3306, Protocol: "tcp", Host: netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), chosen)},
-		{Number: 3307, Protocol: "tcp", Host: netip.MustParseAddrPort("127.0.0.1:13306")},
 	}, found.Ports)
 
 	// The engine holds the port on that address, and on no other.
