@@ -23,7 +23,7 @@ type storedResult struct {
 // causes holds the errors that a replayed error still matches, by the names under which they are stored.
 var causes = map[string]error{
 	"not-found": ErrNotFound, "unreachable": ErrUnreachable, "name-taken": ErrNameTaken, "not-started": ErrNotStarted,
-	"no-image": ErrNoImage, "not-running": ErrNotRunning, "needs-shim": ErrNeedsShim, "closed": ErrClosed, "not-listed": ErrNotListed,
+	"no-image": ErrNoImage, "pull-failed": ErrPullFailed, "not-running": ErrNotRunning, "needs-shim": ErrNeedsShim, "closed": ErrClosed, "not-listed": ErrNotListed,
 	"no-file": ErrNoFile, "exists": ErrExists, "is-link": ErrIsLink, "stale": ErrStale, "no-match": ErrNoMatch, "ambiguous": ErrAmbiguous,
 	"paused": ErrPaused, "no-health-check": ErrNoHealthCheck, "unhealthy": ErrUnhealthy,
 	"engine-refused": ErrEngineRefused, "deadline": context.DeadlineExceeded, "canceled": context.Canceled, "operation-cancelled": enforce.ErrOperationCancelled,

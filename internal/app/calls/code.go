@@ -19,6 +19,7 @@ var causes = []struct {
 	{primitives.ErrNotFound, "not-found"},
 	{primitives.ErrUnreachable, "unreachable"},
 	{primitives.ErrNameTaken, "name-taken"},
+	{primitives.ErrPullFailed, "pull-failed"},
 	{primitives.ErrNoImage, "no-image"},
 	{primitives.ErrLogsUnreadable, "logs-unreadable"},
 	{primitives.ErrNotStarted, "not-started"},
