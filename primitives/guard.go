@@ -50,6 +50,11 @@ func (c *Client) guard(ctx context.Context, call call, act action) error {
 		return inner.Of(c.fleet.enforcer).Refuse(ctx, held.token, d.request, code, err)
 	}
 	check := gate.Call{Token: held.token, Next: held.next, Request: d.request, Proposed: d.proposed}
+	if d.rehearsed != nil {
+		checked, err := c.gate.Rehearse(ctx, check)
+		*d.rehearsed = Container{ID: checked.ID, Name: checked.Name, State: State(checked.State)}
+		return d.notRun(res, err)
+	}
 	if d.dryRun {
 		res.Outcome, err = c.gate.DryRun(ctx, check)
 		return d.notRun(res, err)

@@ -97,7 +97,7 @@ func beyondLookingUp(r primitivestest.Request) bool {
 
 // arguments returns the argument lists to try, by their types alone. The context is left invalid.
 func arguments(t *testing.T, method reflect.Type) [][]reflect.Value {
-	samples := []any{word, "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-x\n+y\n", []byte("y"), primitives.SIGHUP, primitives.Search{Pattern: word}, []primitives.Change{primitives.Write(word, nil)}}
+	samples := []any{primitives.CommandLine{Argv: []string{word}}, word, primitives.CommandLine{Argv: []string{word}}, "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-x\n+y\n", []byte("y"), primitives.SIGHUP, primitives.Search{Pattern: word}, []primitives.Change{primitives.Write(word, nil)}}
 	tuples := [][]reflect.Value{nil}
 	for i := 1; i < method.NumIn() && (i < method.NumIn()-1 || !method.IsVariadic()); i++ {
 		in := method.In(i)

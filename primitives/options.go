@@ -56,6 +56,7 @@ const (
 type options struct {
 	operation      string
 	approvals      []enforce.Approval
+	rehearsed      *Container // see rehearsal
 	dryRun         bool
 	grace          *time.Duration
 	force, volumes bool

@@ -50,6 +50,9 @@ type Entry struct {
 	// CallerSecrets names the secrets that a caller must pass, in order.
 	CallerSecrets []string
 
+	// MatchLine, for a command only, finds the arguments with which it renders a line.
+	MatchLine func(Line) (Match, error)
+
 	// SecretVariables, for a profile only, names the variables in which its container holds secrets.
 	SecretVariables []string
 

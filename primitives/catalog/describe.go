@@ -22,6 +22,7 @@ func (e *entry) describe(effect capability.Effect) bound.Entry {
 
 func (c *command) describe() bound.Entry {
 	e := c.entry.describe(c.effect)
+	e.MatchLine = c.match
 	e.Confirm, e.Idempotent, e.StdinData, e.Output = c.confirm, c.idempotent, c.settings.StdinData, c.settings.Output
 	c.describeRun(&e)
 	return e
