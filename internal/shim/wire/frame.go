@@ -61,8 +61,8 @@ const (
 	HeaderSize = 5
 	// MaxChunk bounds a frame from the shim. It is large so that bulk output takes few frames.
 	MaxChunk = 256 << 10
-	// MaxRequest bounds a frame from the library: the largest file, and room to describe it.
-	MaxRequest = MaxFileSize + 1<<20
+	// MaxRequest bounds a frame from the library: the largest batch, and 1 KiB to describe each of its changes.
+	MaxRequest = MaxFileSize + 4<<20
 	// StdinCredit is how many Stdin frames may await StdinTaken. Because input is bounded this
 	// way, a Cancel never queues behind input that the command is not reading.
 	StdinCredit = 4
