@@ -46,8 +46,8 @@ type Permit struct {
 func (p *Permit) Container() Container { return p.request.Container }
 
 // Context returns the context of [Enforcer.Begin], which is now also cancelled if the token is
-// revoked, or the operation is cancelled or lost to another executor. Expiry ends only the streams,
-// logs and events. [context.Cause] says which it was.
+// revoked, or the operation is cancelled or lost to another executor. Expiry ends only the verbs that
+// can stream: events, logs, stats and inspect. [context.Cause] says which it was.
 func (p *Permit) Context() context.Context { return p.ctx }
 
 // Recorded returns the record that answers a repeated operation. If it is not nil, run nothing.

@@ -151,7 +151,12 @@ func TestAWaitForHealthSaysWhyItEnded(t *testing.T) {
 
 func TestTheKitShowsPortsAndNetworks(t *testing.T) {
 	t.Parallel()
-	m := inMemory(t)
+	m := inMemory(t, withCatalog(t, `profiles: {db: {image: db, shim: false, restart: always, networks: [{name: backend, aliases: [sql]}]}}`))
+	require.NoError(t, failureOf(m.client().Create(t.Context(), m.c+"-db", "db", nil)))
+	db, err := m.client().Inspect(t.Context(), m.c+"-db")
+	require.NoError(t, err)
+	assert.Equal(t, []any{primitives.RestartAlways, []string{"sql"}}, []any{db.RestartPolicy, db.Networks["backend"].Aliases})
+
 	web, host := m.c+"-web", netip.MustParseAddrPort("127.0.0.1:8080")
 	m.engine.Add(primitivestest.Container{Name: web, Ports: map[string]netip.AddrPort{"80/tcp": host, "53/udp": {}}})
 	inspected, err := m.client().Inspect(t.Context(), web)

@@ -64,6 +64,9 @@ type Extras struct {
 	// Pull gets a line now and then, while create pulls an image.
 	Pull func(line string)
 
+	// Sample gets each measurement of stats that are followed. Without it, they cannot be.
+	Sample func(primitives.Stats) error
+
 	// Background makes exec answer [Running] with an operation's ID, as soon as it is allowed. The
 	// command lasts no longer than the fleet, and takes neither stdin nor writers.
 	Background bool

@@ -21,7 +21,8 @@ const (
 var (
 	container = positional("container", Text, "the container's exact name, or its full ID")
 	labels    = option("labels", Labels, "only containers that carry all of these labels", primitives.Labels)
-	since     = option("since", Time, "begin at this time (RFC 3339), or this long ago (10m)", func(read primitives.Option) primitives.Option { return read })
+	since     = option("since", Time, "begin at this time (RFC 3339), or this long ago (10m)", moment(primitives.Since, primitives.SinceAgo))
+	until     = option("until", Time, "end at this time, or this long ago", moment(primitives.Until, primitives.UntilAgo))
 	grace     = option("grace", Duration, "how long to wait before killing; by default the container's own setting", primitives.Grace).short("t")
 	healthy   = toggle("wait_healthy", "wait for the health check to pass", primitives.WaitHealthy)
 	addressed = toggle("wait_address", "wait for an address on a network", primitives.WaitAddress)
@@ -79,7 +80,8 @@ func observing() []Call {
 	}, {
 		Name: "logs", Verb: capability.Logs, Summary: "Read a container's logs",
 		Fields: []Field{
-			container, option("tail", Int, "begin this many lines before the end", primitives.Tail).short("n"), since,
+			container, option("tail", Int, "begin this many lines before the end", primitives.Tail).short("n"), since, until,
+			toggle("timestamps", "begin each line with its time", primitives.Timestamps).short("t"),
 			toggle("follow", "go on until the container stops", primitives.Follow).short("f"),
 		},
 		run: func(ctx context.Context, in *invocation) (any, error) {
@@ -88,7 +90,7 @@ func observing() []Call {
 		},
 	}, {
 		Name: "stats", Verb: capability.Stats, Summary: "Measure a container's use of CPU, memory and network",
-		Fields: []Field{container}, run: direct((*primitives.Client).Stats),
+		Fields: []Field{container, {Name: "follow", Type: Bool, Short: "f", Help: "go on, about once a second, until the container stops"}}, run: stats,
 	}, {
 		Name: "events", Verb: capability.Events, Summary: "Watch containers start, stop and change",
 		Fields: []Field{
@@ -102,7 +104,7 @@ func observing() []Call {
 			found, err := in.Hazards(ctx, in.container(), in.options...)
 			return listOf(found), err
 		},
-	}}
+	}, waitCall(), pingCall()}
 }
 
 func changing() []Call {
@@ -117,9 +119,12 @@ func changing() []Call {
 				return in.Create(ctx, in.container(), in.values.text("profile"), get[primitives.Args](in.values, arguments.Name), in.options...)
 			},
 		},
-		lifecycle("start", capability.Start, (*primitives.Client).Start, "Start a container", healthy, addressed),
+		lifecycle("start", capability.Start, (*primitives.Client).Start, "Start a container", healthy, patient, addressed),
 		lifecycle("stop", capability.Stop, (*primitives.Client).Stop, "Stop a container", grace),
-		lifecycle("restart", capability.Restart, (*primitives.Client).Restart, "Stop a container and start it again", grace, healthy, addressed),
+		lifecycle("restart", capability.Restart, (*primitives.Client).Restart, "Stop a container and start it again", grace, healthy, patient, addressed),
+		lifecycle("pause", capability.Pause, (*primitives.Client).Pause, "Freeze a container's processes"),
+		lifecycle("unpause", capability.Pause, (*primitives.Client).Unpause, "Let a paused container go on", healthy, patient, addressed),
+		{Name: "kill", Verb: capability.Kill, Summary: "Send a signal to a container", Fields: []Field{container, operation, signal}, run: kill},
 		lifecycle("rm", capability.Remove, (*primitives.Client).Remove, "Remove a container",
 			toggle("force", "kill it if it is running", primitives.Force).short("f"),
 			toggle("volumes", "also delete its anonymous volumes, and those that its profile owns", primitives.Volumes).short("v")),

@@ -77,6 +77,22 @@ func toggle(name, help string, as func() primitives.Option) Field {
 	})
 }
 
+// A when is the value of a [Time].
+type when struct {
+	at       time.Time
+	ago      time.Duration
+	relative bool
+}
+
+func moment(at func(time.Time) primitives.Option, ago func(time.Duration) primitives.Option) func(when) primitives.Option {
+	return func(w when) primitives.Option {
+		if w.relative {
+			return ago(w.ago)
+		}
+		return at(w.at)
+	}
+}
+
 func (f Field) optional() Field { f.Required = false; return f }
 
 func (f Field) short(letter string) Field { f.Short = letter; return f }
@@ -155,10 +171,10 @@ func (f Field) read(given any) (any, error) {
 		return nil, errors.New("must be a duration with a unit, such as 30s or 5m")
 	case Time:
 		if d, err := time.ParseDuration(text); err == nil && d >= 0 {
-			return primitives.SinceAgo(d), nil
+			return when{ago: d, relative: true}, nil
 		}
 		if t, err := time.Parse(time.RFC3339, text); err == nil {
-			return primitives.Since(t), nil
+			return when{at: t}, nil
 		}
 		return nil, errors.New("must be a time such as 2026-01-02T15:04:05Z, or how long ago, such as 10m")
 	case Labels, Secrets:

@@ -159,6 +159,13 @@ func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) call
 		c.report(e, func() { c.showEvent(e) })
 		return c.stdout.err
 	}
+	first := true
+	extras.Sample = func(s primitives.Stats) error {
+		stopProgress()
+		c.report(s, func() { c.showStats(s, first) })
+		first = false
+		return c.stdout.err
+	}
 	reply := c.call.Run(ctx, c.client, c.input, extras)
 	if reply.Status == calls.Invalid {
 		c.nameFlag(reply.Error)

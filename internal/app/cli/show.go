@@ -17,7 +17,11 @@ import (
 
 // show prints a reply, and returns what it means for the exit code.
 func (c *caller) show(reply calls.Reply) error {
-	_, streamed := reply.Result.(calls.List[primitives.Event])
+	streamed := false
+	switch reply.Result.(type) {
+	case calls.List[primitives.Event], calls.List[primitives.Stats]:
+		streamed = true
+	}
 	switch {
 	case c.json && reply.Error == nil && !streamed:
 		c.printJSON(reply)
@@ -55,9 +59,11 @@ func (a *app) showResult(result any) {
 	case primitives.Container:
 		a.showContainer(r)
 	case primitives.Stats:
-		t := a.table("CPU", "MEMORY", "LIMIT", "RECEIVED", "SENT", "PIDS")
-		t.row(fmt.Sprintf("%.1f%%", r.CPUPercent), size(r.MemoryBytes), size(r.MemoryLimit), size(r.ReceivedBytes), size(r.SentBytes), r.Pids)
-		t.end()
+		a.showStats(r, true)
+	case calls.Exit:
+		a.stdout.printf("%d\n", r.ExitCode)
+	case calls.Pong:
+		a.stdout.printf("the node answers\n")
 	case calls.List[primitives.Finding]:
 		a.showHazards(r.Items)
 	case primitives.Result:
@@ -164,6 +170,7 @@ func (a *app) showContainer(c primitives.Container) {
 	for _, network := range slices.Sorted(maps.Keys(c.Addresses)) {
 		t.field("address", c.Addresses[network].String()+" on "+network)
 	}
+	showSettings(t, c)
 	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
 		t.field("label", key+"="+c.Labels[key])
 	}

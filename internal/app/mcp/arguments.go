@@ -80,7 +80,7 @@ func (t *tool) read(encoded []byte) (a arguments, err error) {
 		a.exact, errs[4] = calls.Take[bool](a.input, exactField)
 	}
 	follow, errs[5] = calls.Take[bool](a.input, followField)
-	if t.call.Name == calls.OpWait {
+	if waits(t.call) {
 		a.wait, errs[6] = calls.Take[time.Duration](a.input, waitField)
 		a.wait = min(cmp.Or(a.wait, defaultWait), maxWait)
 	}
@@ -89,7 +89,7 @@ func (t *tool) read(encoded []byte) (a arguments, err error) {
 	case err != nil:
 		return a, err
 	case follow:
-		return a, &calls.InputError{Field: followField.Name, Reason: "is not offered here; call again with since"}
+		return a, &calls.InputError{Field: followField.Name, Reason: "is not offered here; call again for more, and for logs with since"}
 	case a.node == "" && len(t.nodes) > 1:
 		return a, &calls.InputError{Field: nodeField.Name, Reason: "is missing; choose one of " + strings.Join(t.nodes, ", ")}
 	}

@@ -1,8 +1,6 @@
 package mcpserver
 
 import (
-	"time"
-
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/primitives"
@@ -45,11 +43,17 @@ type briefOperation struct {
 func brief(result any, status calls.Status) any {
 	switch r := result.(type) {
 	case primitives.Result:
-		container := r.Container
-		container.Image, container.ImageID, container.Labels, container.Created = "", "", nil, time.Time{}
+		c := r.Container
+		container := primitives.Container{
+			ID: c.ID, Name: c.Name, State: c.State, Health: c.Health, Addresses: c.Addresses, Ports: c.Ports,
+			Started: c.Started, Finished: c.Finished, ExitCode: c.ExitCode, OOMKilled: c.OOMKilled,
+		}
 		r = bare(r, status)
 		r.Container = container
 		return briefChange{Result: r}
+	case primitives.Stats:
+		r.Counters = primitives.Counters{} // they are for dashboards
+		return r
 	case primitives.FileResult:
 		r.Result = bare(r.Result, status)
 		return briefFiles{FileResult: r}

@@ -64,7 +64,7 @@ func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolR
 		in.openWindows(&extras)
 	}
 	job := service.Job{Caller: c, Node: in.node, Call: t.call, Input: in.input, Extras: extras, Progress: progress.say}
-	if t.call.Name == calls.OpWait {
+	if waits(t.call) {
 		return t.call.Name, in.await(ctx, job)
 	}
 	return t.call.Name, in.shape(s.service.Run(ctx, job))

@@ -28,7 +28,7 @@ func (t *tool) describe(name string, input *schema) (*mcp.Tool, int) {
 	switch t.call.Verb {
 	case capability.Exec:
 		listed.Title, listed.Annotations.IdempotentHint = t.offers[0].Name, t.offers[0].Idempotent
-	case capability.Start, capability.Stop, capability.Remove, capability.FileDelete:
+	case capability.Start, capability.Stop, capability.Pause, capability.Remove, capability.FileDelete:
 		listed.Annotations.IdempotentHint = true
 	}
 	return listed, len(encoded) + len(listed.Description)

@@ -89,7 +89,7 @@ func (t *tool) input(durable bool, folder string) *schema {
 	if t.call.Verb != "" && t.effect != capability.Read {
 		s.add(dryRunField)
 	}
-	if t.call.Name == calls.OpWait {
+	if waits(t.call) {
 		s.add(waitField)
 	}
 	if paged(t.call) {

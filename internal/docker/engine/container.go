@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -78,7 +79,7 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 	}
 	var found description
 	if err := e.get(ctx, "/containers/"+reference+"/json", &found); err != nil {
-		return nil, err
+		return nil, removedMeanwhile(err)
 	}
 	if !names.IsID(found.ID) || found.State == nil || found.Config == nil || found.HostConfig == nil {
 		return nil, errors.New("the daemon's description of the container is incomplete")
@@ -87,6 +88,15 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 	e.nameImage(c)
 	e.dialect().translateContainer(c)
 	return c, nil
+}
+
+// removedMeanwhile reads the 500 that Podman gives if a container is removed while it is inspected.
+func removedMeanwhile(err error) error {
+	if text := err.Error(); hasStatus(err, http.StatusInternalServerError) &&
+		(strings.Contains(text, "does not exist in database: no such container") || strings.Contains(text, "container has already been removed")) {
+		return ErrNoContainer
+	}
+	return err
 }
 
 func labelFilters(labels map[string]string) client.Filters {

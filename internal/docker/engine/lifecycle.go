@@ -26,7 +26,7 @@ func (e *Engine) Start(ctx context.Context, c *Container) (changed bool, err err
 // Stop stops a container, and reports whether it was running. A nil grace means its own.
 func (e *Engine) Stop(ctx context.Context, c *Container, grace *time.Duration) (changed bool, err error) {
 	seconds, wait := c.grace(grace)
-	x, err := e.call(ctx, wait, func(ctx context.Context) error {
+	x, err := e.whileThawed(ctx, c, wait, func(ctx context.Context) error {
 		_, err := e.docker().ContainerStop(ctx, c.ID, client.ContainerStopOptions{Timeout: seconds})
 		return err
 	})
@@ -42,7 +42,7 @@ func (e *Engine) Stop(ctx context.Context, c *Container, grace *time.Duration) (
 // Restart stops a container if it is running, and starts it.
 func (e *Engine) Restart(ctx context.Context, c *Container, grace *time.Duration) error {
 	seconds, wait := c.grace(e.dialect().restartGrace(c, grace))
-	_, err := e.call(ctx, wait, func(ctx context.Context) error {
+	_, err := e.whileThawed(ctx, c, wait, func(ctx context.Context) error {
 		_, err := e.docker().ContainerRestart(ctx, c.ID, client.ContainerRestartOptions{Timeout: seconds})
 		return err
 	})

@@ -41,7 +41,8 @@ type instance struct {
 	networks map[string]netip.Addr // an address is invalid until the first start
 	hazards  []capability.Hazard
 
-	published network.PortMap // at its last start
+	published network.PortMap     // at its last start
+	aliases   map[string][]string // by network
 
 	created, started, finished time.Time
 

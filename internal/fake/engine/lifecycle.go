@@ -51,8 +51,9 @@ func (e *Engine) createContainer(r Request) reply {
 			return refusal(http.StatusBadRequest, "No such container: %s", ref)
 		}
 	}
-	for name := range asked.NetworkingConfig.EndpointsConfig {
+	for name, endpoint := range asked.NetworkingConfig.EndpointsConfig {
 		c.join(name, netip.Addr{})
+		c.noteAliases(name, endpoint)
 	}
 	if check := c.config.Healthcheck; check != nil && len(check.Test) > 0 && check.Test[0] != "NONE" {
 		c.health = Healthy

@@ -132,6 +132,7 @@ func (e *Engine) connectNetwork(r Request) reply {
 		return refusal(http.StatusBadRequest, "container cannot be connected to multiple networks with one of the networks in private (none) mode")
 	}
 	c.join(n.Name, c.networks[n.Name])
+	c.noteAliases(n.Name, asked.EndpointConfig)
 	e.assignAddresses(c)
 	return reply{status: http.StatusOK}
 }
@@ -144,6 +145,15 @@ func (c *instance) join(name string, address netip.Addr) {
 		c.networks = map[string]netip.Addr{}
 	}
 	c.networks[name] = address
+}
+
+func (c *instance) noteAliases(name string, asked *network.EndpointSettings) {
+	if c.aliases == nil {
+		c.aliases = map[string][]string{}
+	}
+	if asked != nil {
+		c.aliases[name] = asked.Aliases
+	}
 }
 
 func (e *Engine) assignAddresses(c *instance) {
@@ -159,7 +169,7 @@ func (e *Engine) assignAddresses(c *instance) {
 func (c *instance) endpoints() map[string]*network.EndpointSettings {
 	endpoints := make(map[string]*network.EndpointSettings, len(c.networks))
 	for name, address := range c.networks {
-		endpoints[name] = &network.EndpointSettings{}
+		endpoints[name] = &network.EndpointSettings{Aliases: c.aliases[name]}
 		if c.running() && address.IsValid() {
 			endpoints[name].IPAddress, endpoints[name].IPPrefixLen = address, prefixLength
 		}
