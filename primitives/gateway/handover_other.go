@@ -1,0 +1,9 @@
+//go:build !linux
+
+package gateway
+
+import "net"
+
+const seesUnread = false
+
+func hasUnread(net.Conn) bool { return false }

@@ -1,0 +1,34 @@
+package gateway
+
+import (
+	"net/http"
+
+	"github.com/capdock/capdock/internal/dockerapi"
+)
+
+// translations holds the function that answers each route. Each reads the whole request before it calls the client.
+var translations = map[dockerapi.Route]func(*exchange) error{
+	dockerapi.Ping:     (*exchange).ping,
+	dockerapi.PingHead: (*exchange).ping,
+
+	dockerapi.ExecCreate:  (*exchange).execCreate,
+	dockerapi.ExecStart:   (*exchange).execStart,
+	dockerapi.ExecInspect: (*exchange).execInspect,
+}
+
+func (x *exchange) translate() error {
+	var known bool
+	x.endpoint, known = dockerapi.Find(x.r)
+	route := x.endpoint.Route
+	switch translation := translations[route]; {
+	case !known:
+		// Docker answers 404, which programs take for "it is gone already".
+		return refusef(http.StatusForbidden, "%.10q %.80q is not a call that the gateway knows", x.r.Method, x.r.URL.Path)
+	case translation == nil:
+		return refusef(http.StatusForbidden, "%s is not supported: %s", route, x.endpoint.Unsupported)
+	case x.Client == nil && route != dockerapi.Ping && route != dockerapi.PingHead:
+		return refusef(http.StatusUnauthorized, "the request has no token")
+	default:
+		return translation(x)
+	}
+}
