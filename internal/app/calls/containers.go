@@ -116,7 +116,7 @@ func changing() []Call {
 			Name: "create", Verb: capability.Create, Summary: "Make a container from a declared profile, without starting it",
 			Fields: []Field{positional(container.Name, Text, "the new container's name"), positional("profile", Entry, "the profile"), arguments, secrets, operation},
 			run: func(ctx context.Context, in *invocation) (any, error) {
-				return in.Create(ctx, in.container(), in.values.text("profile"), get[primitives.Args](in.values, arguments.Name), in.options...)
+				return in.Create(ctx, in.container(), in.values.text("profile"), get[primitives.Args](in.values, arguments.Name), in.pulling()...)
 			},
 		},
 		lifecycle("start", capability.Start, (*primitives.Client).Start, "Start a container", healthy, patient, addressed),

@@ -56,7 +56,7 @@ func (s *Server) answer(ctx context.Context, name string, request *mcp.CallToolR
 	t.relativize(bound.Of(s.service.Current().Config.Catalog), in.input)
 	progress := startProgress(ctx, request)
 	defer progress.stop()
-	extras := calls.Extras{DryRun: in.dryRun, Background: in.background && !in.dryRun, MaxOutput: maxStream}
+	extras := calls.Extras{DryRun: in.dryRun, Background: in.background && !in.dryRun, MaxOutput: maxStream, Pull: progress.say}
 	if progress != nil && t.call.Verb == capability.Exec && !extras.Background {
 		extras.Stdout, extras.Stderr = progress, progress
 	}
