@@ -34,6 +34,20 @@ profiles:
       <<: *bench-params
       disk: {type: choice, choices: [sda, vda, nvme0n1]}
       disk_megabytes: {type: int, min: 10, max: 500, default: 100}
+  database:
+    description: The database server that a node's benches share
+    image: "{image}"
+    pull: missing
+    args: [--skip-name-resolve]
+    restart: always
+    labels: {benchpress.role: database}
+    secrets: {ROOT_PASSWORD: database/root}
+    healthcheck: {argv: [test, -w, /databases], interval: 1s, retries: 30}
+    volumes:
+      - {name: benchpress-db-data, target: /databases, owned: true}
+      - {name: benchpress-db-backups, target: /backups, owned: true}
+    networks: [benchpress-services]
+    params: {image: {type: text}}
 
 roots:
   sites: {path: /sites}
@@ -61,7 +75,7 @@ commands:
     effect: write
     timeout: 30m
     env: {SITE: "{site}", APPS: "{apps}"}
-    secrets: {ADMIN_PASSWORD: fresh/admin, DB_PASSWORD: fresh/database}
+    secrets: {ADMIN_PASSWORD: {from: caller}, DB_PASSWORD: {from: caller}}
     params:
       site: {type: name}
       apps: {type: name, list: true, separator: ",", default: []}
@@ -77,18 +91,18 @@ commands:
     argv: [chpasswd]
     effect: write
     stdin: "{account}:{PASSWORD}\n"
-    secrets: {PASSWORD: fresh/account}
+    secrets: {PASSWORD: {from: caller}}
     params: {account: {type: name}}
   ide.own-config:
     argv: [chown, -R, "{account}:{account}", "/home/{account}/.config"]
     effect: write
     params: {account: {type: name}}
   web.start:
-    argv: [httpd, -f, -p, "8000"]
+    argv: [httpd, -p, "8000"] # exits once its server listens
     effect: write
     user: "{account}"
     dir: "/home/{account}/www"
-    detach: true
+    keep_children: true
     params: {account: {type: name}}
 
   # In the gateway that all benches share.
@@ -107,7 +121,7 @@ commands:
       GRANT ALL ON `{db}`.* TO `{db}`;
     effect: write
     idempotent: true
-    secrets: {MYSQL_PWD: database/root, PASSWORD: fresh/database}
+    secrets: {MYSQL_PWD: database/root, PASSWORD: {from: caller}}
     params: &database
       db: {type: name, pattern: "_[0-9a-f]{16}"}
   db.drop:
@@ -134,7 +148,7 @@ commands:
     effect: destructive
     confirm: false
     timeout: 1h
-    secrets: {MYSQL_PWD: fresh/database}
+    secrets: {MYSQL_PWD: {from: caller}}
     params: *database
   db.prune:
     description: Deletes all but the newest backups

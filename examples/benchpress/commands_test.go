@@ -73,20 +73,21 @@ func (d deployed) testSetup(t *testing.T) {
 	assert.Contains(t, d.log, "has the password [redacted]")
 
 	// The installer goes on only once its first lines have been seen.
-	ctx, args := d.passwords.in(t.Context()), primitives.Args{"site": "second.example.com", "apps": []string{"slow", "verbose", "missing"}}
+	ctx, args := t.Context(), primitives.Args{"site": "second.example.com", "apps": []string{"slow", "verbose", "missing"}}
+	admin, database := secret("ADMIN_PASSWORD", d.passwords.Admin), secret("DB_PASSWORD", d.passwords.Database)
 	var seen sync.Once
 	live := writerFunc(func(p []byte) {
 		if strings.Contains(string(p), "slow") {
 			seen.Do(func() { d.run(t, d.ID, `["touch", "/tmp/go-on"]`) })
 		}
 	})
-	out, err := d.asOperator.Exec(ctx, d.ID, "site.setup", args, primitives.Stdout(live))
+	out, err := d.asOperator.Exec(ctx, d.ID, "site.setup", args, admin, database, primitives.Stdout(live))
 	require.ErrorContains(t, err, "exited with code 1")
 	assert.Positive(t, out.StdoutGap.Dropped)
 	assert.True(t, strings.HasSuffix(string(out.Stdout), "there is no app missing\n"), "the error at its end is kept")
 
 	args["apps"] = []string{}
-	require.NoError(t, errorOf(d.asOperator.Exec(ctx, d.ID, "site.setup", args)))
+	require.NoError(t, errorOf(d.asOperator.Exec(ctx, d.ID, "site.setup", args, admin, database)))
 	assert.Equal(t, settings(""), d.text(t, d.ID, "/sites/second.example.com/settings"))
 }
 
@@ -169,7 +170,7 @@ func (d deployed) testBackup(t *testing.T) {
 	}
 	sent, received, args := sha256.New(), sha256.New(), primitives.Args{"db": d.Database}
 	dump := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sent)
-	require.NoError(t, errorOf(d.asOperator.Exec(d.passwords.in(t.Context()), databaseServer, "db.restore", args, primitives.Stdin(dump))))
+	require.NoError(t, errorOf(d.asOperator.Exec(t.Context(), databaseServer, "db.restore", args, secret("MYSQL_PWD", d.passwords.Database), primitives.Stdin(dump))))
 	require.Equal(t, fmt.Sprintln(size), d.run(t, databaseServer, `["stat", "-c", "%s", "/databases/`+d.Database+`/data"]`))
 	out, err := d.asOperator.Exec(t.Context(), databaseServer, "db.backup", args, primitives.Stdout(received))
 	require.NoError(t, err)
@@ -187,10 +188,10 @@ func (d deployed) testPrune(t *testing.T) {
 
 func (d deployed) testDatabase(t *testing.T) {
 	require.Equal(t, d.passwords.Database+"\n", d.text(t, databaseServer, "/databases/"+d.Database+"/password"))
-	ctx, neighbour := d.passwords.in(t.Context()), newBench("node-a", d.Image)
+	ctx, neighbour, password := t.Context(), newBench("node-a", d.Image), secret("PASSWORD", d.passwords.Database)
 	ours, theirs := primitives.Args{"db": d.Database}, primitives.Args{"db": neighbour.Database}
-	requireDenied(t, enforce.CodeArgument, errorOf(d.asDeploy.Exec(ctx, databaseServer, "db.create-user", theirs)))
-	require.NoError(t, errorOf(client(t, d.worker, d.issuer.Deploy, neighbour).Exec(ctx, databaseServer, "db.create-user", theirs)))
+	requireDenied(t, enforce.CodeArgument, errorOf(d.asDeploy.Exec(ctx, databaseServer, "db.create-user", theirs, password)))
+	require.NoError(t, errorOf(client(t, d.worker, d.issuer.Deploy, neighbour).Exec(ctx, databaseServer, "db.create-user", theirs, password)))
 
 	c := client(t, d.worker, d.issuer.Teardown, d.Bench)
 	for what, err := range map[string]error{

@@ -223,7 +223,8 @@ func TestATeardownSurvivesSIGKILLOnARealEngine(t *testing.T) {
 		for _, at := range []checkpoint{removeUnrecorded, dropUnrecorded, releaseUnrecorded} {
 			b := newBench("node-a", n.machine.Image)
 			s.create(t, w, &b, true)
-			_, err := client(t, w, s.issuer.Deploy, b).Exec(NewPasswords().in(t.Context()), databaseServer, "db.create-user", primitives.Args{"db": b.Database})
+			_, err := client(t, w, s.issuer.Deploy, b).Exec(t.Context(), databaseServer, "db.create-user",
+				primitives.Args{"db": b.Database}, secret("PASSWORD", NewPasswords().Database))
 			require.NoError(t, err)
 			s.crash(t, n.node, b, moment{At: at})
 			require.Equal(t, at == removeUnrecorded, n.hasDatabase(t, b), at)

@@ -36,11 +36,23 @@ func (w *Worker) Deploy(ctx context.Context, token capability.Token, b Bench, pa
 	b.ID = container.ID
 	d := deployment{client, b, passwords, log}
 	for _, step := range []func(context.Context) error{d.site, d.account, d.vpn, d.ide, d.web, d.route} {
-		if err := step(passwords.in(ctx)); err != nil {
+		if err := step(ctx); err != nil {
 			return container, err
 		}
 	}
 	return container, nil
+}
+
+// Wipe removes a deployed bench and its volume, so that the next [Worker.Deploy] begins on a fresh one.
+func (w *Worker) Wipe(ctx context.Context, token capability.Token, b Bench) error {
+	client, err := w.fleet.Client(ctx, token, b.Node)
+	if err != nil {
+		return err
+	}
+	// The name finds the volume even if the container is gone. With the operation ID, a job that is
+	// delivered twice does not remove the new bench.
+	_, err = client.Remove(ctx, b.Name, primitives.Force(), primitives.Volumes(), primitives.OperationID("wipe-"+b.ID))
+	return err
 }
 
 // place starts the bench on the first network that has room for it.
@@ -78,7 +90,7 @@ type deployment struct {
 }
 
 func (d deployment) site(ctx context.Context) error {
-	if _, err := d.client.Exec(ctx, databaseServer, "db.create-user", primitives.Args{"db": d.Database}); err != nil {
+	if _, err := d.client.Exec(ctx, databaseServer, "db.create-user", primitives.Args{"db": d.Database}, secret("PASSWORD", d.passwords.Database)); err != nil {
 		return err
 	}
 	config, err := json.Marshal(map[string]string{"db_host": databaseServer, "db_name": d.Database})
@@ -93,7 +105,8 @@ func (d deployment) site(ctx context.Context) error {
 	if err != nil || exists.ExitCode == 0 {
 		return err
 	}
-	return d.run(ctx, "site.setup", primitives.Args{"site": d.Site, "apps": d.Apps})
+	return d.run(ctx, "site.setup", primitives.Args{"site": d.Site, "apps": d.Apps},
+		secret("ADMIN_PASSWORD", d.passwords.Admin), secret("DB_PASSWORD", d.passwords.Database))
 }
 
 func (d deployment) account(ctx context.Context) error {
@@ -101,7 +114,7 @@ func (d deployment) account(ctx context.Context) error {
 	if err := d.run(ctx, "user.provision", primitives.Args{"account": o.Account, "email": o.Email, "title": o.Title, "address": o.Address}); err != nil {
 		return err
 	}
-	return d.run(ctx, "user.set-password", d.asOwner())
+	return d.run(ctx, "user.set-password", d.asOwner(), secret("PASSWORD", d.passwords.Account))
 }
 
 func (d deployment) vpn(ctx context.Context) error {
@@ -135,8 +148,8 @@ func (d deployment) route(ctx context.Context) error {
 
 func (d deployment) asOwner() primitives.Args { return primitives.Args{"account": d.Owner.Account} }
 
-func (d deployment) run(ctx context.Context, command string, args primitives.Args) error {
-	_, err := d.client.Exec(ctx, d.ID, command, args, primitives.Stdout(d.log), primitives.Stderr(d.log))
+func (d deployment) run(ctx context.Context, command string, args primitives.Args, secrets ...primitives.Option) error {
+	_, err := d.client.Exec(ctx, d.ID, command, args, append(secrets, primitives.Stdout(d.log), primitives.Stderr(d.log))...)
 	if err != nil {
 		return fmt.Errorf("%s: %w", command, err)
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -111,11 +112,30 @@ type realNode struct {
 	node    Node
 }
 
+// newRealNode has the service start its database server there.
 func newRealNode(t *testing.T, name string) realNode {
+	t.Helper()
+	n, s := newBareNode(t, name), newService(t, testdb.SQLite(t))
+	token, err := s.issuer.Database(name, n.machine.DatabaseImage)
+	require.NoError(t, err)
+	require.NoError(t, s.worker(t, n.node).StartDatabase(t.Context(), token, name, n.machine.DatabaseImage, io.Discard))
+	return n
+}
+
+// listen opens a port for the registry on the daemon's own loopback.
+func listen(t *testing.T, daemon *realtest.Daemon) net.Listener {
+	t.Helper()
+	listener, err := daemon.Listen("127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() }) // the day closes its own
+	return listener
+}
+
+func newBareNode(t *testing.T, name string) realNode {
 	t.Helper()
 	daemon := realtest.Private(t)
 	daemon.ShellImage(t) // skips where there is no busybox
-	machine, err := stage.Open(t.Context(), &practice.Docker{Socket: daemon.Socket})
+	machine, err := stage.Open(t.Context(), &practice.Docker{Socket: daemon.Socket}, listen(t, daemon))
 	require.NoError(t, err)
 	return realNode{daemon, machine, Node{name, primitives.Node{Host: machine.Host}, realtest.Shim(t), machine.RootPassword}}
 }

@@ -15,6 +15,22 @@ const jobTTL = time.Hour
 // token for that job alone.
 type Issuer struct{ Key crypto.Signer }
 
+// Database allows making and starting the node's database server, from this one image.
+func (i Issuer) Database(node, image string) (capability.Token, error) {
+	return capability.Mint(i.Key, capability.Spec{
+		Subject: "database",
+		TTL:     jobTTL,
+		Grants: []capability.Grant{{
+			Nodes:      []string{node},
+			Containers: []string{databaseServer},
+			Labels:     map[string]string{"benchpress.role": "database"},
+			Verbs:      []capability.Verb{capability.Create, capability.Start},
+			Profiles:   []string{"database"},
+			Values:     map[string][]string{"image": {image}},
+		}},
+	})
+}
+
 // Deploy allows making this bench, its database and its route.
 func (i Issuer) Deploy(b Bench) (capability.Token, error) {
 	values := map[string][]string{
@@ -43,6 +59,16 @@ func (i Issuer) Deploy(b Bench) (capability.Token, error) {
 			`verb != "remove" || container.state == "created"`,
 			ownRoute(b),
 		},
+	})
+}
+
+// Wipe allows removing this bench and its volume, before it is deployed again. It goes by the name alone,
+// since the container may be gone, and then there is no label to check.
+func (i Issuer) Wipe(b Bench) (capability.Token, error) {
+	return capability.Mint(i.Key, capability.Spec{
+		Subject: "wipe",
+		TTL:     jobTTL,
+		Grants:  []capability.Grant{{Nodes: []string{b.Node}, Containers: []string{b.Name}, Verbs: []capability.Verb{capability.Remove}}},
 	})
 }
 

@@ -1,11 +1,12 @@
 // Benchpress is a small hosting service, with no Docker client and no shell string of its own. It
 // keeps one "bench" for each customer in a container, beside a database server that all share.
 //
-// Read catalog.yaml for what it may do, issuer.go for the token of each job, and then deploy.go,
-// sweep.go and teardown.go. This file plays a day in its life, on two nodes.
+// Read catalog.yaml for what it may do, issuer.go for the token of each job, and then database.go,
+// deploy.go, sweep.go and teardown.go. This file plays a day in its life, on two nodes.
 //
-// The containers are real. The programs in them, the database client included, are the stand-ins
-// of package stage, so nothing is downloaded. It needs Go, a Docker engine and busybox-static.
+// The containers are real. The programs in them, the database's included, are the stand-ins of
+// package stage, which also plays the registry, so nothing comes from the internet. It needs Go,
+// busybox-static, and a Docker engine on this machine's own network.
 package main
 
 import (
@@ -16,6 +17,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/netip"
 	"os"
 	"os/signal"
@@ -32,20 +34,25 @@ import (
 )
 
 func main() {
+	registry, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout)
+	err = run(ctx, os.Stdout, registry)
 	if stop(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, out io.Writer) (err error) {
+func run(ctx context.Context, out io.Writer, registry net.Listener) (err error) {
+	defer registry.Close()
 	dir, err := os.MkdirTemp("", "benchpress")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	machine, err := stage.Local(ctx)
+	machine, err := stage.Local(ctx, registry)
 	if err != nil {
 		return err
 	}
@@ -83,6 +90,13 @@ func run(ctx context.Context, out io.Writer) (err error) {
 			return err
 		}
 		defer d.workers[name].Close()
+		token, err := d.issuer.Database(name, machine.DatabaseImage)
+		if err != nil {
+			return err
+		}
+		if err := d.workers[name].StartDatabase(ctx, token, name, machine.DatabaseImage, out); err != nil {
+			return err
+		}
 	}
 	return d.play(ctx)
 }
@@ -113,6 +127,9 @@ func (d *day) play(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := d.redeploy(ctx, &crm); err != nil {
+		return err
+	}
 
 	fmt.Fprintf(d.out, "\nThe record of %s is lost. Sweep both nodes, now and in 20 minutes.\n", trial.Name)
 	for range 2 {
@@ -141,6 +158,18 @@ func (d *day) deploy(ctx context.Context, b *Bench) error {
 		fmt.Fprintf(d.out, "%s is %s, at %s on %s\n", b.Name, container.Health, address, network)
 	}
 	return nil
+}
+
+func (d *day) redeploy(ctx context.Context, b *Bench) error {
+	fmt.Fprintf(d.out, "\nWipe %s, to redeploy it onto a fresh volume with new passwords.\n", b.Name)
+	token, err := d.issuer.Wipe(*b)
+	if err != nil {
+		return err
+	}
+	if err := d.workers[b.Node].Wipe(ctx, token, *b); err != nil {
+		return err
+	}
+	return d.deploy(ctx, b)
 }
 
 func (d *day) sweep(ctx context.Context, node string, onRecord ...Bench) error {

@@ -19,14 +19,15 @@ func TestTheDayPlaysAndLeavesNothing(t *testing.T) {
 	daemon.ShellImage(t)
 	t.Setenv("DOCKER_HOST", daemon.Host())
 	var out strings.Builder
-	require.NoError(t, run(t.Context(), &out), &out)
+	require.NoError(t, run(t.Context(), &out, listen(t, daemon)), &out)
 	for _, want := range []string{
-		"network 0: failed", "on benchpress-1", "welcome to " + title, "password [redacted]",
+		"node-a: pulled 127.0.0.1:", "node-b: benchpress-db is healthy", "network 0: failed", "on benchpress-1", "welcome to " + title, "password [redacted]",
 		"node-b removed []", "node-b removed [bench-example-trial]", "node-b: denied", "node-a: torn down\nnode-a: torn down",
 	} {
 		assert.Contains(t, out.String(), want)
 	}
-	for _, path := range []string{"/containers/json?all=1", `/networks?filters={"type":["custom"]}`} {
+	assert.Equal(t, 2, strings.Count(out.String(), "creating crm.example.com"), "the redeploy finds no site")
+	for _, path := range []string{"/containers/json?all=1", `/images/json?filters={"label":["registry"]}`, `/networks?filters={"type":["custom"]}`} {
 		var left []any
 		daemon.Must(t, "GET", path, "", &left)
 		assert.Empty(t, left, path)

@@ -37,7 +37,7 @@ func NewWorker(node Node, enforcer *enforce.Enforcer) (*Worker, error) {
 		Nodes:    map[string]primitives.Node{node.Name: node.Docker},
 		Catalog:  entries,
 		Shim:     node.Shim,
-		Secrets:  node.secret,
+		Secrets:  node.resolve,
 	})
 	if err != nil {
 		return nil, err
@@ -54,23 +54,15 @@ type Passwords struct{ Admin, Database, Account, VPN string }
 // NewPasswords makes them up.
 func NewPasswords() Passwords { return Passwords{rand.Text(), rand.Text(), rand.Text(), rand.Text()} }
 
-type passwordsKey struct{}
-
-// in hands the passwords to the calls that are made with the context. They are seconds old, and in
-// no vault yet.
-func (p Passwords) in(ctx context.Context) context.Context {
-	return context.WithValue(ctx, passwordsKey{}, p)
+// secret hands one of them to a command. It is seconds old and in no vault yet, and gets into no token or record.
+func secret(name, password string) primitives.Option {
+	return primitives.Secret(name, []byte(password))
 }
 
-// secret answers the catalog's references.
-func (n Node) secret(ctx context.Context, ref string) ([]byte, error) {
-	fresh, _ := ctx.Value(passwordsKey{}).(Passwords)
-	secret := map[string]string{
-		"database/root": n.RootPassword,
-		"fresh/admin":   fresh.Admin, "fresh/database": fresh.Database, "fresh/account": fresh.Account,
-	}[ref]
-	if secret == "" {
-		return nil, fmt.Errorf("this job has no secret %s", ref)
+// resolve answers the catalog's one reference.
+func (n Node) resolve(_ context.Context, ref string) ([]byte, error) {
+	if ref != "database/root" {
+		return nil, fmt.Errorf("this node has no secret %s", ref)
 	}
-	return []byte(secret), nil
+	return []byte(n.RootPassword), nil
 }

@@ -42,7 +42,7 @@ func (d *Docker) MakeImage(ctx context.Context, repository string, files ...File
 	if err != nil {
 		return "", err
 	}
-	root, err := pack(append([]File{
+	root, err := Pack(append([]File{
 		{Name: "probe", Mode: 0o755, Data: probe},
 		{Name: "tmp/", Mode: 0o1777},
 		{Name: "etc/", Mode: 0o755},
@@ -93,7 +93,8 @@ func (d *Docker) build(ctx context.Context, pkg, binary string) error {
 	return nil
 }
 
-func pack(files []File) ([]byte, error) {
+// Pack returns the files as a tar archive.
+func Pack(files []File) ([]byte, error) {
 	var packed bytes.Buffer
 	w := tar.NewWriter(&packed)
 	for _, f := range files {

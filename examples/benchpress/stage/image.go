@@ -16,19 +16,19 @@ const busybox = "/bin/busybox"
 //go:embed programs
 var programs embed.FS
 
-// image makes the stand-in image: this machine's busybox, the programs, and the folders that they expect.
-func image(ctx context.Context, docker *practice.Docker) (string, error) {
+// standIns returns the files of the stand-in images: this machine's busybox, the programs, and the folders that they expect.
+func standIns(ctx context.Context) ([]practice.File, error) {
 	shell, err := os.ReadFile(busybox)
 	if err != nil {
-		return "", fmt.Errorf("install busybox-static: %w", err)
+		return nil, fmt.Errorf("install busybox-static: %w", err)
 	}
 	applets, err := exec.CommandContext(ctx, busybox, "--list").Output()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	scripts, err := programs.ReadDir("programs")
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 
 	var files []practice.File
@@ -40,7 +40,7 @@ func image(ctx context.Context, docker *practice.Docker) (string, error) {
 	for _, script := range scripts {
 		text, err := programs.ReadFile("programs/" + script.Name())
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		files = append(files, practice.File{Name: "bin/" + script.Name(), Mode: 0o755, Data: text})
 		taken[script.Name()] = true
@@ -50,5 +50,5 @@ func image(ctx context.Context, docker *practice.Docker) (string, error) {
 			files = append(files, practice.File{Name: "bin/" + applet, LinkTo: "busybox"})
 		}
 	}
-	return docker.MakeImage(ctx, "capdock-benchpress", files...)
+	return files, nil
 }

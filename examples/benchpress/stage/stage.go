@@ -1,8 +1,8 @@
 // Package stage sets a Docker engine up as a Benchpress node, as an operator would have before the
 // service first ran. It is no part of the service, and so it calls the engine directly.
 //
-// Its image is busybox and the scripts in programs, which stand in for a bench's programs and for
-// the database client. A "database" is a folder.
+// Its images are busybox and the scripts in programs, which stand in for a bench's programs and for
+// the database's. A "database" is a folder. The service pulls the database's image from a registry on loopback.
 package stage
 
 import (
@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -19,9 +20,11 @@ import (
 
 const prefix = "benchpress-"
 
-// A Machine is an engine on which the three shared containers run.
+// A Machine is an engine on which the cache and the gateway run. The service starts the database server itself.
 type Machine struct {
-	Host, Image, RootPassword string
+	Host, RootPassword string
+	Image              string // for a bench; the engine has it
+	DatabaseImage      string // the engine must pull it
 
 	docker *practice.Docker
 	found  []network // were there before
@@ -30,28 +33,35 @@ type Machine struct {
 type network struct{ ID, Name string }
 
 // Local is [Open] on the local engine.
-func Local(ctx context.Context) (*Machine, error) {
+func Local(ctx context.Context, registry net.Listener) (*Machine, error) {
 	docker, err := practice.Find(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return Open(ctx, docker)
+	return Open(ctx, docker, registry)
 }
 
-// Open starts the shared containers. If one of their names is taken, it leaves that container alone
-// and fails.
-func Open(ctx context.Context, docker *practice.Docker) (m *Machine, err error) {
+// Open starts the cache and the gateway. If one of their names is taken, it leaves that container alone
+// and fails. It serves a registry until the listener, which must be on the engine's loopback, is closed.
+func Open(ctx context.Context, docker *practice.Docker, registry net.Listener) (m *Machine, err error) {
 	m = &Machine{Host: docker.Host(), RootPassword: rand.Text(), docker: docker}
 	if m.found, err = m.networks(ctx); err != nil {
 		return nil, err
 	}
-	if m.Image, err = image(ctx, docker); err != nil {
+	files, err := standIns(ctx)
+	if err != nil {
 		return nil, err
 	}
-	config := fmt.Sprintf(`{"Image": %q, "Env": ["ROOT_PASSWORD=%s"], "HostConfig": {"NetworkMode": "bridge"}}`, m.Image, m.RootPassword)
-	for _, service := range []string{"db", "cache", "gateway"} {
+	if m.DatabaseImage, err = serveImage(registry, files); err != nil {
+		return nil, err
+	}
+	if m.Image, err = docker.MakeImage(ctx, "capdock-benchpress", files...); err != nil {
+		return nil, err
+	}
+	config := fmt.Sprintf(`{"Image": %q, "HostConfig": {"NetworkMode": "bridge"}}`, m.Image)
+	for _, service := range []string{"cache", "gateway"} {
 		if _, err := docker.Run(ctx, prefix+service, config); err != nil {
-			return nil, errors.Join(fmt.Errorf("starting %s: %w", prefix+service, err), m.removeImage(context.WithoutCancel(ctx)))
+			return nil, errors.Join(fmt.Errorf("starting %s: %w", prefix+service, err), m.removeImage(context.WithoutCancel(ctx), m.Image))
 		}
 	}
 	return m, nil
@@ -68,9 +78,12 @@ func (m *Machine) BuildShim(ctx context.Context, dir string) (string, error) {
 	return m.docker.BuildShim(ctx, dir)
 }
 
-// Close removes the stand-in image, its containers, their sites, and the networks made for them.
+// Close removes the stand-in images, their containers and data, and the networks made for them.
 func (m *Machine) Close(ctx context.Context) error {
-	errs := []error{m.removeImage(ctx)}
+	errs := []error{m.removeImage(ctx, m.Image)}
+	if pulled := m.docker.Call(ctx, "GET", "/images/"+m.DatabaseImage+"/json", "", nil) == nil; pulled {
+		errs = append(errs, m.removeImage(ctx, m.DatabaseImage))
+	}
 	networks, err := m.networks(ctx)
 	for _, n := range networks {
 		if strings.HasPrefix(n.Name, prefix) && !slices.Contains(m.found, n) {
@@ -80,23 +93,23 @@ func (m *Machine) Close(ctx context.Context) error {
 	return errors.Join(append(errs, err)...)
 }
 
-// removeImage removes the image's containers and their sites too. Only this machine has used it.
-func (m *Machine) removeImage(ctx context.Context) error {
+// removeImage removes the image's containers and their data too. Only this machine has used it.
+func (m *Machine) removeImage(ctx context.Context, image string) error {
 	var containers []struct {
 		ID     string
 		Mounts []struct{ Name, Destination string }
 	}
-	filter := url.QueryEscape(fmt.Sprintf(`{"ancestor": [%q]}`, m.Image))
+	filter := url.QueryEscape(fmt.Sprintf(`{"ancestor": [%q]}`, image))
 	errs := []error{m.docker.Call(ctx, "GET", "/containers/json?all=1&filters="+filter, "", &containers)}
 	for _, c := range containers {
 		errs = append(errs, m.docker.Remove(ctx, c.ID))
 		for _, mount := range c.Mounts {
-			if mount.Destination == "/sites" {
+			if slices.Contains([]string{"/sites", "/databases", "/backups"}, mount.Destination) {
 				errs = append(errs, m.docker.Call(ctx, "DELETE", "/volumes/"+mount.Name, "", nil))
 			}
 		}
 	}
-	return errors.Join(append(errs, m.docker.RemoveImage(ctx, m.Image))...)
+	return errors.Join(append(errs, m.docker.RemoveImage(ctx, image))...)
 }
 
 func (m *Machine) networks(ctx context.Context) (all []network, err error) {
