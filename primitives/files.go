@@ -38,25 +38,32 @@ type FileInfo struct {
 
 	// Version comes from StatFile and ReadFile, for a regular file of at most 32 MiB.
 	Version Version `json:"version,omitzero"`
+
+	// Target is a link's target as it is written. It is empty if the token's caveats refuse that path.
+	Target string `json:"target,omitzero"`
 }
 
 // A File is part of a file's content. Its FileInfo describes the whole file.
 type File struct {
 	FileInfo
 	Data      []byte `json:"data"`
-	Truncated bool   `json:"truncated,omitzero"` // the file goes on after Data
+	Truncated bool   `json:"truncated,omitzero"` // the file goes on after Data; with [Lines], those lines do
+
+	// With [Lines], Data begins at the byte Offset of the file, and the lines end before the byte LinesEnd.
+	Offset   int64 `json:"offset,omitzero"`
+	LinesEnd int64 `json:"lines_end,omitzero"`
 
 	// Redacted says that a secret of the container is masked in Data, byte for byte. Change such a
 	// file with an edit or a patch.
 	Redacted bool `json:"redacted,omitzero"`
 }
 
-// ReadFile returns the first MiB of a regular file under a root, or a [Range] of it. All file calls
-// need the shim, run as the root's user, and follow no link.
+// ReadFile returns the first MiB of a regular file under a root, or a [Range] or some [Lines] of it. All file
+// calls need the shim, run as the root's user, and follow no link.
 func (c *Client) ReadFile(ctx context.Context, container, root, name string, opts ...Option) (file File, err error) {
 	read := fileCall{call: call{verb: capability.FileRead, container: container, entry: root, given: opts, accepts: ranged}, path: &name}
 	err = c.guardFiles(ctx, read, func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error) {
-		file, err = t.readMasked(ctx, s, root, name, t.offset, t.length)
+		file, err = t.readMasked(ctx, s, root, name, shim.Part{Offset: t.offset, Length: t.length, FirstLine: t.firstLine, LastLine: t.lastLine})
 		return Done, err
 	})
 	return file, err
@@ -65,9 +72,9 @@ func (c *Client) ReadFile(ctx context.Context, container, root, name string, opt
 // StatFile describes a file under a root, or returns [ErrNoFile].
 func (c *Client) StatFile(ctx context.Context, container, root, name string, opts ...Option) (info FileInfo, err error) {
 	stat := fileCall{call: call{verb: capability.FileRead, container: container, entry: root, given: opts}, path: &name}
-	err = c.guardFiles(ctx, stat, func(ctx context.Context, _ *target, s *shim.Session, root wire.Root) (Outcome, error) {
+	err = c.guardFiles(ctx, stat, func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error) {
 		entry, err := s.Stat(ctx, root, name)
-		info = fileInfo(entry)
+		info = t.describeFile(root, entry)
 		return Done, err
 	})
 	return info, err

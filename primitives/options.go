@@ -46,6 +46,7 @@ const (
 	rooted
 	ranged
 	limited
+	searching
 	versioned
 	launching
 	pulling
@@ -82,6 +83,7 @@ type options struct {
 	onEnd          func(ExecResult, error)
 	onPull         func(PullProgress)
 	secrets        []bound.Given
+	reading
 
 	values map[string]string
 }
@@ -245,7 +247,7 @@ func Range(offset, length int64) Option {
 		unless(offset < 0 || length < 0, "is negative")
 }
 
-// Limit caps the results of ListFiles, FindFiles and Grep. The default is 1,000.
+// Limit caps the results of ListFiles, FindFiles and Grep. The default is 1,000. Lines of context do not count.
 func Limit(results int) Option {
 	return Option{name: "limit", kind: limited, value: strconv.Itoa(results), set: func(o *options) { o.limit = results }}.unless(results < 1, "must be 1 or more")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -76,14 +77,37 @@ func (t *target) checkFolder(ctx context.Context, s *shim.Session, root wire.Roo
 		hides = hides || !t.permit.AllowsPath(name)
 		return !hides
 	}
-	below, err := s.Find(ctx, root, folder, "**", shim.Filter{Keep: keep, Limit: shim.MaxLimit})
+	found, err := s.Find(ctx, root, folder, "**", shim.Filter{Keep: keep, Limit: shim.MaxLimit})
 	switch {
 	case err != nil:
 		return err
 	case hides:
 		return wire.Refuse(wire.Permission, folder, "the token's caveats refuse a path in it; name a folder further down")
-	case below.Truncated || len(below.Skipped) > 0:
+	case found.Truncated || len(found.Skipped) > 0:
 		return wire.Refuse(wire.Permission, folder, "the token has caveats on paths, and not all of it can be listed; name a folder further down")
 	}
+	for _, entry := range found.Items {
+		if entry.Kind == wire.Link && !t.allowsLink(ctx, s, root, folder, entry) {
+			return wire.Refuse(wire.Permission, entry.Path, "this link may lead to a path that the token's caveats refuse; name a folder without it")
+		}
+	}
 	return nil
+}
+
+// allowsLink reports whether a link in a checked folder stays in it, leaves the root, or leads to a file that the token allows.
+func (t *target) allowsLink(ctx context.Context, s *shim.Session, root wire.Root, folder string, link wire.Entry) bool {
+	to := leadsTo(root, link)
+	if _, stays := below(path.Join(root.Path, folder), to); stays {
+		return true
+	}
+	name, under := below(root.Path, to)
+	if !under {
+		_, holdsRoot := below(to, root.Path)
+		return !holdsRoot
+	}
+	if !t.permit.AllowsPath(name) {
+		return false
+	}
+	_, err := s.CheckPath(ctx, root, name, false)
+	return err == nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -189,6 +190,12 @@ func TestAPathNamesAFolderOnlyWhereItSaysSo(t *testing.T) {
 	files := s.Node(shimNode).Files(shimBox)
 	require.NoError(t, files.Symlink("/etc", "/work/link"))
 	require.NoError(t, files.Mkfifo("/work/pipe"))
+	for link, target := range map[string]string{
+		"pkg/same": "a", "pkg/python": "/usr/bin/python", "near/a": "../pkg/a", "key/a": "../conf/keys/a.pem", "keys/a": "/work/conf", "up/a": "/",
+	} {
+		require.NoError(t, files.MkdirAll("/work/"+path.Dir(link)))
+		require.NoError(t, files.Symlink(target, "/work/"+link))
+	}
 	free, narrow := shimClient(s.Kit, capability.Spec{}), shimClient(s.Kit, capability.Spec{Caveats: []string{`!path.endsWith(".pem")`}})
 	for _, c := range []struct {
 		client              *primitives.Client
@@ -199,6 +206,10 @@ func TestAPathNamesAFolderOnlyWhereItSaysSo(t *testing.T) {
 		{client: free, command: "folder", in: ".", passed: "/work"},
 		{client: free, command: "folder", in: "pkg/a", passed: "/work/pkg/a"},
 		{client: narrow, command: "folder", in: "pkg", passed: "/work/pkg"},
+		{client: narrow, command: "folder", in: "near", passed: "/work/near"},
+		{client: narrow, command: "folder", in: "key", refusal: "this link may lead"},
+		{client: narrow, command: "folder", in: "keys", refusal: "this link may lead"},
+		{client: narrow, command: "folder", in: "up", refusal: "this link may lead"},
 		{client: free, command: "file", in: "pkg", refusal: "not a regular file"},
 		{client: free, command: "folder", in: "link", refusal: "symbolic link"},
 		{client: free, command: "folder", in: "pipe", refusal: "not a regular file"},

@@ -53,10 +53,14 @@ func (t *target) secretsOf(p bound.Process) [][]byte {
 	return slices.Concat(p.Private().Secrets, p.Private().Given, t.containerSecrets())
 }
 
-// readMasked reads a range of a file with the container's secrets masked.
-func (t *target) readMasked(ctx context.Context, s *shim.Session, root wire.Root, name string, offset, length int64) (File, error) {
-	content, err := s.Read(ctx, root, name, offset, length)
-	file := File{FileInfo: fileInfo(content.Entry), Data: content.Data, Truncated: content.Truncated}
+// readMasked reads a part of a file with the container's secrets masked.
+func (t *target) readMasked(ctx context.Context, s *shim.Session, root wire.Root, name string, part shim.Part) (File, error) {
+	content, err := s.ReadPart(ctx, root, name, part)
+	file, offset := File{FileInfo: fileInfo(content.Entry), Data: content.Data, Truncated: content.Truncated}, content.Offset
+	if part.FirstLine > 0 {
+		file.Offset, file.LinesEnd = offset, content.LinesEnd
+		file.Truncated = file.Truncated && file.LinesEnd-offset > int64(len(file.Data))
+	}
 	secrets := t.containerSecrets()
 	if err != nil || len(secrets) == 0 || len(file.Data) == 0 {
 		return file, err
@@ -69,7 +73,7 @@ func (t *target) readMasked(ctx context.Context, s *shim.Session, root wire.Root
 	if lead := min(offset, reach); lead > 0 {
 		before, err = s.Read(ctx, root, name, offset-lead, lead)
 	}
-	if err == nil && file.Truncated {
+	if err == nil && content.Truncated {
 		after, err = s.Read(ctx, root, name, offset+int64(len(file.Data)), reach)
 	}
 	if err != nil {

@@ -99,17 +99,29 @@ func TestShimReachesNothingOutsideWhileAParentIsSwappedForALink(t *testing.T) {
 	ctx := t.Context()
 	r.put("dir/file", "inside")
 	require.Empty(t, r.probe("write", "/tmp/file", "outside", "--then", "symlink", "/tmp", "/work/link"))
+	r.put("dir/sub/file", "inside")
+	require.Empty(t, r.probe("write", "/tmp/.gitignore", "*", "--then", "symlink", "outside", "/tmp/alias", "--then", "symlink", "inside", "/work/dir/alias"))
 	r.meddle("swap", "/work/dir", "/work/link")
 
 	var allowed, refused int
-	for deadline := time.Now().Add(shimPatience); allowed < 150 || refused < 150; {
+	for deadline := time.Now().Add(shimPatience); allowed < 300 || refused < 300; {
 		require.True(t, time.Now().Before(deadline), "%d allowed, %d refused", allowed, refused)
 		file, readErr := r.ReadFile(ctx, r.name, "work", "dir/file")
 		require.NotContains(t, string(file.Data), "outside")
 		found, _ := r.Grep(ctx, r.name, "work", ".", primitives.Search{Pattern: "outside"})
 		require.Empty(t, found.Items)
+		lines, linesErr := r.ReadFile(ctx, r.name, "work", "dir/file", primitives.Lines(1, 1))
+		near, _ := r.Grep(ctx, r.name, "work", "dir", primitives.Search{Pattern: "side", Context: 2}, primitives.IncludeIgnored())
+		link, linkErr := r.StatFile(ctx, r.name, "work", "dir/alias")
+		listed, _ := r.ListFiles(ctx, r.name, "work", "dir")
+		require.NotContains(t, spelled(string(lines.Data), near, link, listed), "outside")
+		// Only the .gitignore outside names anything.
+		for _, folder := range []string{".", "dir", "dir/sub"} {
+			all, _ := r.FindFiles(ctx, r.name, "work", folder, "**")
+			require.Zero(t, all.Ignored, folder)
+		}
 		_, writeErr := r.WriteFile(ctx, r.name, "work", "dir/file", fmt.Append(nil, "inside ", allowed, refused))
-		for _, err := range []error{readErr, writeErr} {
+		for _, err := range []error{readErr, linesErr, linkErr, writeErr} {
 			if err == nil {
 				allowed++
 			} else {

@@ -15,6 +15,17 @@ type Content struct {
 	wire.Entry
 	Data      []byte
 	Truncated bool // the file goes on after Data
+
+	Offset   int64 // of Data in the file
+	LinesEnd int64 // where the lines of a [Part] end
+}
+
+// A Part says what to read of a file: at most Length bytes from Offset, and if FirstLine is set only
+// those in the lines from there to LastLine. A Length of zero means defaultReadLength, and a LastLine
+// of zero the file's last.
+type Part struct {
+	Offset, Length      int64
+	FirstLine, LastLine int64
 }
 
 func (s *Session) query(ctx context.Context, tag wire.Tag, q *wire.Query) (*call, error) {
@@ -58,23 +69,35 @@ func (s *Session) CheckPath(ctx context.Context, root wire.Root, name string, or
 	return 0, wire.At(name, wire.NotRegular)
 }
 
-// Read returns at most length bytes of a regular file, from offset. A length of zero means
-// defaultReadLength. A file above [wire.MaxFileSize] can be read in ranges, but has no version.
+// Read is ReadPart for a range of bytes.
 func (s *Session) Read(ctx context.Context, root wire.Root, name string, offset, length int64) (Content, error) {
-	if offset < 0 || length < 0 {
+	return s.ReadPart(ctx, root, name, Part{Offset: offset, Length: length})
+}
+
+// ReadPart returns a part of a regular file. A file above [wire.MaxFileSize] can be read in parts, but has no version.
+func (s *Session) ReadPart(ctx context.Context, root wire.Root, name string, part Part) (Content, error) {
+	length := cmp.Or(part.Length, defaultReadLength)
+	if part.Offset < 0 || length < 0 {
 		return Content{}, wire.Refuse(wire.Invalid, name, "an offset or a length cannot be negative")
 	}
 	if length > wire.MaxFileSize {
 		return Content{}, wire.Refuse(wire.TooLarge, name, "one read may ask for %d MiB; read it in ranges", wire.MaxFileSize>>20)
 	}
-	length = cmp.Or(length, defaultReadLength)
-	c, err := s.query(ctx, wire.Read, &wire.Query{Root: root, Path: name, Offset: offset, Length: length})
+	q := &wire.Query{Root: root, Path: name, Offset: part.Offset, Length: length, FirstLine: part.FirstLine, LastLine: part.LastLine}
+	c, err := s.query(ctx, wire.Read, q)
 	if err != nil {
 		return Content{}, err
 	}
 	defer c.close()
 
-	var content Content
+	content := Content{Offset: part.Offset}
+	if part.FirstLine > 0 {
+		var span wire.Span
+		if err := c.expect(wire.Located, &span); err != nil {
+			return Content{}, err
+		}
+		content.Offset, content.LinesEnd = max(part.Offset, span.Start), span.End
+	}
 	for {
 		tag, payload, err := c.next()
 		switch {
@@ -87,7 +110,7 @@ func (s *Session) Read(ctx context.Context, root wire.Root, name string, offset,
 				return Content{}, err
 			}
 			content.Path = name
-			content.Truncated = content.Size-offset > int64(len(content.Data))
+			content.Truncated = content.Size-content.Offset > int64(len(content.Data))
 			return content, nil
 		default:
 			return Content{}, c.violation("frame %d of %d bytes in a read", tag, len(payload))

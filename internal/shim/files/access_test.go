@@ -57,7 +57,7 @@ func TestGrepOpensOnlyTheListedFiles(t *testing.T) {
 	} {
 		fsys, frames := &watched{FS: seeded(t)}, 0
 		c.query.Root, c.query.Glob, c.query.Pattern = root, "**", "old"
-		require.NoError(t, files.Grep(t.Context(), fsys, &c.query, func(wire.Tag, wire.Message) { frames++ }))
+		require.NoError(t, files.Grep(t.Context(), fsys, &c.query, func(wire.Tag, wire.Message) { frames++ }, nil))
 		assert.Equal(t, c.want, fsys.opened)
 		assert.Len(t, c.want, frames)
 	}
@@ -69,7 +69,7 @@ func TestGrepStopsWithinAFileWhenItsCallerGoes(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	matches := 0
-	err := files.Grep(ctx, fsys, &wire.Query{Root: root, Path: "a", Pattern: "hit"}, func(wire.Tag, wire.Message) { matches++; cancel() })
+	err := files.Grep(ctx, fsys, &wire.Query{Root: root, Path: "a", Pattern: "hit"}, func(wire.Tag, wire.Message) { matches++; cancel() }, nil)
 	assert.ErrorIs(t, err, wire.Abandoned)
 	assert.Equal(t, 1, matches)
 }

@@ -27,28 +27,33 @@ const (
 // Grep sends each line that matches q.Pattern, in q.Path or in the files below it that match q.Glob.
 // With q.Listed it looks in q.Paths instead. A binary file is reported as skipped, unless it was found
 // in a folder and is known to hold no match.
-func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
+func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink, consent Consent) error {
 	pattern, err := compile(q.Pattern)
 	if err != nil {
 		return err
 	}
-	g := &grep{ctx: ctx, pattern: pattern, named: q.Path, sink: sink, buf: make([]byte, grepBuffer)}
-	if q.Listed {
-		return g.listed(fsys, q)
+	t, err := openTree(ctx, fsys, q.Root, false)
+	if err != nil {
+		return err
 	}
-	w := newWalk(ctx, q, sink, func(dir Dir, child Child, p string) error {
+	defer t.close()
+	g := &grep{ctx: ctx, pattern: pattern, context: q.Context, named: q.Path, sink: sink, buf: make([]byte, grepBuffer)}
+	if q.Listed {
+		return g.listed(t, q)
+	}
+	w := newWalk(ctx, q, sink, consent, func(dir Dir, child Child, p string) error {
 		if child.Kind != wire.File {
 			return nil
 		}
 		return g.file(dir, child.Name, p)
 	})
-	return visit(ctx, fsys, q, func(dir Dir, name string) error {
+	return t.at(q.Path, func(dir Dir, name string) error {
 		info, err := dir.Stat(name)
 		switch {
 		case err != nil:
 			return err
 		case info.Kind == wire.Directory:
-			return w.enter(dir, name, "", 1)
+			return w.begin(t, dir, name)
 		case info.Kind != wire.File:
 			return info.Regular()
 		}
@@ -59,17 +64,13 @@ func Grep(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
 type grep struct {
 	ctx     context.Context
 	pattern *matcher
+	context int    // lines before and after each match
 	named   string // the path of the query
 	sink    Sink
 	buf     []byte
 }
 
-func (g *grep) listed(fsys FS, q *wire.Query) error {
-	t, err := openTree(g.ctx, fsys, q.Root, false)
-	if err != nil {
-		return err
-	}
-	defer t.close()
+func (g *grep) listed(t tree, q *wire.Query) error {
 	for _, p := range q.Paths {
 		err := t.at(p, func(dir Dir, name string) error {
 			if err := checkRegular(dir, name); err != nil {
@@ -97,7 +98,7 @@ func (g *grep) file(dir Dir, name, path string) error {
 	defer file.Close()
 
 	source := cancellable{g.ctx, file}
-	line, held := 1, 0
+	line, held, out := 1, 0, &surroundings{sink: g.sink, path: path, size: g.context}
 	for {
 		n, err := io.ReadFull(source, g.buf[held:])
 		last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
@@ -112,10 +113,10 @@ func (g *grep) file(dir Dir, name, path string) error {
 			return nil
 		}
 		if last {
-			return g.lines(text, path, line)
+			return g.lines(text, out, line, true)
 		}
 		whole := bytes.LastIndexByte(text, '\n') + 1
-		if err := g.lines(text[:whole], path, line); err != nil {
+		if err := g.lines(text[:whole], out, line, false); err != nil {
 			return err
 		}
 		line += bytes.Count(text[:whole], []byte{'\n'})
@@ -136,34 +137,42 @@ func isUTF16(text []byte) bool {
 func (g *grep) mayHoldMatch(start []byte, rest io.Reader) bool {
 	whole, err := io.ReadAll(io.MultiReader(bytes.NewReader(start), io.LimitReader(rest, maxBinarySearch)))
 	found := false
-	return err != nil || g.eachMatch(whole, func(int, []byte) { found = true }) != nil || found
+	return err != nil || g.eachMatch(whole, func(int, int, []byte) { found = true }) != nil || found
 }
 
-func (g *grep) lines(text []byte, path string, number int) error {
+// lines searches whole lines, of which the first has this number. last says that they end the file.
+func (g *grep) lines(text []byte, out *surroundings, number int, last bool) error {
 	if number == 1 {
 		text = bytes.TrimPrefix(text, byteOrderMark)
 	}
-	return g.eachMatch(text, func(index int, line []byte) {
-		shown := shorten(line)
-		g.sink(wire.Found, &wire.Match{Path: path, Line: number + index, Text: string(shown), Cut: len(shown) < len(line)})
+	passed, next := 0, number // where the lines after the last match begin
+	err := g.eachMatch(text, func(index, start int, line []byte) {
+		out.pass(text[passed:start], next, false)
+		out.match(line, number+index)
+		passed, next = start+len(line), number+index+1
 	})
+	if err == nil {
+		out.pass(text[passed:], next, last)
+	}
+	return err
 }
 
-func (g *grep) eachMatch(text []byte, found func(index int, line []byte)) error {
+// eachMatch calls found with each line that matches, ending included, and its index and offset in text.
+func (g *grep) eachMatch(text []byte, found func(index, start int, line []byte)) error {
 	if !g.pattern.mayMatch(text) {
 		return nil
 	}
-	index := 0
+	index, start := 0, 0
 	for line := range bytes.Lines(text) {
-		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte{'\n'}), []byte{'\r'})
-		matches := g.pattern.mayMatch(line) && g.match(line)
+		bare := withoutEnding(line)
+		matches := g.pattern.mayMatch(bare) && g.match(bare)
 		if g.ctx.Err() != nil {
 			return wire.Abandoned
 		}
 		if matches {
-			found(index, line)
+			found(index, start, line)
 		}
-		index++
+		index, start = index+1, start+len(line)
 	}
 	return nil
 }

@@ -14,15 +14,11 @@ import (
 // Stat describes q.Path, with its version if q.Hash is set and it can be read.
 func Stat(ctx context.Context, fsys FS, q *wire.Query) (entry *wire.Entry, err error) {
 	err = visit(ctx, fsys, q, func(dir Dir, name string) error {
-		info, err := dir.Stat(name)
-		if err != nil {
+		var err error
+		if entry, err = describe(dir, name, q.Path); err != nil || !q.Hash || entry.Kind != wire.File {
 			return err
 		}
-		entry = info.entry(q.Path)
-		if !q.Hash || info.Kind != wire.File {
-			return nil
-		}
-		hashed, err := read(ctx, dir, name, &wire.Query{Path: q.Path}, io.Discard)
+		hashed, err := read(ctx, dir, name, &wire.Query{Path: q.Path}, io.Discard, nil)
 		if err == nil {
 			entry = hashed
 		} else if !errors.Is(err, wire.Permission) {
@@ -33,10 +29,23 @@ func Stat(ctx context.Context, fsys FS, q *wire.Query) (entry *wire.Entry, err e
 	return entry, err
 }
 
-// Read writes a range of q.Path to w, and describes the file.
-func Read(ctx context.Context, fsys FS, q *wire.Query, w io.Writer) (entry *wire.Entry, err error) {
+// describe returns the entry for a name, whose path is p.
+func describe(dir Dir, name, p string) (*wire.Entry, error) {
+	info, err := dir.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	entry := info.entry(p)
+	if info.Kind == wire.Link {
+		entry.Target, err = dir.ReadLink(name)
+	}
+	return entry, err
+}
+
+// Read writes a range of q.Path to w, and describes the file. If q names lines, it first tells sink where they are.
+func Read(ctx context.Context, fsys FS, q *wire.Query, w io.Writer, sink Sink) (entry *wire.Entry, err error) {
 	err = visit(ctx, fsys, q, func(dir Dir, name string) (err error) {
-		entry, err = read(ctx, dir, name, q, w)
+		entry, err = read(ctx, dir, name, q, w, sink)
 		return err
 	})
 	return entry, err
@@ -53,19 +62,28 @@ func visit(ctx context.Context, fsys FS, q *wire.Query, f func(dir Dir, name str
 
 // read hashes the very bytes that it sends, so that the version is theirs even if a command is
 // rewriting the file.
-func read(ctx context.Context, dir Dir, name string, q *wire.Query, w io.Writer) (*wire.Entry, error) {
+func read(ctx context.Context, dir Dir, name string, q *wire.Query, w io.Writer, sink Sink) (*wire.Entry, error) {
 	file, info, err := open(dir, name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	entry := info.entry(q.Path)
-	source := cancellable{ctx, file}
-	if info.Size > wire.MaxFileSize {
-		if _, err := file.Seek(min(q.Offset, info.Size), io.SeekStart); err != nil {
+	source, offset, length := cancellable{ctx, file}, q.Offset, q.Length
+	if q.FirstLine > 0 {
+		span, err := locate(ctx, file, info.Size, q)
+		if err != nil {
 			return nil, err
 		}
-		_, err = io.Copy(w, io.LimitReader(source, q.Length))
+		sink(wire.Located, &span)
+		offset = max(offset, span.Start)
+		length = max(0, min(length, span.End-offset))
+	}
+	if info.Size > wire.MaxFileSize {
+		if _, err := file.Seek(min(offset, info.Size), io.SeekStart); err != nil {
+			return nil, err
+		}
+		_, err = io.Copy(w, io.LimitReader(source, length))
 		return entry, err
 	}
 
@@ -76,7 +94,7 @@ func read(ctx context.Context, dir Dir, name string, q *wire.Query, w io.Writer)
 	for _, part := range []struct {
 		to   io.Writer
 		size int64
-	}{{io.Discard, q.Offset}, {w, q.Length}, {io.Discard, wire.MaxFileSize}} {
+	}{{io.Discard, offset}, {w, length}, {io.Discard, wire.MaxFileSize}} {
 		n, err := io.CopyBuffer(struct{ io.Writer }{part.to}, io.LimitReader(whole, part.size), buf)
 		if err != nil {
 			return nil, err

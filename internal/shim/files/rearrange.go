@@ -114,7 +114,7 @@ func (t tree) chmod(ctx context.Context, r *wire.Rearrangement) (result wire.Rea
 // left describes a regular file for the audit log. It is empty for anything else.
 func (t tree) left(ctx context.Context, p string) (left wire.Left) {
 	_ = t.at(p, func(dir Dir, name string) error {
-		entry, err := read(ctx, dir, name, &wire.Query{Path: p}, io.Discard)
+		entry, err := read(ctx, dir, name, &wire.Query{Path: p}, io.Discard, nil)
 		if err == nil {
 			left = wire.Left{Version: entry.Version, Size: entry.Size}
 		}

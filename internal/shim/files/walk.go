@@ -15,35 +15,43 @@ import (
 // maxDepth bounds the directories that a walk holds open. Deeper ones are reported as skipped.
 const maxDepth = 256
 
-// A Sink takes the results of a search as they come: [wire.Found] and [wire.Skipped] frames. The
+// A Sink takes the results of a search as they come, such as [wire.Found] and [wire.Skipped] frames. The
 // library filters and counts them, and stops the search by ending its context.
 type Sink func(wire.Tag, wire.Message)
 
 // Find sends each entry below q.Path that matches q.Glob.
-func Find(ctx context.Context, fsys FS, q *wire.Query, sink Sink) error {
-	w := newWalk(ctx, q, sink, func(dir Dir, child Child, p string) error {
-		info, err := dir.Stat(child.Name)
+func Find(ctx context.Context, fsys FS, q *wire.Query, sink Sink, consent Consent) error {
+	t, err := openTree(ctx, fsys, q.Root, false)
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	w := newWalk(ctx, q, sink, consent, func(dir Dir, child Child, p string) error {
+		entry, err := describe(dir, child.Name, p)
 		if err == nil {
-			sink(wire.Found, info.entry(p))
+			sink(wire.Found, entry)
 		}
 		return err
 	})
-	return visit(ctx, fsys, q, func(dir Dir, name string) error { return w.enter(dir, name, "", 1) })
+	return t.at(q.Path, func(dir Dir, name string) error { return w.begin(t, dir, name) })
 }
 
 // A walk goes depth first, in order of name, and into no link.
 type walk struct {
-	ctx   context.Context
-	start string
-	glob  string
-	base  string // the directory that every match is under, with a final slash, or empty
-	depth int    // no match is deeper than this
-	sink  Sink
-	found func(dir Dir, child Child, path string) error
+	ctx     context.Context
+	start   string
+	glob    string
+	base    string // the directory that every match is under, with a final slash, or empty
+	depth   int    // no match is deeper than this
+	exclude []string
+	ignorer *ignorer
+	sink    Sink
+	found   func(dir Dir, child Child, path string) error
 }
 
-func newWalk(ctx context.Context, q *wire.Query, sink Sink, found func(Dir, Child, string) error) *walk {
+func newWalk(ctx context.Context, q *wire.Query, sink Sink, consent Consent, found func(Dir, Child, string) error) *walk {
 	w := &walk{ctx: ctx, start: q.Path, glob: q.Glob, depth: strings.Count(q.Glob, "/") + 1, sink: sink, found: found}
+	w.exclude, w.ignorer = q.Exclude, newIgnorer(q, sink, consent)
 	if strings.Contains(q.Glob, "**") {
 		w.depth = maxDepth + 1
 	}
@@ -51,6 +59,22 @@ func newWalk(ctx context.Context, q *wire.Query, sink Sink, found func(Dir, Chil
 		w.base = base + "/"
 	}
 	return w
+}
+
+// begin walks from the start, which has this name in parent.
+func (w *walk) begin(t tree, parent Dir, name string) error {
+	w.ignorer.descend(t.root, w.start)
+	return w.enter(parent, name, "", 1)
+}
+
+// excludes takes a glob with no slash for a name at any depth, as grep does.
+func (w *walk) excludes(rel, name string) bool {
+	return slices.ContainsFunc(w.exclude, func(glob string) bool {
+		if strings.Contains(glob, "/") {
+			return doublestar.MatchUnvalidated(glob, rel)
+		}
+		return doublestar.MatchUnvalidated(glob, name)
+	})
 }
 
 // enter walks one directory. prefix is its path from the start, with a final slash, or empty.
@@ -68,6 +92,10 @@ func (w *walk) enter(parent Dir, name, prefix string, depth int) error {
 		return err
 	}
 	slices.SortFunc(children, func(a, b Child) int { return strings.Compare(a.Name, b.Name) })
+	hasRules := slices.ContainsFunc(children, func(c Child) bool { return c.Name == wire.IgnoreFile })
+	if hasRules && w.ignorer.enter(dir, path.Join(w.start, prefix)) {
+		defer w.ignorer.leave()
+	}
 
 	for _, child := range children {
 		if w.ctx.Err() != nil {
@@ -81,13 +109,21 @@ func (w *walk) enter(parent Dir, name, prefix string, depth int) error {
 			}
 			continue
 		}
+		isFolder, below := child.Kind == wire.Directory, rel+"/"
+		matches := w.glob == "**" || doublestar.MatchUnvalidated(w.glob, rel)
+		leadsOn := isFolder && depth < w.depth && (strings.HasPrefix(below, w.base) || strings.HasPrefix(w.base, below))
+		if !matches && !leadsOn || w.excludes(rel, child.Name) {
+			continue
+		}
+		if w.ignorer.names(p, isFolder) {
+			w.sink(wire.Ignored, (*wire.Text)(&p))
+			continue
+		}
 		var err error
-		if w.glob == "**" || doublestar.MatchUnvalidated(w.glob, rel) {
+		if matches {
 			err = w.found(dir, child, p)
 		}
-		below := rel + "/"
-		if err == nil && child.Kind == wire.Directory && depth < w.depth &&
-			(strings.HasPrefix(below, w.base) || strings.HasPrefix(w.base, below)) {
+		if err == nil && leadsOn {
 			err = w.enter(dir, child.Name, below, depth+1)
 		}
 		if errors.Is(err, wire.Abandoned) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/capdock/capdock/internal/shim/files"
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
@@ -23,17 +24,19 @@ type call struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	proceed chan struct{}
-	stdin   chan []byte // nil marks the end
-	queued  []byte
+	proceed  chan struct{}
+	declined chan struct{}
+	stdin    chan []byte // nil marks the end
+	queued   []byte
 }
 
 func newCall(stream *yamux.Stream) *call {
 	c := &call{
-		Framer:  wire.NewFramer(stream, wire.MaxRequest),
-		stream:  stream,
-		proceed: make(chan struct{}, 1),
-		stdin:   make(chan []byte, wire.StdinCredit+1),
+		Framer:   wire.NewFramer(stream, wire.MaxRequest),
+		stream:   stream,
+		proceed:  make(chan struct{}, 1),
+		declined: make(chan struct{}, 1),
+		stdin:    make(chan []byte, wire.StdinCredit+1),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -48,6 +51,7 @@ func (c *call) listen() {
 		case err != nil:
 			return
 		case tag == wire.Go && offer(c.proceed, struct{}{}):
+		case tag == wire.Decline && offer(c.declined, struct{}{}):
 		case tag == wire.Stdin && offer(c.stdin, bytes.Clone(payload)):
 		case tag == wire.StdinEnd && offer(c.stdin, nil):
 		default: // Cancel, or something that has no place here
@@ -78,6 +82,24 @@ func (c *call) awaitGo() error {
 		return wire.Abandoned
 	}
 	return nil
+}
+
+// consent asks the library about each file, if the query says to.
+func (c *call) consent(q *wire.Query) files.Consent {
+	return func(path string) bool {
+		if !q.Ask {
+			return true
+		}
+		c.queue(wire.Ask, (*wire.Text)(&path))
+		c.flush()
+		select {
+		case <-c.proceed:
+			return true
+		case <-c.declined:
+		case <-c.ctx.Done():
+		}
+		return false
+	}
 }
 
 // queue sends a frame, soon. A failure to send ends the call's context.

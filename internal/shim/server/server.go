@@ -142,13 +142,13 @@ func (s *server) query(c *call, tag wire.Tag, request []byte) (wire.Message, err
 	case wire.Stat:
 		return files.Stat(c.ctx, s.FS, q)
 	case wire.Read:
-		return files.Read(c.ctx, s.FS, q, fileData{c})
+		return files.Read(c.ctx, s.FS, q, fileData{c}, c.queue)
 	case wire.Find:
-		return nil, files.Find(c.ctx, s.FS, q, c.queue)
+		return nil, files.Find(c.ctx, s.FS, q, c.queue, c.consent(q))
 	case wire.Census:
 		return nil, files.Census(c.ctx, s.FS, q, c.queue)
 	case wire.Grep:
-		return nil, files.Grep(c.ctx, s.FS, q, c.queue)
+		return nil, files.Grep(c.ctx, s.FS, q, c.queue, c.consent(q))
 	}
 	return nil, wire.Refuse(wire.Invalid, "", "unknown request %d", tag)
 }

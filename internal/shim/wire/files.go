@@ -21,6 +21,8 @@ const (
 	MaxLine = 1024
 	// ReservedPrefix starts the names of the shim's journals and staged files.
 	ReservedPrefix = ".capdock~"
+	// IgnoreFile is the name of the files that say what a search leaves out.
+	IgnoreFile = ".gitignore"
 )
 
 // CheckPath accepts "." and clean, relative, slash-separated paths that stay below it.
@@ -100,6 +102,7 @@ type Entry struct {
 	Mode    fs.FileMode // permissions only
 	ModTime time.Time
 	Version Version // from Stat and Read, for a regular file of at most MaxFileSize bytes
+	Target  string  // of a link, as it is written
 }
 
 func (m *Entry) fields(c *codec) {
@@ -113,7 +116,8 @@ func (m *Entry) fields(c *codec) {
 		m.ModTime = time.Unix(0, nanos).UTC()
 	}
 	version(c, &m.Version)
-	c.bad = c.bad || m.Kind < File || m.Kind > Special || m.Size < 0 || m.Mode&^fs.ModePerm != 0
+	text(c, &m.Target)
+	c.bad = c.bad || len(m.Target) > MaxPath || m.Kind < File || m.Kind > Special || m.Size < 0 || m.Mode&^fs.ModePerm != 0
 }
 
 // A Match is a line that a search found.
@@ -122,6 +126,8 @@ type Match struct {
 	Line int    // from 1
 	Text string // without its line ending
 	Cut  bool   // the line has more than MaxLine bytes, and Text is its start
+
+	Context bool // the line is only near one that matches
 }
 
 func (m *Match) fields(c *codec) {
@@ -129,7 +135,17 @@ func (m *Match) fields(c *codec) {
 	number(c, &m.Line)
 	text(c, &m.Text)
 	flag(c, &m.Cut)
+	flag(c, &m.Context)
 	c.bad = c.bad || m.Line < 1 || len(m.Text) > MaxLine
+}
+
+// A Span says where in a file the lines of a read are.
+type Span struct{ Start, End int64 }
+
+func (m *Span) fields(c *codec) {
+	number(c, &m.Start)
+	number(c, &m.End)
+	c.bad = c.bad || m.Start < 0 || m.End < m.Start
 }
 
 // A Query is a request that changes nothing.
@@ -140,6 +156,15 @@ type Query struct {
 	Offset, Length int64 // Read
 	Glob           string
 	Pattern        string // Grep: RE2
+	Context        int    // Grep: lines before and after each match
+
+	// FirstLine, if set, keeps a Read to these lines. A LastLine of zero is the file's last.
+	FirstLine, LastLine int64
+
+	// Find and Grep leave out what matches a glob of Exclude, and with Ignore what git would. With
+	// Ask, they open a .gitignore only once the library has agreed.
+	Exclude     []string
+	Ignore, Ask bool
 
 	// Listed makes Grep search the files in Paths, and open no other.
 	Listed bool
@@ -154,6 +179,12 @@ func (m *Query) fields(c *codec) {
 	number(c, &m.Length)
 	text(c, &m.Glob)
 	text(c, &m.Pattern)
+	number(c, &m.Context)
+	number(c, &m.FirstLine)
+	number(c, &m.LastLine)
+	list(c, &m.Exclude, text)
+	flag(c, &m.Ignore)
+	flag(c, &m.Ask)
 	flag(c, &m.Listed)
 	list(c, &m.Paths, text)
 }

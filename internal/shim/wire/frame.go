@@ -40,6 +40,7 @@ const (
 	Cancel
 	Stdin
 	StdinEnd
+	Decline // with Go, an answer to Ask
 )
 
 // What the shim sends.
@@ -54,6 +55,10 @@ const (
 	Done       // the call's result
 	Refused    // [Refusal]: nothing happened
 	Doubt      // text: the call failed, and may have had an effect
+	Located    // [Span], before the Data of a read by lines
+	Ask        // the path of a .gitignore, which the shim opens if the answer is Go
+	Ignored    // the path of something that a search left out, as git would
+	Unheeded   // the path of a .gitignore that a search could not use
 )
 
 const (
