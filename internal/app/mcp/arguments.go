@@ -16,12 +16,13 @@ import (
 )
 
 // The server's own arguments. Those that a catalog declares are under "args", so none can collide.
+// The instructions explain those that most tools have, once for all.
 var (
 	nodeField       = calls.Field{Name: "node", Type: calls.Text, Help: "the Docker engine"}
-	backgroundField = calls.Field{Name: "background", Type: calls.Bool, Help: "answer now; then use op_wait"}
+	backgroundField = calls.Field{Name: "background", Type: calls.Bool}
 	dryRunField     = calls.Field{Name: "dry_run", Type: calls.Bool}
-	cursorField     = calls.Field{Name: "cursor", Type: calls.Text, Help: "from a truncated result"}
-	exactField      = calls.Field{Name: "exact", Type: calls.Bool, Help: "base64 if not UTF-8"}
+	cursorField     = calls.Field{Name: "cursor", Type: calls.Text}
+	exactField      = calls.Field{Name: "exact", Type: calls.Bool}
 )
 
 // Fields of the calls that the server treats specially.

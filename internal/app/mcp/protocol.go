@@ -22,7 +22,9 @@ const (
 	anyTool = "any"
 
 	instructions = "These tools are all that your token allows on Docker containers. There is no shell. " +
-		"With dry_run a tool only says whether the call would be allowed. A path is relative to its root, or absolute if it lies under it. " +
+		"dry_run only says whether a call would be allowed. background answers at once with an operation, for op_wait, op_output and op_cancel. " +
+		"exact gives output that is not UTF-8 in base64. cursor goes on from a truncated result. " +
+		"A path is relative to its root, or absolute if it lies under it. " +
 		"A denial names the rule that refused, and its error.retryable says that the same call may pass later or with an approval. " +
 		"Of any other error, retryable says only that a repeat can do no harm: deal with the cause first. " +
 		"The status unknown means that the call may have taken effect, so look before you repeat it. " +

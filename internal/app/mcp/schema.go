@@ -15,7 +15,6 @@ type schema struct {
 	Type        string            `json:"type,omitzero"`
 	Description string            `json:"description,omitzero"`
 	Enum        []string          `json:"enum,omitzero"`
-	Minimum     *int              `json:"minimum,omitzero"`
 	Items       *schema           `json:"items,omitzero"`
 	AnyOf       []json.RawMessage `json:"anyOf,omitzero"`
 	Required    []string          `json:"required,omitzero"`
@@ -45,7 +44,9 @@ func (s *schema) add(f calls.Field) { s.set(f.Name, fieldSchema(f).encode(), f.R
 // shortHelp stands in for the help of fields that many tools share, since a model reads it once for each.
 var shortHelp = map[string]string{
 	containerName: "name or full ID",
-	operationName: "any ID; makes a repeat safe",
+	operationName: "an ID; a repeat only replays",
+	"if_version":  "fail unless it has this version, or absent",
+	"content":     "",
 	"limit":       "",
 }
 
@@ -140,7 +141,7 @@ func fieldSchema(f calls.Field) schema {
 	case calls.Bool:
 		s.Type = "boolean"
 	case calls.Int:
-		s.Type, s.Minimum = "integer", new(0)
+		s.Type = "integer"
 	case calls.Duration:
 		s.Description += " (as in 30s)"
 	case calls.Labels:
