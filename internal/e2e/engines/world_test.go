@@ -80,6 +80,9 @@ type setup struct {
 	secrets map[string]string // by reference
 	hazards []capability.Hazard
 	dial    realengine.DialFunc // by default, the fleet is given the daemon's socket
+
+	audit     enforce.Audit
+	digestKey []byte
 }
 
 // client returns a client of a new fleet, which has a store of its own.
@@ -91,7 +94,7 @@ func (w *world) client(s setup) *primitives.Client {
 	store, err := sqlstore.New(t.Context(), testdb.SQLite(t).Open(t))
 	require.NoError(t, err)
 	config := primitives.Config{Nodes: map[string]primitives.Node{node: {Host: w.daemon.Host(), Dial: s.dial}}}
-	config.Enforcer, err = enforce.New(enforce.Config{Keys: []ed25519.PublicKey{public}, Store: store})
+	config.Enforcer, err = enforce.New(enforce.Config{Keys: []ed25519.PublicKey{public}, Store: store, Audit: s.audit, DigestKey: s.digestKey})
 	require.NoError(t, err)
 	text := strings.NewReplacer("$IMAGE", fmt.Sprintf("%q", w.daemon.Image(t)), "$PREFIX", w.prefix).Replace(s.catalog)
 	config.Catalog, err = catalog.Parse([]byte(cmp.Or(text, "commands: {noop: {argv: [/probe, 'true'], effect: read}}")))
