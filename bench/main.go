@@ -18,10 +18,11 @@ import (
 	"github.com/capdock/capdock/bench/serve"
 	"github.com/capdock/capdock/bench/shim"
 	"github.com/capdock/capdock/bench/tokens"
+	"github.com/capdock/capdock/bench/trees"
 )
 
 func suites() []interleave.Suite {
-	return []interleave.Suite{tokens.Suite, command.Suite, shim.Suite, frontends.Suite, serve.Suite, gobench.Suite}
+	return []interleave.Suite{tokens.Suite, command.Suite, shim.Suite, trees.Suite, frontends.Suite, serve.Suite, gobench.Suite}
 }
 
 func main() {

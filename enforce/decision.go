@@ -10,6 +10,10 @@ import (
 	"github.com/capdock/capdock/internal/caveat"
 )
 
+// treeOption is the option of a file-write that puts a whole tree. Only a local caller can make one, so its
+// caveats may cost more with each path.
+const treeOption = "tree"
+
 // A decision is one request on its way through the checks.
 type decision struct {
 	e       *Enforcer
@@ -163,6 +167,9 @@ func (d *decision) judgeAs(verb capability.Verb, paths []string, s stage) error 
 	run := caveat.NewRun()
 	defer run.Close()
 	d.bindFacts(&run.Facts, verb)
+	if d.request.Options[treeOption] != "" {
+		run.AllowPaths(len(paths))
+	}
 
 	// A denial for a hazard tells something about the container, so it is given only if every other check
 	// passes.

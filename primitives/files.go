@@ -96,6 +96,7 @@ func fileInfo(e wire.Entry) FileInfo {
 type fileCall struct {
 	call
 	path *string // the one file that it reads, if so; it is cleaned in place
+	tree bool    // it moves a whole tree, and so may take longer
 }
 
 type fileAction func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error)
@@ -119,7 +120,11 @@ func (c *Client) guardFiles(ctx context.Context, f fileCall, act fileAction) err
 		return err
 	}
 	return c.guard(ctx, f.call, func(ctx context.Context, t *target) (Outcome, error) {
-		ctx, cancel := limitFileCall(ctx)
+		limit := limitFileCall
+		if f.tree {
+			limit = limitTreeCall
+		}
+		ctx, cancel := limit(ctx)
 		defer cancel()
 		return withShim(ctx, t, root.User, func(s *shim.Session) (Outcome, error) { return act(ctx, t, s, shimRoot(root)) })
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -98,6 +99,7 @@ func beyondLookingUp(r primitivestest.Request) bool {
 // arguments returns the argument lists to try, by their types alone. The context is left invalid.
 func arguments(t *testing.T, method reflect.Type) [][]reflect.Value {
 	samples := []any{primitives.CommandLine{Argv: []string{word}}, word, primitives.CommandLine{Argv: []string{word}}, "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-x\n+y\n", []byte("y"), primitives.SIGHUP, primitives.Search{Pattern: word}, []primitives.Change{primitives.Write(word, nil)}}
+	samples = append(samples, primitives.HostFolder(t.TempDir()))
 	tuples := [][]reflect.Value{nil}
 	for i := 1; i < method.NumIn() && (i < method.NumIn()-1 || !method.IsVariadic()); i++ {
 		in := method.In(i)
@@ -110,6 +112,10 @@ func arguments(t *testing.T, method reflect.Type) [][]reflect.Value {
 		switch {
 		case in == reflect.TypeFor[context.Context]():
 			values = []reflect.Value{{}}
+		case in == reflect.TypeFor[io.Reader]():
+			values = append(values, reflect.ValueOf(new(emptyTar)))
+		case in == reflect.TypeFor[io.Writer]():
+			values = append(values, reflect.ValueOf(io.Discard))
 		case in.Kind() == reflect.Func:
 			values = append(values, reflect.MakeFunc(in, func(given []reflect.Value) (zeros []reflect.Value) {
 				t.Errorf("a callback was given %v, though nothing happened", given)
@@ -130,6 +136,16 @@ func arguments(t *testing.T, method reflect.Type) [][]reflect.Value {
 		tuples = longer
 	}
 	return tuples
+}
+
+// An emptyTar starts again after its end, so that each try can read it.
+type emptyTar struct{ ended bool }
+
+func (e *emptyTar) Read(p []byte) (int, error) {
+	if e.ended = !e.ended; !e.ended {
+		return 0, io.EOF
+	}
+	return copy(p, make([]byte, 1024)), nil
 }
 
 // A stage has one of everything, each named word.

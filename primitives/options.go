@@ -49,6 +49,7 @@ const (
 	searching
 	versioned
 	launching
+	transferring
 	pulling
 	secretive
 	waiting
@@ -81,6 +82,7 @@ type options struct {
 	limit          int
 	ifVersion      Version
 	onEnd          func(ExecResult, error)
+	onProgress     func(TreeProgress)
 	onPull         func(PullProgress)
 	secrets        []bound.Given
 	reading

@@ -25,7 +25,7 @@ type Server struct {
 
 // Serve starts a server, for as long as the site lasts.
 func (s *Site) Serve(config string) (*Server, error) {
-	cmd := s.command("./capdock", "serve", "--config", config, "--listen", "127.0.0.1:0")
+	cmd := s.Command("./capdock", "serve", "--config", config, "--listen", "127.0.0.1:0")
 	log, err := cmd.StderrPipe()
 	if err == nil {
 		err = cmd.Start()

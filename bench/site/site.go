@@ -129,9 +129,10 @@ func (s *Site) Add(ctx context.Context, add func(ctx context.Context, name, conf
 }
 
 // Run runs a program in the site's folder, and returns what it printed.
-func (s *Site) Run(argv ...string) (string, error) { return output(s.command(argv...)) }
+func (s *Site) Run(argv ...string) (string, error) { return output(s.Command(argv...)) }
 
-func (s *Site) command(argv ...string) *exec.Cmd {
+// Command returns a program to run in the site's folder.
+func (s *Site) Command(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "DOCKER_HOST="+s.Docker.Host(), "CAPDOCK_CONFIG=")
 	return cmd

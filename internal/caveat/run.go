@@ -18,6 +18,7 @@ var ErrRefused = errors.New("does not hold")
 type Run struct {
 	Facts
 	steps   float64
+	extra   float64  // added to the budget
 	extents []extent // room to measure a program's sources in
 
 	// texts keeps recent strings as CEL values, which cost an allocation to make. Nodes, verbs and
@@ -42,8 +43,14 @@ func NewRun() *Run { return runs.Get().(*Run) }
 
 // Close recycles r.
 func (r *Run) Close() {
-	r.Facts, r.steps, r.asked = Facts{}, 0, 0
+	r.Facts, r.steps, r.extra, r.asked = Facts{}, 0, 0, 0
 	runs.Put(r)
+}
+
+// AllowPaths adds to the budget for the paths of a whole tree, each about as much as writing its file costs.
+func (r *Run) AllowPaths(count int) {
+	const stepsPerPath = 50_000
+	r.extra = float64(count) * stepsPerPath
 }
 
 // Compile is [Cache.Compile] for the next caveat of the decision.
@@ -82,7 +89,7 @@ func (r *Run) charge(p *Program) error {
 	if !modest || r.steps+steps > roughSteps {
 		steps, _ = p.cost.estimate(r.extents, 0)
 	}
-	if r.steps += steps; r.steps > maxSteps {
+	if r.steps += steps; r.steps > maxSteps+r.extra {
 		return ErrTooCostly
 	}
 	return nil

@@ -67,6 +67,9 @@ type Extras struct {
 	// Sample gets each measurement of stats that are followed. Without it, they cannot be.
 	Sample func(primitives.Stats) error
 
+	// Moved is told how far a put or a get has come.
+	Moved func(primitives.TreeProgress)
+
 	// Background makes exec answer [Running] with an operation's ID, as soon as it is allowed. The
 	// command lasts no longer than the fleet, and takes neither stdin nor writers.
 	Background bool

@@ -16,6 +16,7 @@ var causes = []struct {
 	err  error
 	code string
 }{
+	{primitives.ErrIncomplete, "incomplete"},
 	{primitives.ErrNotFound, "not-found"},
 	{primitives.ErrUnreachable, "unreachable"},
 	{primitives.ErrNameTaken, "name-taken"},

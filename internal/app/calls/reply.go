@@ -153,6 +153,8 @@ func outcomeOf(result any) (primitives.Result, bool) {
 		return r, true
 	case primitives.FileResult:
 		return r.Result, true
+	case primitives.TreeResult:
+		return r.Result, true
 	case Execution:
 		return r.Result, true
 	}

@@ -166,6 +166,9 @@ func (c *caller) attempt(ctx context.Context, approvals []enforce.Approval) call
 		first = false
 		return c.stdout.err
 	}
+	var erase func()
+	extras.Moved, erase = c.treeProgress(stopProgress)
+	defer erase()
 	reply := c.call.Run(ctx, c.client, c.input, extras)
 	if reply.Status == calls.Invalid {
 		c.nameFlag(reply.Error)

@@ -22,7 +22,7 @@ func (a *app) callCommands(dryRun bool) (commands []*cobra.Command) {
 		"file": parent("file", "Read and change files under a declared root"),
 		"op":   parent("op", "Look up calls that were made with --operation"),
 	}
-	for _, call := range calls.All() {
+	for _, call := range slices.Concat(calls.All(), calls.Local()) {
 		if dryRun && call.Verb == "" {
 			continue
 		}

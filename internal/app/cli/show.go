@@ -35,6 +35,7 @@ func (c *caller) show(reply calls.Reply) error {
 	}
 	if !c.json {
 		c.showKilled(reply.Result)
+		c.showTree(reply.Result)
 	}
 	if !c.json && reply.Warning != "" {
 		c.notef("%s", reply.Warning)

@@ -113,8 +113,36 @@ func (d watchedDir) MoveNew(name string, to files.Dir, newName string) error {
 
 func (d watchedDir) move(name string, to files.Dir, newName string, move func(string, files.Dir, string) error) error {
 	return d.change(OpDeleteFile, name, func() error {
-		return to.(watchedDir).change(OpWriteFile, newName, func() error { return move(name, to, newName) })
+		act := func() error { return move(name, to, newName) }
+		below := []string{""}
+		if strings.HasPrefix(name, wire.ReservedPrefix) {
+			below = leaves(d.Dir, name) // what was staged in a folder has not been seen yet
+		}
+		for _, leaf := range below[1:] {
+			if err := to.(watchedDir).change(OpWriteFile, newName+leaf, func() error { return nil }); err != nil {
+				return err
+			}
+		}
+		return to.(watchedDir).change(OpWriteFile, newName+below[0], act)
 	})
+}
+
+// leaves returns what to add to a name to get each file, link and empty folder at or below it.
+func leaves(parent files.Dir, name string) (endings []string) {
+	if dir, err := parent.OpenDir(name); err == nil {
+		defer dir.Close()
+		children, _ := dir.Children() // in memory it cannot fail
+		for _, child := range children {
+			for _, ending := range leaves(dir, child.Name) {
+				endings = append(endings, "/"+child.Name+ending)
+			}
+		}
+	}
+	if len(endings) == 0 {
+		return []string{""}
+	}
+	slices.Sort(endings)
+	return endings
 }
 
 func (d watchedDir) Chmod(name string, mode fs.FileMode) error {
@@ -140,7 +168,7 @@ func (d watchedDir) RemoveDir(name string) error {
 }
 
 func (d watchedDir) change(op Op, name string, act func() error) error {
-	if strings.HasPrefix(name, wire.ReservedPrefix) {
+	if strings.Contains(path.Join(d.path, name), "/"+wire.ReservedPrefix) {
 		return act()
 	}
 	return d.shim.do(Request{Op: op, Path: path.Join(d.path, name)}, wire.Failed, act)

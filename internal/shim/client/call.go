@@ -77,7 +77,7 @@ func (s *Session) start(ctx context.Context, slots *places, patience time.Durati
 	if err != nil {
 		return nil, notDone(err)
 	}
-	if tag == wire.Apply && len(frame) > bulkyRequest {
+	if (tag == wire.Apply || tag == wire.Put || tag == wire.Fetch) && len(frame) > bulkyRequest {
 		releaseSlot := release
 		releaseBulk, err := s.reserve(ctx, s.bulk, patience)
 		if err != nil {
@@ -214,6 +214,11 @@ func (c *call) commit(ctx context.Context) error {
 	if err := c.expect(wire.Ready, nil); err != nil {
 		return err
 	}
+	return c.proceed(ctx)
+}
+
+// proceed is commit once the shim is ready.
+func (c *call) proceed(ctx context.Context) error {
 	if !c.unbind() || ctx.Err() != nil {
 		return notDone(context.Cause(ctx))
 	}

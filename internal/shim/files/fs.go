@@ -37,6 +37,9 @@ type Dir interface {
 	// CreateSuccessor is Create for a file that is to take the place of another, whose owner, group and
 	// extended attributes it gets. It fails with Irreplaceable if anything of the other would be lost.
 	CreateSuccessor(name string, data []byte, mode fs.FileMode, of string) error
+	// Stage is Create for content that is streamed, or CreateSuccessor if of is not empty. It does not flush the
+	// file, nor remove it after a failure.
+	Stage(name string, content io.WriterTo, mode fs.FileMode, of string) error
 	Mkdir(name string, mode fs.FileMode) error
 	// Symlink makes a new symbolic link.
 	Symlink(target, name string) error
@@ -57,6 +60,8 @@ type Dir interface {
 	RemoveDir(name string) error
 	// Sync flushes the directory's entries.
 	Sync() error
+	// SyncAll flushes the whole file system that the directory is on.
+	SyncAll() error
 
 	// TryLock takes a lock that excludes every other handle and process, or fails with Busy. The
 	// lock ends with Close or with the process.
@@ -83,7 +88,9 @@ type Info struct {
 	Size    int64
 	Mode    fs.FileMode // permissions only
 	ModTime time.Time
-	Mine    bool // the shim's user owns it
+	Mine    bool   // the shim's user owns it
+	SetID   bool   // it has a setuid or setgid bit
+	Device  uint64 // the file system that it is on
 }
 
 // Regular returns why a file is not a regular one, or nil.

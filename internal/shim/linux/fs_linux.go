@@ -65,6 +65,7 @@ func (f *fileSystem) info(stat func(*unix.Stat_t) error) (files.Info, error) {
 	return files.Info{
 		Kind: kind, Size: st.Size, Mode: fs.FileMode(st.Mode).Perm(),
 		ModTime: time.Unix(st.Mtim.Unix()), Mine: st.Uid == f.uid,
+		SetID: st.Mode&(unix.S_ISUID|unix.S_ISGID) != 0, Device: st.Dev,
 	}, nil
 }
 

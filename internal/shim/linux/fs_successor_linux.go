@@ -27,18 +27,23 @@ type predecessor struct {
 }
 
 func (d *dir) CreateSuccessor(name string, data []byte, mode fs.FileMode, of string) error {
-	fd, err := d.fs.open(d.fd, of, readFlags|unix.O_NOFOLLOW)
-	if errors.Is(err, wire.Permission) {
-		return wire.Refuse(wire.Permission, "", "the root's user cannot read it, and so cannot keep its attributes")
-	} else if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	var old predecessor
-	if err := d.fs.do(func() error { return old.read(fd) }); err != nil {
+	old, err := d.predecessor(of)
+	if err != nil {
 		return err
 	}
 	return d.create(name, data, func(fd int) error { return old.passOn(fd, mode) })
+}
+
+func (d *dir) predecessor(name string) (*predecessor, error) {
+	fd, err := d.fs.open(d.fd, name, readFlags|unix.O_NOFOLLOW)
+	if errors.Is(err, wire.Permission) {
+		return nil, wire.Refuse(wire.Permission, "", "the root's user cannot read it, and so cannot keep its attributes")
+	} else if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	old := new(predecessor)
+	return old, d.fs.do(func() error { return old.read(fd) })
 }
 
 // read notes the file's owner and attributes. It refuses a mount, and a file with hard links or capabilities.

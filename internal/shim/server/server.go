@@ -111,6 +111,10 @@ func (s *server) handle(stream *yamux.Stream) {
 		s.tunnel(c, request)
 		return
 	}
+	if tag == wire.Put {
+		s.put(c, request)
+		return
+	}
 
 	var listening sync.WaitGroup
 	listening.Go(c.listen)
@@ -120,6 +124,8 @@ func (s *server) handle(stream *yamux.Stream) {
 		result, err = s.run(c, request)
 	case wire.Drop:
 		err = s.drop(c, request)
+	case wire.Fetch:
+		err = s.fetch(c, request)
 	case wire.Apply:
 		result, err = s.apply(c, request)
 	case wire.Rearrange:
@@ -147,6 +153,8 @@ func (s *server) query(c *call, tag wire.Tag, request []byte) (wire.Message, err
 		return nil, files.Find(c.ctx, s.FS, q, c.queue, c.consent(q))
 	case wire.Census:
 		return nil, files.Census(c.ctx, s.FS, q, c.queue)
+	case wire.ListTree:
+		return nil, files.ListTree(c.ctx, s.FS, q, c.queue)
 	case wire.Grep:
 		return nil, files.Grep(c.ctx, s.FS, q, c.queue, c.consent(q))
 	}

@@ -29,6 +29,9 @@ const (
 	Find                     // [Query]
 	Grep                     // [Query]
 	Apply                    // [Batch]
+	Put                      // [Tree]
+	ListTree                 // [Query]
+	Fetch                    // [Selection]
 	Census                   // [Query]; answered with a [Member] in each Found
 	Rearrange                // [Rearrangement]
 	Drop                     // [Stayer]
