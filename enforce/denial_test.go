@@ -71,7 +71,7 @@ func TestDenialsExplainThemselves(t *testing.T) {
 		{enforce.CodeCaveat, chain(link(grant(capability.Stop), `container.state == "exited"`)), stop(), 1, 0, true, "link 1 requires"},
 		{enforce.CodeApproval, parse(child.Set("approve", `{"effects":["write"]}`).String()), stop(), 2, 0, false, "link 2 demands an approval"},
 
-		{enforce.CodeRequest, all, with(stop(), func(r *enforce.Request) { r.Verb = "kill" }), 0, 0, false, "the verb is none of"},
+		{enforce.CodeRequest, all, with(stop(), func(r *enforce.Request) { r.Verb = "commit" }), 0, 0, false, "the verb is none of"},
 		{enforce.CodeNoStore, parse(child.Set("uses", "1").String()), stop(), 2, 0, false, "a limit on uses needs a store"},
 		{enforce.CodeNoStore, all, with(stop(), func(r *enforce.Request) { r.Operation = "op-1" }), 0, 0, false, "an operation ID needs a store"},
 		{enforce.CodeNoStore, all, with(stop(), func(r *enforce.Request) { r.Approvals = []enforce.Approval{"x"} }), 0, 0, false, "an approval needs a store"},

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -167,4 +168,20 @@ func TestTheKitShowsPortsAndNetworks(t *testing.T) {
 		assert.Equal(t, []primitives.Port{{Number: 53, Protocol: "udp"}, {Number: 80, Protocol: "tcp", Host: host}}, c.Ports)
 		assert.Equal(t, []any{"bridge", "172.17.0.1", 64}, []any{c.NetworkMode, c.Networks["bridge"].Gateway.String(), len(c.Networks["bridge"].ID)})
 	}
+}
+
+func TestAWaitOutlastsItsTokenIfThereIsASource(t *testing.T) {
+	t.Parallel()
+	m := inMemory(t)
+	client, err := m.fleet.ClientFrom(t.Context(), func(context.Context) (capability.Token, error) {
+		now := time.Now().Add(time.Duration(m.ahead.Load()))
+		return capability.Mint(issuer, capability.Spec{NotBefore: now, TTL: time.Hour, Grants: []capability.Grant{m.grant(capability.Inspect)}})
+	}, node)
+	require.NoError(t, err)
+	code, err := client.WaitExit(t.Context(), m.c, primitives.OnWaiting(func() {
+		m.expire()
+		m.engine.Exit(m.c, 7)
+	}))
+	require.NoError(t, err)
+	assert.Equal(t, 7, code)
 }

@@ -81,6 +81,7 @@ func StartPodman(t testing.TB) *Podman {
 	defer log.Close()
 	p.service = isolated(nil, []string{"unshare", "--mount", "sh", "-c", podmanScript, p.Host()})
 	p.service.Env, p.service.Stdout, p.service.Stderr = p.environment(), log, log
+	p.service.Dir = dir // conmon leaves a file named oom where it runs
 	require.NoError(t, p.service.Start())
 	t.Cleanup(func() { p.end(t) })
 	if !assert.Eventually(t, func() bool { return p.Ping(t.Context()) == nil }, patience, 20*time.Millisecond) {
