@@ -28,6 +28,7 @@ type Type string
 // The types, with the values that each takes.
 const (
 	Text      Type = "text"      // a string
+	Texts     Type = "texts"     // a string, or an array of them
 	Entry     Type = "entry"     // a string that names a command, profile or root
 	Bool      Type = "bool"      // a bool, also as a string
 	Int       Type = "int"       // a whole number from 0, also as a string
@@ -179,6 +180,8 @@ func (f Field) read(given any) (any, error) {
 		return nil, errors.New("must be a time such as 2026-01-02T15:04:05Z, or how long ago, such as 10m")
 	case Labels, Secrets:
 		return readLabels(given)
+	case Texts:
+		return readTexts(given)
 	case Arguments:
 		args, err := as[map[string]any](given, "must be an object")
 		return primitives.Args(args), err

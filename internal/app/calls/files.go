@@ -32,6 +32,7 @@ type FileInfo struct {
 	Mode     string             `json:"mode"` // in octal
 	Modified time.Time          `json:"modified"`
 	Version  primitives.Version `json:"version,omitzero"`
+	Target   string             `json:"target,omitzero"` // of a link
 }
 
 // A File is the result of file-read.
@@ -39,9 +40,10 @@ type File struct {
 	FileInfo
 	Content Stream `json:"content"`
 
-	// Truncated says that the file goes on, from NextOffset.
+	// Truncated says that the file goes on from NextOffset, or with lines that they do.
 	Truncated  bool  `json:"truncated,omitzero"`
 	NextOffset int64 `json:"next_offset,omitzero"`
+	LinesEnd   int64 `json:"-"` // the offset at which those lines end
 
 	// Redacted says that a secret is masked in Content.
 	Redacted bool `json:"redacted,omitzero"`
@@ -57,7 +59,7 @@ func files() []Call {
 		return Call{Name: "file-" + name, Verb: verb, Summary: summary, Fields: fields, run: run}
 	}
 	return []Call{
-		call("read", capability.FileRead, "Read a file", readFile, path,
+		call("read", capability.FileRead, "Read a file", readFile, path, lineRange,
 			Field{Name: "offset", Type: Int, Help: "the first byte to read"}, Field{Name: "length", Type: Int, Help: "the most bytes to read"}),
 		call("stat", capability.FileRead, "Describe a file", func(ctx context.Context, in *invocation) (any, error) {
 			info, err := in.StatFile(ctx, in.container(), in.root(), in.path(), in.options...)
@@ -68,13 +70,14 @@ func files() []Call {
 		}, folder, limit),
 		call("find", capability.FileRead, "Find files by name", func(ctx context.Context, in *invocation) (any, error) {
 			return listing(in.FindFiles(ctx, in.container(), in.root(), in.folder(), in.values.text("glob"), in.options...))
-		}, positional("glob", Text, "the paths to find, such as **/*.go"), folder, limit),
+		}, positional("glob", Text, "the paths to find, such as **/*.go"), folder, exclude, alsoIgnored, limit),
 		call("grep", capability.FileRead, "Find lines in files", grep,
 			positional("pattern", Text, "a regular expression (RE2)"),
 			positional("path", Text, "the file or folder, relative to the root; by default the root itself").optional(),
 			Field{Name: "literal", Type: Bool, Short: "F", Help: "the pattern is plain text"},
 			Field{Name: "ignore_case", Type: Bool, Short: "i", Help: "match upper and lower case alike"},
-			Field{Name: "glob", Type: Text, Help: "the files to search, such as **/*.go"}, limit),
+			Field{Name: "glob", Type: Text, Help: "the files to search, such as **/*.go"}, exclude, alsoIgnored,
+			Field{Name: "context", Type: Int, Short: "C", Help: "lines to show around each match"}, limit),
 		call("write", capability.FileWrite, "Write a file, atomically", applying("write"), path, content, version),
 		call("edit", capability.FileWrite, "Replace text in a file, atomically", applying("edit"), path, before, after, every, version),
 		call("patch", capability.FileWrite, "Apply a unified diff, wholly or not at all", applying("patch"), diff),
@@ -94,11 +97,14 @@ func (in *invocation) folder() string { return cmp.Or(in.path(), ".") }
 
 func describe(info primitives.FileInfo) FileInfo {
 	kinds := map[fs.FileMode]string{0: "file", fs.ModeDir: "folder", fs.ModeSymlink: "link"}
-	return FileInfo{info.Path, cmp.Or(kinds[info.Mode.Type()], "other"), info.Size, fmt.Sprintf("%04o", uint32(info.Mode.Perm())), info.Modified, info.Version}
+	return FileInfo{
+		Path: info.Path, Type: cmp.Or(kinds[info.Mode.Type()], "other"), Size: info.Size, Mode: fmt.Sprintf("%04o", uint32(info.Mode.Perm())),
+		Modified: info.Modified, Version: info.Version, Target: info.Target,
+	}
 }
 
 func listing(found primitives.Found[primitives.FileInfo], err error) (List[FileInfo], error) {
-	return List[FileInfo]{convert(found.Items, describe), found.Truncated, found.Skipped}, err
+	return searched(found, convert(found.Items, describe)), err
 }
 
 func readFile(ctx context.Context, in *invocation) (any, error) {
@@ -106,14 +112,18 @@ func readFile(ctx context.Context, in *invocation) (any, error) {
 	if in.MaxOutput > 0 {
 		length = min(cmp.Or(length, in.MaxOutput), in.MaxOutput)
 	}
-	file, err := in.ReadFile(ctx, in.container(), in.root(), in.path(), append(in.options, primitives.Range(offset, int64(length)))...)
-	result := File{FileInfo: describe(file.FileInfo), Truncated: file.Truncated, Redacted: file.Redacted}
+	lines, err := readLineRange(in.values.text(lineRange.Name))
+	if err != nil {
+		return nil, err
+	}
+	file, err := in.ReadFile(ctx, in.container(), in.root(), in.path(), append(in.options, lines, primitives.Range(offset, int64(length)))...)
+	result := File{FileInfo: describe(file.FileInfo), Truncated: file.Truncated, LinesEnd: file.LinesEnd, Redacted: file.Redacted}
 	if file.Truncated {
 		// Ending on a whole character keeps this part and the next as text.
 		if whole := wholeRunes(file.Data); len(whole) > 0 && isText(whole) {
 			file.Data = whole
 		}
-		result.NextOffset = offset + int64(len(file.Data))
+		result.NextOffset = max(offset, file.Offset) + int64(len(file.Data))
 	}
 	result.Content = newStream(file.Data, primitives.Gap{}, 0)
 	return result, err
@@ -121,11 +131,12 @@ func readFile(ctx context.Context, in *invocation) (any, error) {
 
 func grep(ctx context.Context, in *invocation) (any, error) {
 	v := in.values
-	query := primitives.Search{Pattern: v.text("pattern"), Literal: get[bool](v, "literal"), IgnoreCase: get[bool](v, "ignore_case"), Glob: v.text("glob")}
+	query := primitives.Search{
+		Pattern: v.text("pattern"), Literal: get[bool](v, "literal"), IgnoreCase: get[bool](v, "ignore_case"), Glob: v.text("glob"),
+		Context: get[int](v, "context"),
+	}
 	found, err := in.Grep(ctx, in.container(), in.root(), in.folder(), query, in.options...)
-	result := listOf(found.Items)
-	result.Truncated, result.Skipped = found.Truncated, found.Skipped
-	return result, err
+	return searched(found, found.Items), err
 }
 
 func applying(action string) runner {

@@ -60,6 +60,10 @@ type List[T any] struct {
 
 	// Skipped are the files that a search left out: unreadable, binary, or with a name that is not UTF-8.
 	Skipped []string `json:"skipped,omitempty"`
+
+	// Ignored counts what a search left out as git would, and Note says so in words.
+	Ignored int    `json:"ignored,omitzero"`
+	Note    string `json:"note,omitzero"`
 }
 
 // listOf makes JSON say [] and not null.

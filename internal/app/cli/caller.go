@@ -38,6 +38,7 @@ type caller struct {
 	input        calls.Input
 	streamsStdin bool            // so the call can be made only once
 	firstPart    *calls.FileInfo // of a file that is read in parts
+	linesEnd     int64           // once a read of lines goes on by bytes, the offset at which they end
 
 	bearer bearer
 	system *config.System
@@ -204,10 +205,15 @@ func (c *caller) goOn(ctx context.Context, result any) (more bool, err error) {
 		if first := c.firstPart; first.Version != r.Version || first.Size != r.Size || !first.Modified.Equal(r.Modified) {
 			return false, &calls.Problem{Code: "stale", Message: "the file changed while it was read in parts; read it again"}
 		}
-		if !r.Truncated || c.json || c.input["length"] != nil {
+		if !r.Truncated || c.json || c.linesEnd == 0 && c.input["length"] != nil || r.NextOffset == c.linesEnd {
 			return false, nil
 		}
 		c.input["offset"] = r.NextOffset
+		// Going on by bytes spares the shim from counting the lines again for each part.
+		if c.linesEnd = cmp.Or(c.linesEnd, r.LinesEnd); c.linesEnd > 0 {
+			const partSize = 1 << 20
+			c.input["lines"], c.input["length"] = nil, min(c.linesEnd-r.NextOffset, partSize)
+		}
 	case calls.Progress:
 		if !r.Running || !c.follow {
 			return false, nil

@@ -45,6 +45,8 @@ func addFlag(cmd *cobra.Command, f calls.Field) {
 		flags.BoolP(name, f.Short, false, f.Help)
 	case calls.Secrets:
 		flags.StringArray(name, nil, f.Help+", each as `NAME=FILE`, or NAME=- for stdin")
+	case calls.Texts:
+		flags.StringArrayP(name, f.Short, nil, f.Help+"; may be repeated")
 	case calls.Labels, calls.Arguments:
 		flags.StringArrayP(name, f.Short, nil, f.Help+", each as `NAME=VALUE`")
 	default:
@@ -100,6 +102,8 @@ func (c *caller) readFlag(cmd *cobra.Command, f calls.Field) (any, error) {
 		return c.readSecrets(cmd.Context(), flags.Lookup(name).Value.(pflag.SliceValue).GetSlice())
 	case f.Type == calls.Bool:
 		return flags.GetBool(name)
+	case f.Type == calls.Texts:
+		return flags.Lookup(name).Value.(pflag.SliceValue).GetSlice(), nil
 	case f.Type != calls.Labels && f.Type != calls.Arguments:
 		return text, nil
 	}

@@ -198,23 +198,37 @@ func (a *app) showEvent(e primitives.Event) {
 func (a *app) showFiles(found calls.List[calls.FileInfo]) {
 	t := a.table("TYPE", "MODE", "SIZE", "MODIFIED", "PATH")
 	for _, f := range found.Items {
+		if f.Target != "" {
+			f.Path += " -> " + f.Target
+		}
 		t.row(f.Type, f.Mode, f.Size, f.Modified, f.Path, f.Version)
 	}
 	t.end()
-	a.showOmissions(found.Truncated, found.Skipped)
+	a.showOmissions(found.Truncated, found.Skipped, found.Note)
 }
 
 func (a *app) showMatches(found calls.List[primitives.Match]) {
-	for _, m := range found.Items {
+	grouped := slices.ContainsFunc(found.Items, func(m primitives.Match) bool { return m.Context })
+	for i, m := range found.Items {
+		if before := found.Items[max(0, i-1)]; grouped && i > 0 && (before.Path != m.Path || before.Line+1 != m.Line) {
+			a.stdout.printf("--\n")
+		}
+		mark := ":"
+		if m.Context {
+			mark = "-"
+		}
 		if m.Cut {
 			m.Text += "…"
 		}
-		a.stdout.printf("%s:%d:%s\n", cell(m.Path), m.Line, cell(m.Text))
+		a.stdout.printf("%s%s%d%s%s\n", cell(m.Path), mark, m.Line, mark, cell(m.Text))
 	}
-	a.showOmissions(found.Truncated, found.Skipped)
+	a.showOmissions(found.Truncated, found.Skipped, found.Note)
 }
 
-func (a *app) showOmissions(truncated bool, skipped []string) {
+func (a *app) showOmissions(truncated bool, skipped []string, note string) {
+	if note != "" {
+		a.notef("%s", note)
+	}
 	for _, path := range skipped {
 		a.notef("left out %s: it is unreadable or binary, or its name is not UTF-8", cell(path))
 	}
