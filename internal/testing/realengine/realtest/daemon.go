@@ -100,6 +100,7 @@ func (d *Daemon) Start(t testing.TB) {
 	if d.netns == nil {
 		d.netns, err = os.Open(fmt.Sprintf("/proc/%d/ns/net", d.process.Pid))
 		require.NoError(t, err)
+		require.NoError(t, onNetworkOf(d.Socket, raiseLoopback)) // for published ports
 	}
 }
 
