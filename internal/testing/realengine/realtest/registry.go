@@ -113,9 +113,7 @@ func (r *Registry) Tamper(change func(*http.Response) error) { r.tamper.Store(&c
 // Listen opens a TCP port on the engine's own network.
 func (e *Engine) Listen(address string) (listener net.Listener, err error) {
 	err = onNetworkOf(e.Socket, func() (err error) {
-		if err = raiseLoopback(); err == nil {
-			listener, err = net.Listen("tcp4", address)
-		}
+		listener, err = net.Listen("tcp4", address)
 		return err
 	})
 	return listener, err
