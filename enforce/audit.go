@@ -29,6 +29,7 @@ const (
 	EventDenied    Event = "denied"
 	EventReplayed  Event = "replayed" // an operation's record was given out again, and nothing ran
 	EventRead      Event = "read"     // an operation's record was looked up
+	EventResolved  Event = "resolved" // a token was told which container a reference means, or that there is none
 	EventCancelled Event = "cancelled"
 	EventEgress    Event = "egress"  // a running command asked for a connection
 	EventRenewed   Event = "renewed" // a stream goes on under a new token

@@ -35,12 +35,16 @@ type Container struct {
 	Networks    map[string]Network    `json:"networks,omitempty"`  // by name
 	Ports       []Port                `json:"ports,omitempty"`     // in order; they may be missing unless it runs
 
+	// Status is only in a listing: the engine's own words, such as "Up 3 hours".
+	Status string `json:"-"`
+
 	// The rest is not in a listing.
-	Started      time.Time `json:"started,omitzero"`
-	Finished     time.Time `json:"finished,omitzero"`
-	ExitCode     int       `json:"exit_code,omitzero"`
-	OOMKilled    bool      `json:"oom_killed,omitzero"`
-	FailedChecks int       `json:"failed_checks,omitzero"` // of its health, in a row
+	Env          map[string]string `json:"env,omitempty"` // see [ShowEnv]
+	Started      time.Time         `json:"started,omitzero"`
+	Finished     time.Time         `json:"finished,omitzero"`
+	ExitCode     int               `json:"exit_code,omitzero"`
+	OOMKilled    bool              `json:"oom_killed,omitzero"`
+	FailedChecks int               `json:"failed_checks,omitzero"` // of its health, in a row
 
 	RestartPolicy RestartPolicy `json:"restart_policy,omitzero"`
 	MaxRestarts   int           `json:"max_restarts,omitzero"`  // under RestartOnFailure; 0 is no limit
@@ -106,7 +110,7 @@ const (
 func describe(c *engine.Container) Container {
 	d := Container{
 		ID: c.ID, Name: c.Name, Image: names.ShortImage(c.Image), ImageID: c.ImageID, Labels: c.Labels,
-		State: State(c.State), Health: Health(c.Health), Created: c.Created, NetworkMode: c.NetworkMode, Addresses: c.Addresses,
+		State: State(c.State), Health: Health(c.Health), Created: c.Created, Status: c.Status, NetworkMode: c.NetworkMode, Addresses: c.Addresses,
 		Started: c.Started, Finished: c.Finished, ExitCode: c.ExitCode, OOMKilled: c.OOMKilled, FailedChecks: c.FailedChecks,
 		RestartPolicy: RestartPolicy(c.RestartPolicy), MaxRestarts: c.MaxRestarts, RestartCount: c.RestartCount, AutoRemove: c.RemovesItself(),
 		TTY: c.TTY, LogDriver: c.LogDriver, MemoryLimit: c.MemoryLimit, CPULimit: c.CPULimit,

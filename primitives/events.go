@@ -63,6 +63,7 @@ func (c *Client) Events(ctx context.Context, handle func(Event) error, opts ...O
 			visible := e.Action == engine.Reconnected
 			if visible || e.Action == engine.Connected {
 				w.survey(ctx)
+				t.armed()
 			} else {
 				e, visible = w.shown(ctx, e)
 			}

@@ -29,6 +29,7 @@ const (
 func (c *Client) Logs(ctx context.Context, container string, opts ...Option) (out Output, err error) {
 	logs := call{verb: capability.Logs, container: container, given: opts, accepts: logging | historic | output, bind: (*draft).checkPeriod}
 	err = c.guard(ctx, logs, func(ctx context.Context, t *target) (Outcome, error) {
+		t.armed()
 		kept := newCapture(maxLogOutput)
 		err := t.copyLogs(ctx, tee(&kept.stdout, t.stdout), tee(&kept.stderr, t.stderr))
 		out = kept.output()

@@ -85,7 +85,7 @@ func auditMethods(t *testing.T, receiver func(*primitives.Client) any) (faults [
 				verbs++
 			}
 		}
-		if verbs > 1 {
+		if verbs > 1 && method.Name != "Resolve" { // which answers to any verb, and only looks the container up
 			fault("answers to more than one verb")
 		}
 	}

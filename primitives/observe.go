@@ -3,19 +3,31 @@ package primitives
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"maps"
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/docker/engine"
 )
 
-// Inspect describes the container, or returns [ErrNotFound].
+// Inspect describes the container, or returns [ErrNotFound]. See [ShowEnv] and [OrResolve].
 func (c *Client) Inspect(ctx context.Context, container string, opts ...Option) (found Container, err error) {
-	inspect := call{verb: capability.Inspect, container: container, given: opts}
+	o, err := readOptions(opts, inspecting)
+	orResolve := err == nil && o.orResolve && !o.dryRun
+	if orResolve && !c.mayInspect(ctx, container) {
+		return c.Resolve(ctx, container)
+	}
+	inspect := call{verb: capability.Inspect, container: container, given: opts, accepts: inspecting}
 	err = c.guard(ctx, inspect, func(_ context.Context, t *target) (Outcome, error) {
 		found = t.result.Container
+		found.Env = t.shownEnv()
 		return Done, nil
 	})
+	if denial, ok := errors.AsType[*enforce.Denial](err); ok && orResolve && !denial.Retryable {
+		return c.Resolve(ctx, container)
+	}
 	return found, err
 }
 
@@ -44,7 +56,7 @@ func (c *Client) Hazards(ctx context.Context, container string, opts ...Option) 
 func (c *Client) List(ctx context.Context, opts ...Option) (visible []Container, err error) {
 	list := call{verb: capability.List, given: opts, accepts: selecting}
 	err = c.guard(ctx, list, func(ctx context.Context, t *target) (Outcome, error) {
-		all, err := t.engine.List(ctx, t.labels)
+		all, err := t.listed(ctx)
 		if err != nil {
 			return Failed, err
 		}
@@ -58,13 +70,22 @@ func (c *Client) List(ctx context.Context, opts ...Option) (visible []Container,
 				return Failed, err
 			}
 			if t.permit.Allows(facts) {
-				found = append(found, describe(&all[i]))
+				c := describe(&all[i])
+				c.Labels, c.Addresses = maps.Clone(c.Labels), maps.Clone(c.Addresses) // other callers may have the same listing
+				found = append(found, c)
 			}
 		}
 		visible = found
 		return Done, nil
 	})
 	return visible, err
+}
+
+func (t *target) listed(ctx context.Context) ([]engine.Container, error) {
+	if len(t.labels) == 0 {
+		return t.engine.ListAll(ctx)
+	}
+	return t.engine.List(ctx, t.labels)
 }
 
 // live returns the reason why a stream must end, or nil. For a permit that is cancelled, that is the

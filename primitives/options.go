@@ -49,6 +49,7 @@ const (
 	searching
 	versioned
 	launching
+	inspecting
 	transferring
 	pulling
 	secretive
@@ -58,6 +59,8 @@ const (
 type options struct {
 	operation      string
 	approvals      []enforce.Approval
+	orResolve      bool
+	showEnv        []string
 	rehearsed      *Container // see rehearsal
 	dryRun         bool
 	grace          *time.Duration

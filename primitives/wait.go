@@ -19,11 +19,7 @@ func (c *Client) WaitExit(ctx context.Context, container string, opts ...Option)
 	code = -1
 	wait := call{verb: capability.Inspect, container: container, given: withDetail(opts, "wait", "true"), accepts: waiting}
 	err = c.guard(ctx, wait, func(ctx context.Context, t *target) (Outcome, error) {
-		exit, err := t.engine.WaitExit(ctx, t.container, t.nextExit, func() {
-			if t.onWaiting != nil {
-				t.onWaiting()
-			}
-		})
+		exit, err := t.engine.WaitExit(ctx, t.container, t.nextExit, t.armed)
 		if err == nil && t.waitRemoved {
 			if _, err = t.engine.Await(ctx, t.container.ID, never); errors.Is(err, ErrNotFound) {
 				err = nil
@@ -35,6 +31,14 @@ func (c *Client) WaitExit(ctx context.Context, container string, opts ...Option)
 		return Done, err
 	})
 	return code, err
+}
+
+// armed calls the function of [OnWaiting], once.
+func (t *target) armed() {
+	if armed := t.onWaiting; armed != nil {
+		t.onWaiting = nil
+		armed()
+	}
 }
 
 func never(*engine.Container) (bool, error) { return false, nil }
@@ -51,6 +55,8 @@ func WaitRemoved() Option {
 
 // OnWaiting gives WaitExit a function to call as soon as no exit can be missed. It is called at most once,
 // on the caller's goroutine, and may start the container. If it gives up, it should cancel the wait's context.
+//
+// Events calls it as soon as no event can be missed, and Logs once the call is allowed.
 func OnWaiting(armed func()) Option {
-	return Option{name: "on-waiting", kind: waiting, set: func(o *options) { o.onWaiting = armed }}
+	return Option{name: "on-waiting", kind: waiting | historic, set: func(o *options) { o.onWaiting = armed }}
 }

@@ -49,9 +49,7 @@ func statusOf(err error) int {
 		return http.StatusForbidden
 	}
 	switch {
-	case errors.Is(err, primitives.ErrNotFound):
-		return http.StatusNotFound
-	case errors.Is(err, primitives.ErrNotRunning), errors.Is(err, primitives.ErrNameTaken):
+	case errors.Is(err, primitives.ErrNotRunning), errors.Is(err, primitives.ErrPaused), errors.Is(err, primitives.ErrNameTaken):
 		return http.StatusConflict
 	case errors.Is(err, primitives.ErrLogsUnreadable):
 		return http.StatusNotImplemented
@@ -75,12 +73,12 @@ func (x *exchange) fail(err error) {
 	if x.begun {
 		panic(http.ErrAbortHandler)
 	}
-	status, message := statusOf(err), x.message(err)
-	if status == http.StatusNotFound { // clients look for Docker's own words
-		message = "No such container: " + x.endpoint.Name
-		if own, ok := errors.AsType[*refusal](err); ok {
-			message = own.reason
-		}
+	if errors.Is(err, primitives.ErrNotFound) && !errors.Is(err, enforce.ErrDenied) {
+		err = x.absent()
+	}
+	status, message := statusOf(err), err.Error() // clients look for Docker's own words in a 404
+	if status != http.StatusNotFound {
+		message = x.message(err)
 	}
 	_ = reply(x, status, common.ErrorResponse{Message: message})
 }
@@ -91,9 +89,32 @@ func reply[T any](x *exchange, status int, body T) error {
 	if err != nil {
 		return err
 	}
-	x.w.Header().Set("Content-Type", "application/json")
+	x.w.Header().Set("Content-Type", jsonType)
 	x.w.WriteHeader(status)
 	x.begun = true
 	_, _ = x.w.Write(append(data, '\n')) // a client that has left needs no answer
 	return nil
+}
+
+const jsonType = "application/json"
+
+// begin sends the header of a streamed reply, unless that has been done.
+func (x *exchange) begin(contentType string) {
+	if !x.begun {
+		x.begun = true
+		x.w.Header().Set("Content-Type", contentType)
+		x.w.WriteHeader(http.StatusOK)
+		_ = x.flush() // a failure is met again by the next write
+	}
+}
+
+func (x *exchange) flush() error { return http.NewResponseController(x.w).Flush() }
+
+// send adds a line of JSON to a streamed reply.
+func send[T any](x *exchange, item T) error {
+	x.begin(jsonType)
+	if err := json.NewEncoder(x.w).Encode(item); err != nil {
+		return err
+	}
+	return x.flush()
 }

@@ -10,6 +10,27 @@ import (
 var translations = map[dockerapi.Route]func(*exchange) error{
 	dockerapi.Ping:     (*exchange).ping,
 	dockerapi.PingHead: (*exchange).ping,
+	dockerapi.Version:  (*exchange).version,
+	dockerapi.Info:     (*exchange).info,
+
+	dockerapi.List:           (*exchange).list,
+	dockerapi.Inspect:        (*exchange).inspect,
+	dockerapi.Events:         (*exchange).events,
+	dockerapi.Logs:           (*exchange).logs,
+	dockerapi.Stats:          (*exchange).stats,
+	dockerapi.NetworkList:    (*exchange).networkList,
+	dockerapi.NetworkInspect: (*exchange).networkInspect,
+	dockerapi.VolumeInspect:  (*exchange).volumeInspect,
+	dockerapi.PluginInspect:  (*exchange).pluginInspect,
+
+	dockerapi.Start:   (*exchange).start,
+	dockerapi.Stop:    (*exchange).stop,
+	dockerapi.Restart: (*exchange).restart,
+	dockerapi.Kill:    (*exchange).kill,
+	dockerapi.Pause:   (*exchange).pause,
+	dockerapi.Unpause: (*exchange).unpause,
+	dockerapi.Wait:    (*exchange).wait,
+	dockerapi.Remove:  (*exchange).remove,
 
 	dockerapi.ExecCreate:  (*exchange).execCreate,
 	dockerapi.ExecStart:   (*exchange).execStart,

@@ -29,6 +29,8 @@ type Container struct {
 	Ports                      []Port
 	NetworkMode                string
 
+	Status string // in a list only: the daemon's own words
+
 	// ImageAliases holds the name that Podman has for a local image, if Image is not that.
 	ImageAliases []string
 	manifest     string // the digest of the image's manifest, if the containerd store gives it

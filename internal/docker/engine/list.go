@@ -41,7 +41,7 @@ func (e *Engine) List(ctx context.Context, labels map[string]string) ([]Containe
 }
 
 func summarize(s *summary) Container {
-	c := Container{ID: s.ID, ImageID: s.ImageID, Labels: known(s.Labels), State: s.State, Created: time.Unix(s.Created, 0).UTC()}
+	c := Container{ID: s.ID, ImageID: s.ImageID, Labels: known(s.Labels), State: s.State, Status: s.Status, Created: time.Unix(s.Created, 0).UTC()}
 	for _, name := range s.Names {
 		// The others are aliases of the form /parent/link.
 		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
