@@ -82,7 +82,7 @@ func (d *decision) verify(ctx context.Context, token capability.Token) error {
 	if d.token, err = d.e.contents(token); err != nil {
 		return err
 	}
-	if first := &d.token.Links[0]; first.Expires.Sub(first.NotBefore) > d.e.maxLifetime {
+	if first := &d.token.Links[0]; first.Expires.Sub(first.NotBefore) > d.e.maxLifetime && !d.e.own.issued(d.token) {
 		return linkDenial(CodeLifetime, 0, "lasts %v, and this enforcer allows at most %v", first.Expires.Sub(first.NotBefore), d.e.maxLifetime)
 	}
 	for i := range d.token.Links {
@@ -107,7 +107,7 @@ func (d *decision) checkLive(ctx context.Context) error {
 		}
 	}
 	d.at = d.e.now()
-	return checkTime(d.token.Links, d.at)
+	return cmp.Or(checkTime(d.token.Links, d.at), d.e.own.check(d.token))
 }
 
 // recheckLive denies a call whose token lapsed while it waited for the store or the audit log.

@@ -62,6 +62,7 @@ type Config struct {
 // life of the process: it remembers the signatures that it has verified.
 type Enforcer struct {
 	trust       atomic.Pointer[trust]
+	own         *ownIssuer // nil unless the process mints for itself
 	caveats     caveat.Cache
 	digestKey   func() []byte // a function, so that printing the enforcer does not show it
 	approvers   jws.KeySet

@@ -73,7 +73,7 @@ func (p *Permit) recordIntent(ctx context.Context, input string, resolve Resolve
 		return lookUpErr
 	}
 	op := ledger.Operation{
-		Key: ledger.Key{Scope: ownerScope(p.token), ID: p.request.Operation}, Node: p.request.Node, Input: input,
+		Key: ledger.Key{Scope: p.ownerScope(), ID: p.request.Operation}, Node: p.request.Node, Input: input,
 		Absent: absent, Authority: authority(p.token.Links), Approvals: len(p.approvals),
 	}
 	if op.Request, err = json.Marshal(p.request); err != nil {

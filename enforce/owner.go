@@ -14,10 +14,13 @@ import (
 // ownerScope returns the scope under which a chain's operations are recorded.
 //
 // It is made of the subjects, by position, and of no key: rotating one must not make a job run twice.
-// Where the issuer named nobody, what the first link allows stands in for a name.
-func ownerScope(token capability.Contents) string {
-	standIn := ""
-	if token.Links[0].Subject == "" {
+// Where the issuer named nobody, what the first link allows stands in for a name. The subjects of the process's
+// own issuer are apart from all that another can name.
+func (d *decision) ownerScope() string {
+	token, standIn := d.token, ""
+	if d.e.own.issued(token) {
+		standIn = "own"
+	} else if token.Links[0].Subject == "" {
 		standIn = authority(token.Links[:1])
 	}
 	return digestLines(append([]string{"capdock owner 2", standIn}, token.Subjects()...))
@@ -59,8 +62,8 @@ func (d *decision) scopes() []string {
 		subjects = append(subjects[:1], slices.DeleteFunc(subjects[1:], func(s string) bool { return s == "" })...)
 	}
 	under := func(issuer string) string { return digestLines(append([]string{issuer}, subjects...)) }
-	scopes := []string{ownerScope(d.token), under(d.token.Issuer)}
-	if fullyNamed(d.token) {
+	scopes := []string{d.ownerScope(), under(d.token.Issuer)}
+	if fullyNamed(d.token) && !d.e.own.issued(d.token) {
 		for _, issuer := range d.e.trust.Load().issuers {
 			if issuer != d.token.Issuer {
 				scopes = append(scopes, under(issuer))

@@ -145,7 +145,7 @@ func (p *Permit) watch(ctx context.Context) {
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	p.caller = ctx
 	stream := verbs.Of(p.request.Verb).Streams
-	if p.e.store != nil || stream {
+	if p.e.store != nil || stream || p.e.own.issued(p.token) {
 		p.watchers.Go(func() { p.watchToken(stream) })
 	}
 	if p.attempt != nil {
@@ -166,6 +166,10 @@ func (p *Permit) watchToken(stream bool) {
 		}
 		if denial, ok := errors.AsType[*Denial](p.Live()); ok && (stream || denial.Code == CodeRevoked) {
 			p.cancel(denial)
+		} else if ok {
+			if denial := p.checkSuccessor(); denial != nil {
+				p.cancel(denial)
+			}
 		}
 	}
 }

@@ -113,10 +113,14 @@ func (s *supply) latest() (token capability.Token, early bool) {
 	return s.token, inner.Of(s.fleet.enforcer).Now().Before(s.due)
 }
 
-// next is [supply.current] for a stream, which has a token already and so asks only when the time has come.
+// next is [supply.current] for a stream, which has a token already and so asks only when the time has come,
+// or the token has been ended before its time.
 func (s *supply) next(ctx context.Context) (capability.Token, error) {
 	if token, early := s.latest(); early {
-		return token, nil
+		_, err := inner.Of(s.fleet.enforcer).Identify(ctx, token)
+		if denial, denied := errors.AsType[*enforce.Denial](err); !denied || denial.Code != enforce.CodeExpired {
+			return token, nil
+		}
 	}
 	return s.current(ctx)
 }

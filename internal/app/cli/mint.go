@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/app/grants"
 )
 
 // tokenCommand finishes a command that makes a token with a key, and prints or saves it.
@@ -100,14 +101,14 @@ func (a *app) firstGrant(flags *specFlags) (capability.Grant, error) {
 		errs = append(errs, errors.New("--verb is missing; give one such as logs or exec, or --read-only"))
 	default:
 		for _, verb := range capability.Verbs() {
-			_, list := entries(&g, verb)
+			_, list := grants.Entries(&g, verb)
 			if mayRead(verb) && (list == nil || *list != nil) {
 				g.Verbs = append(g.Verbs, verb)
 			}
 		}
 	}
 	for _, verb := range g.Verbs {
-		if flag, list := entries(&g, verb); list != nil && *list == nil {
+		if flag, list := grants.Entries(&g, verb); list != nil && *list == nil {
 			errs = append(errs, fmt.Errorf("--verb %s needs --%s, with a name or a pattern", verb, flag))
 		}
 	}
@@ -133,7 +134,7 @@ func inheriting(g capability.Grant) capability.Grant {
 	}
 	lists := []*[]string{&g.Nodes, &g.Containers}
 	for _, verb := range g.Verbs {
-		_, list := entries(&g, verb)
+		_, list := grants.Entries(&g, verb)
 		lists = append(lists, list)
 	}
 	for _, list := range lists {

@@ -15,6 +15,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/config"
+	"github.com/capdock/capdock/internal/app/grants"
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/internal/strictyaml"
@@ -30,9 +31,7 @@ type review struct {
 
 func (a *app) review(token capability.Contents) []string {
 	r := &review{token: token, link: token.Links[len(token.Links)-1]}
-	if !time.Now().Before(token.Expires()) {
-		r.warn("it has expired already, at %s", cell(token.Expires()))
-	}
+	r.expiry()
 	r.wildcards()
 	if len(token.Links) > 1 {
 		r.againstParent()
@@ -48,6 +47,12 @@ func (a *app) review(token capability.Contents) []string {
 func (r *review) warn(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(r.warnings, text) {
 		r.warnings = append(r.warnings, text)
+	}
+}
+
+func (r *review) expiry() {
+	if !time.Now().Before(r.token.Expires()) {
+		r.warn("it has expired already, at %s", cell(r.token.Expires()))
 	}
 }
 
@@ -137,7 +142,7 @@ func (r *review) matching(kind string, patterns, known []string) (matched []stri
 func (r *review) againstCatalog(c *config.Config, g capability.Grant) {
 	var granted []bound.Entry
 	for _, verb := range []capability.Verb{capability.Exec, capability.Create, capability.FileRead} {
-		kind, patterns := entries(&g, verb)
+		kind, patterns := grants.Entries(&g, verb)
 		all, known := declared(c, verb), []string{}
 		for _, entry := range all {
 			known = append(known, entry.Name)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/app/grants"
 	"github.com/capdock/capdock/internal/names"
 )
 
@@ -48,9 +49,9 @@ func overlap(links []capability.Link) (grants []capability.Grant, partial bool) 
 }
 
 // readOnly drops the verbs that --read-only rules out. Other caveats are shown as they are.
-func readOnly(grants []capability.Grant) []capability.Grant {
+func readOnly(all []capability.Grant) []capability.Grant {
 	left := []capability.Grant{}
-	for _, g := range grants {
+	for _, g := range all {
 		g.Verbs = slices.DeleteFunc(slices.Clone(g.Verbs), func(v capability.Verb) bool { return !mayRead(v) })
 		if len(g.Verbs) > 0 {
 			left = append(left, g)
@@ -69,7 +70,7 @@ func (o *overlapper) grant(earlier, later capability.Grant) (g capability.Grant,
 		Roots: o.patterns(earlier.Roots, later.Roots), Hazards: earlier.Hazards,
 	}
 	for _, verb := range shared(earlier.Verbs, later.Verbs) {
-		if _, list := entries(&g, verb); list == nil || *list != nil {
+		if _, list := grants.Entries(&g, verb); list == nil || *list != nil {
 			g.Verbs = append(g.Verbs, verb)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -26,8 +27,9 @@ type server struct {
 func (a *app) serveCommand() *cobra.Command {
 	s := &server{app: a}
 	cmd := &cobra.Command{
-		Use: "serve", Short: "Offer the calls as MCP tools, over HTTP or stdio", Args: between(0, 0),
-		Long: "Offer the calls as MCP tools. Over HTTP each request brings its own token; --stdio serves one.\n\n" +
+		Use: "serve", Short: "Serve the gateway's sockets, and the calls as MCP tools", Args: between(0, 0),
+		Long: "Serve Docker's API on each socket of the config's gateway section, and offer the calls as MCP tools.\n" +
+			"Over HTTP each request brings its own token. --stdio serves MCP for one token, and opens no socket.\n\n" +
 			"SIGHUP reloads the config file. SIGTERM lets running calls finish, and then cancels them.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd.Context()) },
 	}
@@ -73,7 +75,7 @@ func (s *server) run(ctx context.Context) error {
 		if s.stdio {
 			return s.serveStdio(ctx, mcp)
 		}
-		return s.serveHTTP(ctx, svc, mcp, c.Serve)
+		return s.serveHTTP(ctx, svc, mcp, c)
 	})
 }
 
@@ -88,14 +90,23 @@ func (s *server) serveStdio(ctx context.Context, mcp *mcpserver.Server) error {
 	return failed(mcp.ServeStdio(ctx, s.source(b), s.stdin, s.stdout.file))
 }
 
-func (s *server) serveHTTP(ctx context.Context, svc *service.Service, mcp *mcpserver.Server, settings config.Serve) error {
+func (s *server) serveHTTP(ctx context.Context, svc *service.Service, mcp *mcpserver.Server, c *config.Config) (err error) {
+	settings, listens := c.Serve, c.Listens
 	if s.listen != "" || s.socket != "" {
-		settings.Listen, settings.Socket = s.listen, s.socket
+		settings.Listen, settings.Socket, listens = s.listen, s.socket, true
 	}
-	listener, err := service.Listen(ctx, settings)
-	if err != nil {
+	var listener net.Listener
+	if listens {
+		if listener, err = service.Listen(ctx, settings); err != nil {
+			return err
+		}
+		defer listener.Close()
+	}
+	if err := svc.OpenGateways(ctx); err != nil {
 		return err
 	}
-	s.options.Log.Info("listening", "address", listener.Addr().String(), "path", "/mcp", "tls", settings.TLS != nil)
+	if listens {
+		s.options.Log.Info("listening", "address", listener.Addr().String(), "path", "/mcp", "tls", settings.TLS != nil)
+	}
 	return failed(svc.Serve(ctx, listener, mcp.Mount()))
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/strictyaml"
-	"github.com/capdock/capdock/internal/verbs"
 )
 
 const readOnlyCaveat = `effect == "read"`
@@ -161,18 +160,4 @@ func (s *specFlags) approval() (*capability.ApprovalRule, error) {
 		}
 	}
 	return rule, nil
-}
-
-// entries returns the flag that names the catalog entries of a verb and the grant's list of them, or
-// nil for a verb that has none.
-func entries(g *capability.Grant, verb capability.Verb) (flag string, list *[]string) {
-	switch verbs.Of(verb).Entry {
-	case verbs.Command:
-		return "command", &g.Commands
-	case verbs.Profile:
-		return "profile", &g.Profiles
-	case verbs.Root:
-		return "root", &g.Roots
-	}
-	return "", nil
 }

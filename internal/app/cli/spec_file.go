@@ -6,29 +6,27 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/capdock/capdock/capability"
-	"github.com/capdock/capdock/internal/caveat"
-	"github.com/capdock/capdock/internal/names"
+	"github.com/capdock/capdock/internal/app/grants"
 	"github.com/capdock/capdock/internal/strictyaml"
 )
 
 // A specFile describes a new link, as --spec reads it. What may not be zero or empty is a pointer, since
 // to pass over such a limit would make a token that allows more than was meant.
 type specFile struct {
-	Subject   *string        `yaml:"subject"`
-	TTL       *time.Duration `yaml:"ttl"`
-	NotBefore *string        `yaml:"not_before"`
-	Uses      *int           `yaml:"uses"`
-	Holder    *string        `yaml:"holder"`
-	Caveats   []string       `yaml:"caveats"`
-	Approve   *specApproval  `yaml:"approve"`
-	Grants    []specGrant    `yaml:"grants"`
+	Subject   *string          `yaml:"subject"`
+	TTL       *time.Duration   `yaml:"ttl"`
+	NotBefore *string          `yaml:"not_before"`
+	Uses      *int             `yaml:"uses"`
+	Holder    *string          `yaml:"holder"`
+	Caveats   []string         `yaml:"caveats"`
+	Approve   *specApproval    `yaml:"approve"`
+	Grants    []grants.Written `yaml:"grants"`
 }
 
 type specApproval struct {
@@ -36,18 +34,6 @@ type specApproval struct {
 	Secrets bool                `yaml:"secrets"`
 	Egress  bool                `yaml:"egress"`
 	Quorum  *int                `yaml:"quorum"`
-}
-
-type specGrant struct {
-	Nodes      []string             `yaml:"nodes"`
-	Containers []string             `yaml:"containers"`
-	Labels     *map[string]string   `yaml:"labels"`
-	Verbs      []capability.Verb    `yaml:"verbs"`
-	Commands   []string             `yaml:"commands"`
-	Profiles   []string             `yaml:"profiles"`
-	Roots      []string             `yaml:"roots"`
-	Values     *map[string][]string `yaml:"values"`
-	Hazards    []capability.Hazard  `yaml:"hazards"`
 }
 
 // A specChecker turns a file into a spec, and collects what is wrong with it.
@@ -98,12 +84,7 @@ func (k *specChecker) link(file *specFile) capability.Spec {
 	if start := given(k, "not_before", file.NotBefore); start != "" && spec.NotBefore.UnmarshalText([]byte(strings.Replace(start, " ", "T", 1))) != nil {
 		k.Addf(top.Key("not_before"), "must be a time such as 2026-01-02T15:04:05Z")
 	}
-	compiled := caveat.NewCache()
-	for i, text := range file.Caveats {
-		if _, err := compiled.Compile(text); err != nil {
-			k.Addf(top.Key("caveats").Index(i), "%v", err)
-		}
-	}
+	grants.CheckCaveats(&k.Mistakes, top.Key("caveats"), file.Caveats)
 	if file.Approve != nil {
 		spec.Approve = k.approval(top.Key("approve"), file.Approve)
 	}
@@ -118,7 +99,7 @@ func (k *specChecker) link(file *specFile) capability.Spec {
 
 func (k *specChecker) approval(at strictyaml.Place, a *specApproval) *capability.ApprovalRule {
 	rule := &capability.ApprovalRule{Effects: a.Effects, Secrets: a.Secrets, Egress: a.Egress}
-	checkWords(k, at.Key("effects"), a.Effects, []capability.Effect{capability.Read, capability.Write, capability.Destructive})
+	grants.CheckWords(&k.Mistakes, at.Key("effects"), a.Effects, []capability.Effect{capability.Read, capability.Write, capability.Destructive})
 	if a.Effects == nil && !a.Secrets && !a.Egress {
 		k.Addf(at, "covers no call; name effects, secrets or egress")
 	}
@@ -130,19 +111,8 @@ func (k *specChecker) approval(at strictyaml.Place, a *specApproval) *capability
 	return rule
 }
 
-func (k *specChecker) grant(at strictyaml.Place, s *specGrant) capability.Grant {
-	g := capability.Grant{Nodes: s.Nodes, Containers: s.Containers, Verbs: s.Verbs, Commands: s.Commands, Profiles: s.Profiles, Roots: s.Roots, Hazards: s.Hazards}
-	g.Labels, g.Values = filled(k, at.Key("labels"), s.Labels), filled(k, at.Key("values"), s.Values)
-	checkWords(k, at.Key("verbs"), g.Verbs, capability.Verbs())
-	checkWords(k, at.Key("hazards"), g.Hazards, capability.Hazards())
-	k.patterns(at.Key("nodes"), g.Nodes)
-	k.patterns(at.Key("containers"), g.Containers)
-	k.patterns(at.Key("commands"), g.Commands)
-	k.patterns(at.Key("profiles"), g.Profiles)
-	k.patterns(at.Key("roots"), g.Roots)
-	for param, values := range g.Values {
-		k.notEmpty(at.Key("values").Key(param), values != nil, len(values))
-	}
+func (k *specChecker) grant(at strictyaml.Place, written *grants.Written) capability.Grant {
+	g := written.Check(&k.Mistakes, at)
 	if !k.first {
 		return inheriting(g)
 	}
@@ -152,51 +122,8 @@ func (k *specChecker) grant(at strictyaml.Place, s *specGrant) capability.Grant 
 			k.Addf(at.Key("nodes"), "is missing; it may be left out only where the config has one node")
 		}
 	}
-	if g.Containers == nil {
-		k.Addf(at.Key("containers"), `is missing; list names, or patterns such as "web-*"`)
-	}
-	if g.Verbs == nil {
-		k.Addf(at.Key("verbs"), "is missing; list some, as in [logs, exec]")
-	}
-	for _, verb := range g.Verbs {
-		if kind, list := entries(&g, verb); list != nil && *list == nil {
-			k.Addf(at.Key(kind+"s"), "is missing; the verb %s needs names or patterns here", verb)
-			*list = []string{} // so that it is said once
-		}
-	}
+	grants.CheckWhole(&k.Mistakes, at, g)
 	return g
-}
-
-func (k *specChecker) notEmpty(at strictyaml.Place, present bool, length int) {
-	if present && length == 0 {
-		k.Addf(at, "is empty, which never means everything; fill it, or leave it out")
-	}
-}
-
-func filled[V any](k *specChecker, at strictyaml.Place, written *map[string]V) map[string]V {
-	if written == nil {
-		return nil
-	}
-	k.notEmpty(at, true, len(*written))
-	return *written
-}
-
-func (k *specChecker) patterns(at strictyaml.Place, patterns []string) {
-	k.notEmpty(at, patterns != nil, len(patterns))
-	for i, pattern := range patterns {
-		if !names.ValidPattern(pattern) {
-			k.Addf(at.Index(i), "%s is no name or pattern; use %s, and *", strictyaml.Quote(pattern), names.Rule)
-		}
-	}
-}
-
-func checkWords[T ~string](k *specChecker, at strictyaml.Place, words, known []T) {
-	k.notEmpty(at, words != nil, len(words))
-	for i, word := range words {
-		if !slices.Contains(known, word) {
-			k.Addf(at.Index(i), "%s is unknown; %s", strictyaml.Quote(string(word)), strictyaml.Hint(string(word), texts(known)))
-		}
-	}
 }
 
 // specWithFile returns the link that --spec describes. Any other flag replaces the file's value, and caveats add up.

@@ -27,7 +27,8 @@ type summary struct {
 	Profiles  []string          `json:"profiles"`
 	Roots     []string          `json:"roots"`
 
-	Engines map[string]config.NodeReport `json:"engines,omitzero"` // by node
+	Gateways map[string]gatewaySummary    `json:"gateways,omitzero"`
+	Engines  map[string]config.NodeReport `json:"engines,omitzero"` // by node
 }
 
 func (a *app) validateCommand() *cobra.Command {
@@ -51,6 +52,7 @@ func (a *app) validateCommand() *cobra.Command {
 				Nodes: map[string]string{}, Keys: len(c.Keys), Approvers: len(c.Approvers), Store: c.Store.String(), Audit: c.Audit,
 				Commands: entryNames(declared(c, capability.Exec)), Profiles: entryNames(declared(c, capability.Create)), Roots: entryNames(declared(c, capability.FileRead)),
 			}
+			s.Gateways = summarizeGateways(cmd.Context(), c)
 			for name, node := range c.Nodes {
 				s.Nodes[name] = node.Host
 			}
@@ -120,6 +122,7 @@ func (a *app) showSummary(s summary) {
 	t.field("commands", strings.Join(s.Commands, ", "))
 	t.field("profiles", strings.Join(s.Profiles, ", "))
 	t.field("roots", strings.Join(s.Roots, ", "))
+	t.gateways(s.Gateways)
 	t.end()
 	a.stdout.printf("the config is valid\n")
 }

@@ -35,7 +35,8 @@ func (k *checker) config(d *document) *Config {
 		Nodes: k.nodes(d.Nodes), Keys: k.keys(top("keys"), d.Keys), Approvers: k.keys(top("approvers"), d.Approvers),
 		Secrets: k.secrets(d.Secrets), Store: k.store(d.Store), Shims: k.shims(d), Serve: k.serve(d.Serve),
 	}
-	if len(d.Keys) == 0 {
+	c.Gateways, c.Listens = k.gateways(d.Gateway, c), len(d.Keys) > 0 || d.Serve.Listen != "" || d.Serve.Socket != ""
+	if len(d.Keys) == 0 && d.needsKeys() {
 		k.Addf(top("keys"), "list the public key of at least one issuer, as in [issuer.key.pub]; `capdock keygen` makes one")
 	}
 	if len(d.Approvers) > 0 && d.Store == nil {

@@ -37,6 +37,10 @@ type Config struct {
 	Shims       []string // at most one for each architecture
 	MaxLifetime time.Duration
 	Serve       Serve
+	Gateways    map[string]Gateway
+
+	// Listens says whether the HTTP listener is wanted. It is not if no token could pass there, and no address is written.
+	Listens bool
 }
 
 // document is the file as it is written.
@@ -45,13 +49,14 @@ type document struct {
 	Keys         []string        `yaml:"keys"`
 	Approvers    []string        `yaml:"approvers"`
 	catalog.Spec `yaml:",inline"`
-	Catalog      *string        `yaml:"catalog"`
-	Secrets      *secrets       `yaml:"secrets"`
-	Store        *Store         `yaml:"store"`
-	Audit        *string        `yaml:"audit"`
-	Shim         any            `yaml:"shim"` // a path, or a list of them
-	MaxLifetime  *time.Duration `yaml:"max_lifetime"`
-	Serve        serve          `yaml:"serve"`
+	Catalog      *string            `yaml:"catalog"`
+	Secrets      *secrets           `yaml:"secrets"`
+	Store        *Store             `yaml:"store"`
+	Audit        *string            `yaml:"audit"`
+	Shim         any                `yaml:"shim"` // a path, or a list of them
+	MaxLifetime  *time.Duration     `yaml:"max_lifetime"`
+	Serve        serve              `yaml:"serve"`
+	Gateway      map[string]gateway `yaml:"gateway" noun:"gateway"`
 }
 
 // Locate returns the file that a --config flag names, or else the environment, or else the default.

@@ -2,11 +2,13 @@ package config
 
 import (
 	"context"
+	"crypto/ed25519"
 	"database/sql"
 	"errors"
 	"fmt"
 	"math"
 
+	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/enforce/sqlstore"
 	"github.com/capdock/capdock/internal/app/queue"
@@ -19,6 +21,7 @@ type Guard struct {
 	Config   *Config
 	Enforcer *enforce.Enforcer
 	Fleet    *primitives.Fleet
+	Keys     []ed25519.PublicKey // that the enforcer trusts
 
 	// Audit is nil if the config has no audit file. CheckAudit says whether that takes records.
 	Audit      enforce.Audit
@@ -28,6 +31,9 @@ type Guard struct {
 // A System is all that a config describes, ready for use.
 type System struct {
 	Guard
+
+	// Issuer mints for the allow entries of the gateway section, through every reload.
+	Issuer *Issuer
 
 	// DB and Queue are nil if the config has no store.
 	DB    *sql.DB
@@ -55,6 +61,7 @@ func (c *Config) OpenStore(ctx context.Context) (*System, error) {
 }
 
 func (c *Config) open(ctx context.Context, s *System) (*System, error) {
+	s.Issuer = NewIssuer()
 	if err := s.openStore(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("the store, %v: %w", c.Store, err), s.Close())
 	}
@@ -94,11 +101,11 @@ func (s *System) NewGuard(c *Config) (g Guard, err error) {
 	if c.Store != s.Config.Store {
 		return Guard{}, errors.New("the store has changed, which takes a restart")
 	}
-	g.Config = c
+	g.Config, g.Keys = c, s.Issuer.trusted(c)
 	if err := s.openAudit(&g); err != nil && !s.auditOptional {
 		return Guard{}, err
 	}
-	settings := enforce.Config{Keys: c.Keys, Approvers: c.Approvers, Store: s.store, Audit: g.Audit, MaxLifetime: c.MaxLifetime}
+	settings := enforce.Config{Keys: g.Keys, Approvers: c.Approvers, Store: s.store, Audit: g.Audit, MaxLifetime: c.MaxLifetime}
 	if c.Audit != "" && !s.auditOptional {
 		if settings.DigestKey, err = digestKey(c.Audit); err != nil {
 			return Guard{}, err
@@ -106,6 +113,13 @@ func (s *System) NewGuard(c *Config) (g Guard, err error) {
 	}
 	if g.Enforcer, err = enforce.New(settings); err != nil {
 		return Guard{}, err
+	}
+	if len(c.Gateways) > 0 {
+		own, err := capability.Thumbprint(s.Issuer.public())
+		if err != nil {
+			return Guard{}, err
+		}
+		inner.Of(g.Enforcer).SetOwnIssuer(own, s.Issuer.InForce)
 	}
 	g.Fleet, err = primitives.New(primitives.Config{Enforcer: g.Enforcer, Nodes: c.Nodes, Catalog: c.Catalog, Secrets: c.Secrets, Shims: c.Shims})
 	return g, err

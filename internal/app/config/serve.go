@@ -32,6 +32,9 @@ type Serve struct {
 	MaxRequestSize int64 // bytes
 	Rate, Burst    int   // requests of one token: each second, and at once
 	MaxOperations  int   // calls in progress
+
+	// UsualRate says that neither Rate nor Burst is written.
+	UsualRate bool
 }
 
 type serve struct {
@@ -52,6 +55,7 @@ func (k *checker) serve(written serve) Serve {
 		MaxRequestSize: int64(limit(k, at.Key("max_request_size"), written.MaxRequestSize, defaultMaxRequestSize)),
 		Rate:           limit(k, at.Key("rate"), written.Rate, defaultRate),
 		MaxOperations:  limit(k, at.Key("max_operations"), written.MaxOperations, defaultMaxOperations),
+		UsualRate:      written.Rate == nil && written.Burst == nil,
 	}
 	s.Burst = limit(k, at.Key("burst"), written.Burst, max(s.Rate, 2*s.Rate))
 	if written.TLS != nil {

@@ -23,7 +23,7 @@ type NodeReport struct {
 
 // Survey reaches all nodes at once. It opens neither the store nor the audit file.
 func (c *Config) Survey(ctx context.Context) (map[string]NodeReport, error) {
-	enforcer, err := enforce.New(enforce.Config{Keys: c.Keys})
+	enforcer, err := enforce.New(enforce.Config{Keys: NewIssuer().trusted(c)})
 	if err != nil {
 		return nil, err
 	}

@@ -56,15 +56,23 @@ func (s *Service) admit(ctx context.Context, snapshot *Snapshot, token capabilit
 }
 
 func (s *Service) admitBearer(snapshot *Snapshot, r *http.Request) (c *Caller, release func(), err error) {
+	token, err := bearerOf(r)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.admit(r.Context(), snapshot, token)
+}
+
+func bearerOf(r *http.Request) (capability.Token, error) {
 	scheme, encoded, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") || len(r.Header.Values("Authorization")) != 1 {
-		return nil, nil, errNoToken
+		return capability.Token{}, errNoToken
 	}
 	token, err := capability.Parse(strings.TrimSpace(encoded))
 	if err != nil {
-		return nil, nil, &enforce.Denial{Code: enforce.CodeMalformed, Node: "token", Reason: err.Error()}
+		return token, &enforce.Denial{Code: enforce.CodeMalformed, Node: "token", Reason: err.Error()}
 	}
-	return s.admit(r.Context(), snapshot, token)
+	return token, nil
 }
 
 // LockCompiler waits until no other request with the caller's first link is compiling caveats. So tokens

@@ -88,6 +88,10 @@ func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+	if isForDocker(r) {
+		rt.serveDocker(w, r, nil)
+		return
+	}
 	rt.routes.ServeHTTP(w, r)
 }
 
@@ -99,6 +103,10 @@ func (rt *router) mountOf(r *http.Request) Mount {
 
 func (rt *router) refuseOrigin(w http.ResponseWriter, r *http.Request, message string) {
 	refusal := &Refusal{http.StatusForbidden, ReasonOrigin, calls.Problem{Code: "origin", Message: message}}
+	if isForDocker(r) {
+		rt.refuseDocker(w, refusal)
+		return
+	}
 	rt.Refuse(w, refusal, rt.mountOf(r).EncodeRefusal(refusal.Problem))
 }
 

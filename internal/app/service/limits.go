@@ -56,6 +56,8 @@ type group struct {
 	held     [pools]int
 	compiler chan struct{}       // held while its caveats are compiled
 	memory   *semaphore.Weighted // for its large requests
+
+	dockerBucket *rate.Limiter // for Docker's API, unless the config sets a rate
 }
 
 // A limiter shares the server among groups. Its zero value is ready.
@@ -79,7 +81,11 @@ func (l *limiter) request(firstLink capability.ID, limits *config.Serve) (releas
 	if !g.bucket.AllowN(now, 1) {
 		return nil, errRate
 	}
-	return l.take(g, requestPool, max(limits.MaxOperations, limits.MaxOperations*requestsPerCall))
+	return l.take(g, requestPool, requestLimit(limits))
+}
+
+func requestLimit(limits *config.Serve) int {
+	return max(limits.MaxOperations, limits.MaxOperations*requestsPerCall)
 }
 
 // call admits one call, which lasts until release is called.

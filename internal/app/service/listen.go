@@ -5,15 +5,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"runtime"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/capdock/capdock/capability"
@@ -32,8 +29,6 @@ const (
 
 	maxHeader = capability.MaxTokenLen + 8<<10
 
-	socketMode = 0o600
-
 	// headroom is added to the heap, and never touched. The MCP SDK leaves some 300 KB of garbage for each
 	// request, and with a heap as small as ours the collector would run after every eighth.
 	headroom = 32 << 20
@@ -42,7 +37,11 @@ const (
 // Listen opens the address in settings. It refuses to let tokens cross a network in the clear.
 func Listen(ctx context.Context, settings config.Serve) (net.Listener, error) {
 	if settings.Socket != "" {
-		return listenUnix(ctx, settings.Socket)
+		socket, err := listenUnix(ctx, config.Socket{Path: settings.Socket, Mode: config.PrivateMode, Group: config.NoGroup})
+		if err != nil {
+			return nil, err
+		}
+		return socket, nil
 	}
 	host, port, err := net.SplitHostPort(settings.Listen)
 	if err != nil {
@@ -63,37 +62,31 @@ func isLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
-func listenUnix(ctx context.Context, path string) (net.Listener, error) {
-	if strings.HasPrefix(path, "@") {
-		return nil, errors.New("an abstract socket has no mode, and is open to every user; give a path")
-	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
-		if err == nil {
-			return nil, errors.Join(fmt.Errorf("a server is listening on %s already", path), conn.Close())
-		}
-		if errors.Is(err, syscall.ECONNREFUSED) {
-			_ = os.Remove(path) // a crash left it; if it stays, listening says so
-		}
-	}
-	listener, err := (&net.ListenConfig{Control: restrictSocket}).Listen(ctx, "unix", path)
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Chmod(path, socketMode); err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	return listener, nil
-}
-
 // Serve serves HTTP on a listener from [Listen], and shuts the service down when ctx ends. While it
-// drains it goes on listening, so that clients can poll and cancel what they began.
+// drains it goes on listening, so that clients can poll and cancel what they began. With no listener, only the
+// sockets of [Service.OpenGateways] are served.
 //
 // The first mount also words the refusal of a request that is for none of them.
 func (s *Service) Serve(ctx context.Context, listener net.Listener, first Mount, more ...Mount) (err error) {
 	defer runtime.KeepAlive(make([]byte, headroom))
-	server := &http.Server{
-		Handler: s.newRouter(listener, append([]Mount{first}, more...)), MaxHeaderBytes: maxHeader,
+	server, ended := s.newServer(nil), make(chan error, 1)
+	if listener != nil {
+		server.Handler = s.newRouter(listener, append([]Mount{first}, more...))
+		go func() { ended <- s.accept(server, listener) }()
+	}
+	select {
+	case <-ctx.Done():
+	case err = <-ended:
+	}
+	s.drainFor(s.options.Drain)
+	await(context.Background(), answerTimeout, s.docker.unanswered) // a server does not wait for a connection that was taken over
+	defer s.closeEntries()
+	return errors.Join(err, shutDown(server))
+}
+
+func (s *Service) newServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler, MaxHeaderBytes: maxHeader,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, IdleTimeout: idleTimeout,
 		HTTP2:    &http.HTTP2Config{WriteByteTimeout: stallTimeout},           // a stream's deadline cannot end a connection that is stuck
 		ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug), // any stranger can cause these
@@ -101,26 +94,24 @@ func (s *Service) Serve(ctx context.Context, listener net.Listener, first Mount,
 			return enforce.WithOrigin(ctx, enforce.Origin{Peer: peer.Of(conn)})
 		},
 	}
-	ended := make(chan error, 1)
-	go func() {
-		if s.Settings().TLS == nil {
-			ended <- server.Serve(listener)
-			return
-		}
-		server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return &s.Settings().TLS.Certificates[0], nil // which a reload renews
-		}}
-		ended <- server.ServeTLS(listener, "", "")
-	}()
-	select {
-	case <-ctx.Done():
-	case err = <-ended:
+}
+
+func (s *Service) accept(server *http.Server, listener net.Listener) error {
+	if s.Settings().TLS == nil {
+		return server.Serve(listener)
 	}
-	s.drainFor(s.options.Drain)
+	server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return &s.Settings().TLS.Certificates[0], nil // which a reload renews
+	}}
+	return server.ServeTLS(listener, "", "")
+}
+
+// shutDown gives a server's last answers time to leave, and closes it.
+func shutDown(server *http.Server) error {
 	last, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
 	if server.Shutdown(last) != nil {
-		err = errors.Join(err, server.Close())
+		return server.Close()
 	}
-	return err
+	return nil
 }

@@ -35,12 +35,12 @@ func newMetrics(limits *limiter) *metrics {
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "capdock_calls_running", Help: "Calls in progress, in the background too."},
 		func() float64 { return float64(limits.running()) })
 	return &metrics{
-		calls:   counter("capdock_calls_total", "Tool calls, by what became of them.", "call", "status"),
-		denials: counter("capdock_denials_total", "Denied tool calls, by the denial's code.", "code"),
-		refused: counter("capdock_requests_refused_total", "Requests that were turned away before any tool.", "reason"),
+		calls:   counter("capdock_calls_total", "Tool calls and requests to the gateway, by what became of them.", "call", "status"),
+		denials: counter("capdock_denials_total", "Denied calls, by the denial's code.", "code"),
+		refused: counter("capdock_requests_refused_total", "Requests that were turned away before any call.", "reason"),
 		reloads: counter("capdock_reloads_total", "Reloads of the config file.", "result"),
 		seconds: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "capdock_call_seconds", Help: "The time until a tool call was answered.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
+			Name: "capdock_call_seconds", Help: "The time until a call was answered.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
 		}, []string{"call"}),
 		waiting: with.NewGauge(prometheus.GaugeOpts{Name: "capdock_approvals_waiting", Help: "Requests that are waiting for an approval."}),
 		with:    with,

@@ -41,7 +41,8 @@ func (s *Service) Acquire() (snapshot *Snapshot, release func()) {
 // OnReload has notify called after each reload that succeeds. Call it before the service is in use.
 func (s *Service) OnReload(notify func()) { s.onReload = append(s.onReload, notify) }
 
-// Reload puts what load returns in force, wholly or not at all. Calls in progress go on as they began.
+// Reload puts what load returns in force, wholly or not at all. Calls in progress go on as they began, apart from
+// those that a gateway's entry no longer allows.
 func (s *Service) Reload(load func() (*config.Config, error)) error {
 	if err := s.reload(load); err != nil {
 		s.metrics.reloads.WithLabelValues("failed").Inc()
@@ -61,6 +62,11 @@ func (s *Service) reload(load func() (*config.Config, error)) error {
 	if err != nil {
 		return err
 	}
+	s.entries.mu.Lock()
+	defer s.entries.mu.Unlock()
+	if s.Current().Config.Listens != c.Listens {
+		return errors.New("the HTTP listener opens only if there are keys or an address, and to change that takes a restart")
+	}
 	if old := s.Settings(); old.Listen != c.Serve.Listen || old.Socket != c.Serve.Socket || (old.TLS == nil) != (c.Serve.TLS == nil) {
 		return errors.New("where or how the server listens has changed, which takes a restart")
 	}
@@ -68,12 +74,27 @@ func (s *Service) reload(load func() (*config.Config, error)) error {
 	if err != nil {
 		return err
 	}
+	next, err := s.prepareEntries(s.closed, c)
+	if err != nil {
+		return errors.Join(err, guard.Fleet.Close())
+	}
+	if err := s.replace(newSnapshot(guard), next.issue); err != nil {
+		next.abandon()
+		return errors.Join(err, guard.Fleet.Close())
+	}
+	s.commitEntries(next)
+	return nil
+}
+
+// replace puts a snapshot in force, and calls issue before any request can acquire it.
+func (s *Service) replace(snapshot *Snapshot, issue func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.draining.Err() != nil {
-		return errors.Join(errDraining, guard.Fleet.Close())
+		return errDraining
 	}
-	old := s.current.Swap(newSnapshot(guard))
+	old := s.current.Swap(snapshot)
+	issue()
 	s.replaced.Go(func() {
 		stop := context.AfterFunc(s.closed, func() { s.closeFleet(old) })
 		old.users.Wait()

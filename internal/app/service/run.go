@@ -50,7 +50,7 @@ func (s *Service) Run(ctx context.Context, job Job) calls.Reply {
 	defer func() { r.freeSlot() }()
 	reply := r.attempt(ctx, nil)
 	if reply.Approval() != nil && !job.Extras.DryRun {
-		reply = r.awaitApproval(ctx, reply)
+		reply = r.awaitApproval(ctx, reply, func(approvals []enforce.Approval) calls.Reply { return r.attempt(ctx, approvals) })
 	}
 	return s.concealIn(reply)
 }
@@ -97,7 +97,7 @@ func (r *run) holdUntil(ended <-chan struct{}, snapshot *Snapshot) {
 
 // awaitApproval queues a call that was denied because it needs an approval, and makes it again if one
 // arrives in time. The server has no key to sign one with.
-func (r *run) awaitApproval(ctx context.Context, denied calls.Reply) calls.Reply {
+func (r *run) awaitApproval(ctx context.Context, denied calls.Reply, again func([]enforce.Approval) calls.Reply) calls.Reply {
 	r.metrics.waiting.Inc()
 	defer r.metrics.waiting.Dec()
 	waiting, stop := context.WithTimeout(ctx, r.options.ApprovalWait)
@@ -116,7 +116,7 @@ func (r *run) awaitApproval(ctx context.Context, denied calls.Reply) calls.Reply
 		},
 		Again: func(approvals []enforce.Approval) calls.Reply {
 			r.Progress("approved")
-			return r.attempt(ctx, approvals)
+			return again(approvals)
 		},
 	})
 	_, refused := errors.AsType[*calls.Problem](err)

@@ -5,6 +5,9 @@
 // A protocol, such as MCP, gives [Service.Serve] a [Mount]. Its handler gets each request once the token has
 // passed, reads a call from it, and gives that to [Service.Run]. The service decides nothing about a call:
 // every check is the library's. It keeps no session either, so any replica can answer any request.
+//
+// Docker's API needs no mount. The service hands it to package gateway, from the HTTP listener and from the socket of each
+// entry in the config's gateway section. An exec takes three requests, which must reach one replica.
 package service
 
 import (
@@ -51,6 +54,8 @@ type Service struct {
 	faults  *rate.Limiter // of lines in the log
 	metrics *metrics
 	health  health
+	docker  docker
+	entries entries
 
 	draining, closed context.Context
 	drain, close     context.CancelFunc

@@ -1,8 +1,11 @@
 package service
 
 import (
+	"bufio"
 	"context"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -32,6 +35,7 @@ type deadlineWriter struct {
 
 	mu               sync.Mutex
 	reading, writing bool
+	ended            bool
 	timeout          time.Duration
 	watcher          *time.Timer // nil once the request has ended
 }
@@ -91,15 +95,61 @@ func (w *deadlineWriter) watchRevocation(verify func() error, cancel context.Can
 			w.watcher.Reset(watchPause)
 		default:
 			cancel(denial)
-			w.timeout = revokedTimeout
-			if w.reading {
-				_ = w.control.SetReadDeadline(time.Now())
-			}
-			if w.writing {
-				_ = w.control.SetWriteDeadline(time.Now().Add(w.timeout))
-			}
+			w.hurryLocked()
 		}
 	})
+}
+
+// hurry stops waiting for the client of a request that has been cancelled.
+func (w *deadlineWriter) hurry() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.ended { // the connection may be another request's by now
+		w.hurryLocked()
+	}
+}
+
+func (w *deadlineWriter) hurryLocked() {
+	w.timeout = revokedTimeout
+	if w.reading {
+		w.reading = false
+		_ = w.control.SetReadDeadline(time.Now())
+	}
+	if w.writing {
+		_ = w.control.SetWriteDeadline(time.Now().Add(w.timeout))
+	}
+}
+
+// Hijack leaves the connection's deadlines to whoever takes it over.
+func (w *deadlineWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	w.doneReading()
+	return w.control.Hijack()
+}
+
+// paced returns a body that may take any time to come, so long as it keeps coming.
+func (w *deadlineWriter) paced(body io.ReadCloser) io.ReadCloser {
+	if body == http.NoBody {
+		return body
+	}
+	return &pacedBody{body, w}
+}
+
+type pacedBody struct {
+	io.ReadCloser
+	w *deadlineWriter
+}
+
+func (b *pacedBody) Read(p []byte) (int, error) {
+	b.w.mu.Lock()
+	if b.w.reading && !b.w.ended {
+		_ = b.w.control.SetReadDeadline(time.Now().Add(bodyTimeout))
+	}
+	b.w.mu.Unlock()
+	n, err := b.ReadCloser.Read(p)
+	if err != nil {
+		b.w.doneReading() // past the end, a deadline would cancel the request
+	}
+	return n, err
 }
 
 // end leaves a deadline for what net/http has yet to flush.
@@ -107,7 +157,7 @@ func (w *deadlineWriter) end() {
 	w.setWriting(true)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.watcher != nil {
+	if w.ended = true; w.watcher != nil {
 		w.watcher.Stop()
 		w.watcher = nil
 	}
