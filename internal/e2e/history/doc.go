@@ -1,0 +1,2 @@
+// Package history holds patches against git itself: what git writes must give the tree that git has.
+package history
