@@ -43,7 +43,7 @@ var causes = []struct {
 	{wire.Invalid, "bad-change"},
 	{wire.Exists, "exists"},
 	{wire.Irreplaceable, "irreplaceable"},
-	{wire.Crossing, "irreplaceable"},
+	{wire.Crossing, "other-mount"},
 	{wire.Permission, "permission"},
 	{wire.NotRegular, "not-file"},
 	{wire.NotDirectory, "not-folder"},

@@ -36,7 +36,7 @@ func TestRearranging(t *testing.T) {
 			try: removed(func(n int) []string { return each(n/(2*KiB), "d/"+strings.Repeat(x(254)+"/", 8)+"%08d") })},
 		{name: "depth of a removal", at: 256, far: 2000, refusal: "256 folders deep",
 			try: removed(func(n int) []string { return []string{strings.Repeat("d/", n) + "f"} })},
-		{name: "binary hunks", at: 32 * MiB, far: 64 * MiB, refusal: "unpack to 32 MiB", mib: 768, cpu: 5 * time.Second,
+		{name: "binary hunks", at: 32 * MiB, refusal: "unpack to 32 MiB", mib: 768, cpu: 5 * time.Second,
 			try: batch(func(_ box, n int) (string, []primitives.Change) {
 				content := x(n)
 				var packed bytes.Buffer

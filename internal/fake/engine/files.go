@@ -103,17 +103,9 @@ func (d watchedDir) Rename(name, newName string) error {
 	return d.change(OpWriteFile, newName, rename)
 }
 
-func (d watchedDir) Move(name string, to files.Dir, newName string) error {
-	return d.move(name, to, newName, d.Dir.Move)
-}
-
 func (d watchedDir) MoveNew(name string, to files.Dir, newName string) error {
-	return d.move(name, to, newName, d.Dir.MoveNew)
-}
-
-func (d watchedDir) move(name string, to files.Dir, newName string, move func(string, files.Dir, string) error) error {
 	return d.change(OpDeleteFile, name, func() error {
-		act := func() error { return move(name, to, newName) }
+		act := func() error { return d.Dir.MoveNew(name, to, newName) }
 		below := []string{""}
 		if strings.HasPrefix(name, wire.ReservedPrefix) {
 			below = leaves(d.Dir, name) // what was staged in a folder has not been seen yet

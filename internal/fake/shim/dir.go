@@ -100,7 +100,7 @@ func (d *dir) Link(name, newName string) error {
 	return d.with(name, func(n *node) error { return d.add(newName, n) })
 }
 
-func (d *dir) Rename(name, newName string) error { return d.Move(name, d, newName) }
+func (d *dir) Rename(name, newName string) error { return d.move(name, d.node, newName, true) }
 
 func (d *dir) Remove(name string) error {
 	return d.with(name, func(n *node) error {

@@ -34,10 +34,6 @@ func (d *dir) Chmod(name string, mode fs.FileMode) error {
 	})
 }
 
-func (d *dir) Move(name string, to files.Dir, newName string) error {
-	return d.move(name, to.Unwrap().(*dir).node, newName, true)
-}
-
 func (d *dir) MoveNew(name string, to files.Dir, newName string) error {
 	return d.move(name, to.Unwrap().(*dir).node, newName, false)
 }

@@ -66,12 +66,5 @@ func (s *Session) Rearrange(ctx context.Context, r wire.Rearrangement) (wire.Rea
 // ReadLink returns a link's target, or nothing for any other kind of file.
 func (s *Session) ReadLink(ctx context.Context, root wire.Root, name string) (string, error) {
 	entry, err := s.stat(ctx, &wire.Query{Root: root, Path: name})
-	if err != nil || entry.Kind != wire.Link {
-		return "", err
-	}
-	census, err := s.Census(ctx, root, name)
-	if err != nil {
-		return "", err
-	}
-	return census.Members[0].Target, nil
+	return entry.Target, err
 }

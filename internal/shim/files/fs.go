@@ -50,9 +50,7 @@ type Dir interface {
 	Link(name, newName string) error
 	// Rename renames an entry of any kind, in place of whatever rename(2) would replace.
 	Rename(name, newName string) error
-	// Move is Rename into a directory of the same mount, which may be another one.
-	Move(name string, to Dir, newName string) error
-	// MoveNew is Move, but fails with Exists and replaces nothing.
+	// MoveNew is Rename into any directory of the same mount. It replaces nothing, and fails with Exists.
 	MoveNew(name string, to Dir, newName string) error
 	// Remove removes anything but a directory.
 	Remove(name string) error

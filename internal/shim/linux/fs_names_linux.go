@@ -53,10 +53,6 @@ func (d *dir) Chmod(name string, mode fs.FileMode) error {
 	})
 }
 
-func (d *dir) Move(name string, to files.Dir, newName string) error {
-	return d.fs.do(func() error { return mountRefusal(unix.Renameat(d.fd, name, to.Unwrap().(*dir).fd, newName)) })
-}
-
 func (d *dir) MoveNew(name string, to files.Dir, newName string) error {
 	var unsupported bool
 	err := d.fs.do(func() error {
@@ -74,5 +70,5 @@ func (d *dir) MoveNew(name string, to files.Dir, newName string) error {
 	case !errors.Is(err, wire.NotFound):
 		return err
 	}
-	return d.Move(name, to, newName)
+	return d.fs.do(func() error { return mountRefusal(unix.Renameat(d.fd, name, to.Unwrap().(*dir).fd, newName)) })
 }
