@@ -62,7 +62,7 @@ func (f *fixture) run(name, input string, extras calls.Extras) calls.Reply {
 func TestEachCallNeedsTheVerbThatItNames(t *testing.T) {
 	f := newFixture(t, nil)
 	samples := map[string]any{
-		"container": "web", "diff": "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n",
+		"container": "web", "to": "other", "diff": "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n",
 		"changes": []any{map[string]any{"action": "write", "path": "f", "content": ""}},
 	}
 	for _, call := range calls.All() {
@@ -82,6 +82,10 @@ func TestEachCallNeedsTheVerbThatItNames(t *testing.T) {
 			if (call.Name == "file-edit" || call.Name == "file-patch") && verb == call.Verb {
 				assert.Equal(t, calls.Denied, call.Run(t.Context(), f.client, input, calls.Extras{DryRun: true}).Status, "a match tells the content")
 				f.allow(verb, capability.FileRead)
+			}
+			if call.Name == "file-mv" && verb == call.Verb {
+				assert.Equal(t, calls.Denied, call.Run(t.Context(), f.client, input, calls.Extras{DryRun: true}).Status, "it also reads and deletes")
+				f.allow(call.Needs()...)
 			}
 			want := map[bool]calls.Status{true: calls.Allowed, false: calls.Denied}[verb == call.Verb]
 			reply := call.Run(t.Context(), f.client, input, calls.Extras{DryRun: true})
