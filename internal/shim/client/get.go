@@ -2,6 +2,7 @@ package shim
 
 import (
 	"context"
+	"errors"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -50,10 +51,11 @@ func (s *Session) ListTree(ctx context.Context, root wire.Root, dir string, keep
 
 // A Download reads files as the shim sends them, in the order that they were asked for.
 type Download struct {
-	call  *call
-	paths []string // still to come
-	rest  []byte   // of the last frame
-	left  int64    // of the current file, beyond rest
+	call   *call
+	frames *wire.Framer // those inside the call's own
+	paths  []string     // still to come
+	rest   []byte       // of the last frame
+	left   int64        // of the current file, beyond rest
 }
 
 // Fetch asks for the content of files. The caller closes the result.
@@ -62,14 +64,45 @@ func (s *Session) Fetch(ctx context.Context, root wire.Root, paths []string) (*D
 	if err != nil {
 		return nil, err
 	}
-	return &Download{call: c, paths: paths}, nil
+	return &Download{call: c, frames: wire.NewFramer(&unpacked{call: c}, wire.MaxChunk), paths: paths}, nil
+}
+
+// unpacked reads what a call's packed frames hold.
+type unpacked struct {
+	io.Writer // nothing is written
+	wire.Unpacker
+	call *call
+	rest []byte
+}
+
+func (u *unpacked) Read(p []byte) (int, error) {
+	if len(u.rest) == 0 {
+		tag, payload, err := u.call.next()
+		if err != nil {
+			return 0, err
+		}
+		if u.rest, err = u.Unpack(payload); tag != wire.Data || err != nil {
+			return 0, u.call.violation("frame %d in place of packed files", tag)
+		}
+	}
+	n := copy(p, u.rest)
+	u.rest = u.rest[n:]
+	return n, nil
+}
+
+func (d *Download) next() (wire.Tag, []byte, error) {
+	tag, payload, err := d.frames.Receive()
+	if errors.Is(err, wire.ErrProtocol) && !errors.Is(err, ErrNotDone) {
+		err = d.call.fail(err)
+	}
+	return tag, payload, err
 }
 
 // Next describes the next file, once the last has been read to its end. It returns nil for one that cannot be read.
 func (d *Download) Next() (*wire.Header, error) {
 	asked := d.paths[0]
 	d.paths = d.paths[1:]
-	tag, payload, err := d.call.next()
+	tag, payload, err := d.next()
 	if err != nil || tag == wire.Skipped {
 		return nil, err
 	}
@@ -87,7 +120,7 @@ func (d *Download) Read(p []byte) (int, error) {
 		if d.left == 0 {
 			return 0, io.EOF
 		}
-		tag, payload, err := d.call.next()
+		tag, payload, err := d.next()
 		if err != nil {
 			return 0, err
 		}

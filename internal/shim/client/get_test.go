@@ -1,7 +1,6 @@
 package shim_test
 
 import (
-	"bytes"
 	"io"
 	"slices"
 	"testing"
@@ -32,6 +31,10 @@ func TestAListingMayNameNothingOutsideItsTree(t *testing.T) {
 	}
 }
 
+func packed(frames ...[]byte) []byte {
+	return wire.AppendPacked(nil, wire.Data, slices.Concat(frames...))
+}
+
 func fetchOne(t *testing.T, answer func(io.Writer)) (content []byte, size int64, err error) {
 	files, err := liar(t, answer).Fetch(t.Context(), anyRoot, []string{"f"})
 	if err != nil {
@@ -52,17 +55,21 @@ func header(name string, kind wire.Kind) []byte {
 
 func TestAFetchTakesOnlyTheFileThatWasAskedFor(t *testing.T) {
 	data := func(text string) []byte { return frame(wire.Data, wire.Raw(text)) }
-	content, _, err := fetchOne(t, answering(header("f", wire.File), data("a"), data("b")))
+	content, _, err := fetchOne(t, answering(packed(header("f", wire.File), data("a"), data("b"))))
 	require.NoError(t, err)
 	assert.Equal(t, "ab", string(content))
 
 	for what, answer := range map[string]func(io.Writer){
-		"another file": answering(header("../f", wire.File), data("ab")),
-		"a link":       answering(header("f", wire.Link), data("ab")),
-		"too much":     answering(header("f", wire.File), data("abc")),
-		"too little":   answering(header("f", wire.File), data("a"), frame(wire.Done, nil)),
-		"a silent end": answering(header("f", wire.File), data("a")),
-		"no progress":  flood(header("f", wire.File), data("")),
+		"another file":  answering(packed(header("../f", wire.File), data("ab"))),
+		"a link":        answering(packed(header("f", wire.Link), data("ab"))),
+		"too much":      answering(packed(header("f", wire.File), data("abc"))),
+		"too little":    answering(packed(header("f", wire.File), data("a"), frame(wire.Done, nil))),
+		"a silent end":  answering(packed(header("f", wire.File), data("a"))),
+		"no progress":   flood(packed(header("f", wire.File)), packed(data(""))),
+		"no packing":    answering(header("f", wire.File), data("ab")),
+		"an empty pack": flood(nil, data("\x00")),
+		"a huge pack":   answering(data("\xff\xff\xff\xff\x07")),
+		"a huge frame":  answering(packed([]byte{byte(wire.Found), 0x7f, 0, 0, 0})),
 	} {
 		_, _, err := fetchOne(t, answer)
 		assert.Error(t, err, what)
@@ -73,7 +80,7 @@ func TestAFetchTakesOnlyTheFileThatWasAskedFor(t *testing.T) {
 func FuzzFetch(f *testing.F) {
 	f.Add(append(header("f", wire.File), frame(wire.Data, wire.Raw("ab"))...))
 	f.Fuzz(func(t *testing.T, answer []byte) {
-		content, size, err := fetchOne(t, answering(bytes.Clone(answer)))
+		content, size, err := fetchOne(t, answering(packed(answer)))
 		if assertOneCase(t, err); err == nil {
 			assert.Len(t, content, int(size))
 		}

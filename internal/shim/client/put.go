@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/capdock/capdock/internal/shim/wire"
@@ -41,7 +40,7 @@ func (s *Session) Put(ctx context.Context, tree *wire.Tree, content func(io.Writ
 // An upload sends content while it listens for a refusal.
 type upload struct {
 	*call
-	frame  []byte
+	frames []byte
 	failed error // why a frame could not be sent
 
 	answered chan struct{}
@@ -50,15 +49,15 @@ type upload struct {
 
 // stage returns once the shim has answered.
 func (u *upload) stage(content func(io.Writer) error) error {
-	buffered := bufio.NewWriterSize(u, wire.MaxChunk)
+	buffered := bufio.NewWriterSize(u, wire.MaxUnpacked)
 	err := content(buffered)
 	if err == nil {
-		err = cmp.Or(buffered.Flush(), u.send(wire.StdinEnd, nil))
+		err = cmp.Or(buffered.Flush(), u.send(wire.AppendFrame(nil, wire.StdinEnd, nil)))
 	}
 	if err != nil && u.failed == nil {
 		// Its answer says that it has cleared up.
 		defer u.giveUpSoon(err).Stop()
-		_ = u.send(wire.Cancel, nil)
+		_ = u.send(wire.AppendFrame(nil, wire.Cancel, nil))
 		<-u.answered
 		return notDone(err)
 	}
@@ -74,21 +73,19 @@ func (u *upload) giveUpSoon(cause error) *time.Timer {
 }
 
 func (u *upload) Write(p []byte) (int, error) {
-	for chunk := range slices.Chunk(p, wire.MaxChunk) {
-		if err := u.send(wire.Stdin, chunk); err != nil {
-			return 0, err
-		}
+	u.frames = wire.AppendPacked(u.frames[:0], wire.Stdin, p)
+	if err := u.send(u.frames); err != nil {
+		return 0, err
 	}
 	return len(p), nil
 }
 
-func (u *upload) send(tag wire.Tag, payload []byte) error {
+func (u *upload) send(frames []byte) error {
 	select {
 	case <-u.answered:
 		u.failed = cmp.Or(u.answer, wire.ErrProtocol)
 	default:
-		u.frame = wire.AppendFrame(u.frame[:0], tag, wire.Raw(payload))
-		if err := u.call.Write(u.frame); err != nil {
+		if err := u.call.Write(frames); err != nil {
 			u.failed = u.fail(err)
 		}
 	}

@@ -114,7 +114,7 @@ func (f *fetch) flushIfFull() (err error) {
 	if f.ctx.Err() != nil {
 		return wire.Abandoned
 	}
-	if len(f.frames) >= wire.MaxChunk/2 {
+	if len(f.frames) >= wire.MaxChunk {
 		err, f.frames = f.send(f.frames), f.frames[:0]
 	}
 	return err

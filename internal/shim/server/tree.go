@@ -7,7 +7,7 @@ import (
 	"github.com/capdock/capdock/internal/shim/wire"
 )
 
-// put reads its stream by itself, so that content goes from its frame straight to its file.
+// put reads its stream by itself, so that content needs no credit and no copy.
 func (s *server) put(c *call, request []byte) {
 	tree := new(wire.Tree)
 	err := wire.Decode(request, tree)
@@ -24,10 +24,15 @@ func (s *server) fetch(c *call, request []byte) error {
 	if err := wire.Decode(request, selection); err != nil {
 		return err
 	}
-	return files.Fetch(c.ctx, s.FS, selection, c.Write)
+	var packed []byte
+	return files.Fetch(c.ctx, s.FS, selection, func(frames []byte) error {
+		packed = wire.AppendPacked(packed[:0], wire.Data, frames)
+		return c.Write(packed)
+	})
 }
 
 type upload struct {
+	wire.Unpacker
 	call *call
 	rest []byte // of the last frame
 	left int64  // of the current file
@@ -41,7 +46,10 @@ func (u *upload) Next(size int64) io.WriterTo {
 func (u *upload) WriteTo(w io.Writer) (total int64, err error) {
 	for u.left > 0 {
 		if len(u.rest) == 0 {
-			if u.rest, err = u.expect(wire.Stdin); err != nil {
+			if u.rest, err = u.expect(wire.Stdin); err == nil {
+				u.rest, err = u.Unpack(u.rest)
+			}
+			if err != nil {
 				return total, err
 			}
 		}

@@ -45,7 +45,7 @@ func (m *Node) fields(c *codec) {
 }
 
 // A Tree is what to put under a root, with each folder before what is in it. The content of its files
-// follows in Stdin frames, end to end. The shim answers Ready once all is staged.
+// follows end to end, in packed Stdin frames. The shim answers Ready once all is staged.
 type Tree struct {
 	Root  Root
 	Nodes []Node
@@ -57,7 +57,7 @@ func (m *Tree) fields(c *codec) {
 }
 
 // A Selection is the files to fetch from a root. Each is answered in turn, with Skipped, or with a
-// [Header] in a Found frame and then its content in Data frames.
+// [Header] in a Found frame and then its content in Data frames. Those frames all travel packed, inside Data frames.
 type Selection struct {
 	Root  Root
 	Paths []string
