@@ -77,6 +77,7 @@ func (c *Client) put(ctx context.Context, container, root, dir string, opts []Op
 				t.recordFile(path.Join(dir, node.Path), node.Size, source.Sums[i])
 			}
 		}
+		source.Close() // the audit record can then use its memory
 		return Done, nil
 	})
 	return res, err

@@ -21,7 +21,7 @@ func ReadFolder(ctx context.Context, name string) (*Source, error) {
 		return nil, err
 	}
 	f := &folderSource{name: name, folders: newTrail(top), files: map[string]fs.FileInfo{}}
-	f.open, f.close = f.openFile, func() { f.folders.Close(); top.Close() }
+	f.open, f.close = f.openFile, func() { f.folders.Close(); top.Close(); f.files = nil }
 	if err := f.list(ctx, "."); err != nil {
 		f.Close()
 		return nil, fmt.Errorf("reading %s: %w", name, err)

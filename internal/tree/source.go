@@ -21,8 +21,13 @@ type Source struct {
 	close func()
 }
 
-// Close releases the content.
-func (s *Source) Close() { s.close() }
+// Close releases the content and the listing. It may be called again.
+func (s *Source) Close() {
+	if s.close != nil {
+		s.close()
+	}
+	*s = Source{}
+}
 
 func keepAll(*wire.Node) bool { return true }
 

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -61,4 +63,13 @@ func countOf(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprint(n, " ", noun)
+}
+
+// gcPercent is low for a call that moves a tree, whose listing would otherwise let the heap grow fivefold.
+func gcPercent(call calls.Call) int {
+	const treeGCPercent = 50
+	if slices.ContainsFunc(calls.Local(), func(local calls.Call) bool { return local.Name == call.Name }) {
+		return treeGCPercent
+	}
+	return oneCallGCPercent
 }
