@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -283,7 +284,9 @@ func TestTreesSayWhenAGetIsIncomplete(t *testing.T) {
 	assert.Len(t, treetest.OfFolder(t, to), 2)
 
 	// A shim that is lost half way is not replaced by one that would write the tree again.
-	require.NoError(t, shimErr(r.put("t", treetest.Tree{"a": "a", "b": strings.Repeat("b", 4<<20)})))
+	noise := make([]byte, 4<<20) // too much to be on its way already, even when compressed
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	require.NoError(t, shimErr(r.put("t", treetest.Tree{"a": "a", "b": string(noise)})))
 	to, restarted := t.TempDir(), false
 	res, err = r.client.GetFolder(t.Context(), shimBox, "work", "t", primitives.HostFolder(to), primitives.OnProgress(func(primitives.TreeProgress) {
 		if !restarted {
