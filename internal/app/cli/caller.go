@@ -90,7 +90,7 @@ func (c *caller) run(cmd *cobra.Command, args []string) error {
 
 // connect runs use once the token has a client on the node.
 func (c *caller) connect(ctx context.Context, use func(context.Context) error) error {
-	debug.SetGCPercent(oneCallGCPercent)
+	debug.SetGCPercent(gcPercent(c.call))
 	loaded, err := c.loadConfig()
 	if err == nil && c.node == "" {
 		c.node, err = onlyNode(loaded)
