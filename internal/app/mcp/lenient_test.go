@@ -16,7 +16,7 @@ func TestABlankOptionalArgumentIsLeftOutInEveryTool(t *testing.T) {
 	r := serve(t, usual)
 	token := r.token()
 	samples := args{
-		"container": "web-1", "path": "f", "glob": "*", "pattern": "x", "content": "", "old": "a", "new": "", "operation": "none",
+		"container": "web-1", "path": "f", "from": "f", "to": "g", "glob": "*", "pattern": "x", "content": "", "old": "a", "new": "", "operation": "none",
 		"diff": "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n", "args": args{"site": "crm"},
 		"changes": []any{args{"action": "edit", "path": "f", "old": "a", "new": "", "all": "true", "if_version": nil, "content": nil}},
 	}
