@@ -67,14 +67,13 @@ func (g *Gate) Open(ctx context.Context, call Call) (*Pass, enforce.Outcome, err
 	if err != nil {
 		return nil, outcome, l.explain(err)
 	}
+	l.renewing = call.Next != nil && verbs.Of(call.Request.Verb).Streams
 	pass := &Pass{Permit: permit, Engine: g.engine, Images: l.imageNeeds(), Container: l.checked(permit.Container())}
-	if call.renews() {
+	if l.renewing {
 		inner.Of(permit).RenewFrom(call.Token, call.Next)
 	}
 	return pass, "", nil
 }
-
-func (c *Call) renews() bool { return c.Next != nil && verbs.Of(c.Request.Verb).Streams }
 
 // DryRun is [Gate.Open], but spends nothing, records nothing and gives no pass.
 func (g *Gate) DryRun(ctx context.Context, call Call) (enforce.Outcome, error) {

@@ -21,7 +21,7 @@ type ImageNeeds struct {
 // imageNeeds reads the caveats of the call's token, which the enforcer has verified by then.
 func (l *lookup) imageNeeds() (needs ImageNeeds) {
 	contents, err := inner.Of(l.enforcer).Contents(l.call.Token)
-	if err != nil || l.call.renews() { // a later token may ask for anything
+	if err != nil || l.renewing {
 		return ImageNeeds{name: true, id: true}
 	}
 	for _, link := range contents.Links {

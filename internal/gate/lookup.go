@@ -29,6 +29,7 @@ type lookup struct {
 	engine   *engine.Engine
 	call     *Call
 	found    *engine.Container
+	renewing bool // the call goes on under later tokens, which may ask anything about an image
 }
 
 func (l *lookup) resolver() enforce.Resolver {

@@ -137,7 +137,7 @@ func overlay(base, top []string) []string {
 
 func (e *Engine) boot(c *instance) {
 	// No two runs start at the same time, even on a clock that stands still.
-	if c.started = c.started.Add(time.Nanosecond); e.config.Now().After(c.started) {
+	if c.started = c.started.Add(time.Nanosecond); e.after(c.started).After(c.started) {
 		c.started = e.config.Now()
 	}
 	c.state, c.exitCode, c.oomKilled = Running, 0, false
@@ -145,6 +145,15 @@ func (e *Engine) boot(c *instance) {
 	e.assignAddresses(c)
 	e.publishPorts(c)
 	e.runMain(c)
+}
+
+// after returns the time, and always one later than last. Clients tell a container's runs apart by their times, and a
+// test's clock may stand still.
+func (e *Engine) after(last time.Time) time.Time {
+	if now := e.config.Now(); now.After(last) {
+		return now
+	}
+	return last.Add(time.Nanosecond)
 }
 
 func (e *Engine) start(c *instance) {
@@ -157,7 +166,7 @@ func (e *Engine) exit(c *instance, code int) {
 	for _, x := range c.execs {
 		e.finish(x, exitKilled)
 	}
-	c.state, c.finished, c.exitCode = Exited, e.config.Now(), code
+	c.state, c.finished, c.exitCode = Exited, e.after(c.finished), code
 	c.exits++
 	c.emptyTmpfs()
 	e.publish(c, "die", "exitCode", strconv.Itoa(code))
