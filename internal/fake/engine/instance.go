@@ -136,10 +136,7 @@ func overlay(base, top []string) []string {
 }
 
 func (e *Engine) boot(c *instance) {
-	// No two runs start at the same time, even on a clock that stands still.
-	if c.started = c.started.Add(time.Nanosecond); e.after(c.started).After(c.started) {
-		c.started = e.config.Now()
-	}
+	c.started = e.after(c.started)
 	c.state, c.exitCode, c.oomKilled = Running, 0, false
 	c.life, c.kill = context.WithCancel(context.Background())
 	e.assignAddresses(c)
