@@ -7,7 +7,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
@@ -17,13 +19,21 @@ import (
 // unread input resets it, and the client may then lose output.
 const lingerTime = 2 * time.Second
 
+// A client that takes stallTime over stallChunk bytes has stopped reading, and must not hold its call for ever.
+const (
+	stallTime  = 30 * time.Second
+	stallChunk = 32 << 10
+)
+
 // A duplex is a connection that has been taken over for a command's or a container's streams.
 type duplex struct {
 	in   io.Reader
 	conn net.Conn
+	ctx  context.Context // of the request
 
 	headerRead func() // waits, once, until output is safe to send
 	unwatch    func() bool
+	broken     atomic.Bool // a frame was cut short, so nothing can follow it
 }
 
 // hijack takes the connection over, and sends the reply's header. When the request's context ends, reads and writes
@@ -42,15 +52,28 @@ func (x *exchange) hijack() (*duplex, error) {
 	_, _ = io.WriteString(conn, "HTTP/1.1 "+status+"\r\nContent-Type: "+multiplexed+"\r\nApi-Version: "+apiVersion+"\r\n\r\n")
 	sent, agent := time.Now(), x.r.UserAgent()
 	return &duplex{
-		in: io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), conn), conn: conn,
+		in: io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), conn), conn: conn, ctx: x.ctx,
 		headerRead: sync.OnceFunc(func() { awaitHeaderRead(x.ctx, conn, agent, sent) }),
 		unwatch:    context.AfterFunc(x.ctx, func() { _ = conn.SetDeadline(time.Now().Add(lingerTime)) }),
 	}, nil
 }
 
-func (d *duplex) Write(p []byte) (int, error) {
-	d.headerRead()
-	return d.conn.Write(p)
+func (d *duplex) Write(p []byte) (written int, err error) {
+	if d.headerRead(); d.broken.Load() {
+		return 0, io.ErrClosedPipe
+	}
+	for chunk := range slices.Chunk(p, stallChunk) {
+		// The context is read last, so that this deadline cannot outlast the one that its end sets.
+		if _ = d.conn.SetWriteDeadline(time.Now().Add(stallTime)); d.ctx.Err() != nil {
+			_ = d.conn.SetWriteDeadline(time.Now().Add(lingerTime))
+		}
+		n, err := d.conn.Write(chunk)
+		if written += n; err != nil {
+			d.broken.Store(true)
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 // close ends the output, and returns at once. The connection closes when the client has ended its side too.
