@@ -86,6 +86,7 @@ func (s *Service) serveDocker(raw http.ResponseWriter, r *http.Request, e *entry
 	ctx, cancel := context.WithCancelCause(enforce.WithOrigin(r.Context(), enforce.Origin{Via: enforce.ViaGateway, Peer: enforce.OriginOf(r.Context()).Peer}))
 	defer cancel(nil)
 	d := &dockerRequest{Service: s, r: r.WithContext(ctx), entry: e}
+	d.r.Body = w.watchBody(r.Body, route == dockerapi.ArchivePut)
 	if route != dockerapi.ExecInspect { // which only reads an exit code, and is still wanted at the very end
 		defer d.endWithServer(w, cancel)()
 	}
@@ -96,20 +97,22 @@ func (s *Service) serveDocker(raw http.ResponseWriter, r *http.Request, e *entry
 	}
 	defer release()
 	w.watchRevocation(d.verify, cancel)
-	switch route {
-	case dockerapi.ArchivePut:
-		d.r.Body = w.paced(r.Body)
-	case dockerapi.ExecStart:
+	if route == dockerapi.ExecStart {
 		defer func() { s.docker.lastExec.Store(new(time.Now())) }()
 	}
 
-	reply := calls.Reply{Status: calls.Failed} // if the gateway breaks the connection
-	defer func(began time.Time) { s.CountCall(cmp.Or(string(route), "unknown route"), reply, time.Since(began)) }(time.Now())
+	answered := false // it stays so if the gateway breaks the connection
+	defer func(began time.Time) {
+		if !answered {
+			d.failure = cmp.Or(context.Cause(ctx), http.ErrAbortHandler)
+		}
+		s.CountCall(cmp.Or(string(route), "unknown route"), replyOf(d.failure), time.Since(began))
+	}(time.Now())
 	s.docker.Serve(w, d.r, gateway.Caller{
 		Client: &d.client, Name: d.name, Share: string(d.group),
 		Options: gateway.Options{ShowEnv: d.showEnv, Approve: d.approve, Explain: d.explain},
 	})
-	reply = replyOf(d.failure)
+	answered = true
 }
 
 // endWithServer cancels the request, and stops waiting for its client, once the service closes or its entry is gone.

@@ -41,7 +41,8 @@ func Listen(ctx context.Context, settings config.Serve) (net.Listener, error) {
 		if err != nil {
 			return nil, err
 		}
-		return socket, nil
+		socket.SetUnlinkOnClose(true) // no reload puts another in its place
+		return socket.UnixListener, nil
 	}
 	host, port, err := net.SplitHostPort(settings.Listen)
 	if err != nil {

@@ -19,23 +19,24 @@ func (s *site) watch(entry string) <-chan string {
 	s.Helper()
 	events := s.entry(entry).events()
 	s.eventually(func() bool {
-		s.add("web-0")
-		s.engine.Remove("web-0")
+		s.cause("web-0")
 		return len(events) > 0
 	}, "the stream begins")
 	s.sees(events, "web-first")
 	return events
 }
 
-func (s *site) add(name string) {
+// cause makes a container and removes it, which gives events.
+func (s *site) cause(name string) {
 	s.engine.Add(primitivestest.Container{Name: name})
+	s.engine.Remove(name)
 }
 
-// sees makes a container, and returns the events that come before that of its start.
+// sees causes a container's events, and returns all that come before the last of them.
 func (s *site) sees(events <-chan string, name string) (before string) {
 	s.Helper()
-	s.add(name)
-	for event := receive(s.T, events); event != "start "+name; event = receive(s.T, events) {
+	s.cause(name)
+	for event := receive(s.T, events); event != "destroy "+name; event = receive(s.T, events) {
 		require.NotEmpty(s, event, "the stream ended")
 		before += event + "\n"
 	}
@@ -65,7 +66,7 @@ func TestAnEventStreamOutlastsRenewalsAndAReloadButNotARevocation(t *testing.T) 
 	// Revoke returns a second after the revocation is stored.
 	link, _ := s.system.Issuer.InForce("app")
 	require.NoError(t, s.Current().Enforcer.Revoke(t.Context(), link.ID))
-	s.add("web-late")
+	s.cause("web-late")
 	assert.NotContains(t, s.ends(events), "web-late")
 
 	require.NoError(t, s.reload(yaml))
@@ -80,11 +81,11 @@ func TestAnEventStreamFollowsItsEntrysGrants(t *testing.T) {
 	s.sees(events, "old-1")
 
 	require.NoError(t, s.reload(oneNode+allowing("web-*, new-*", "events")))
-	s.add("old-2")
+	s.cause("old-2")
 	assert.NotContains(t, s.sees(events, "new-1"), "old-2")
 
 	require.NoError(t, s.reload(oneNode+allowing("web-*", "list")))
-	s.add("web-late")
+	s.cause("web-late")
 	assert.NotContains(t, s.ends(events), "web-late")
 }
 

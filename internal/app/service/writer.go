@@ -126,28 +126,30 @@ func (w *deadlineWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return w.control.Hijack()
 }
 
-// paced returns a body that may take any time to come, so long as it keeps coming.
-func (w *deadlineWriter) paced(body io.ReadCloser) io.ReadCloser {
+// watchBody returns a body whose end the writer notes. One that is long may take any time, so long as it keeps coming.
+func (w *deadlineWriter) watchBody(body io.ReadCloser, long bool) io.ReadCloser {
 	if body == http.NoBody {
+		w.doneReading()
 		return body
 	}
-	return &pacedBody{body, w}
+	return &watchedBody{body, w, long}
 }
 
-type pacedBody struct {
+type watchedBody struct {
 	io.ReadCloser
-	w *deadlineWriter
+	w    *deadlineWriter
+	long bool
 }
 
-func (b *pacedBody) Read(p []byte) (int, error) {
+func (b *watchedBody) Read(p []byte) (int, error) {
 	b.w.mu.Lock()
-	if b.w.reading && !b.w.ended {
+	if b.long && b.w.reading && !b.w.ended {
 		_ = b.w.control.SetReadDeadline(time.Now().Add(bodyTimeout))
 	}
 	b.w.mu.Unlock()
 	n, err := b.ReadCloser.Read(p)
 	if err != nil {
-		b.w.doneReading() // past the end, a deadline would cancel the request
+		b.w.doneReading() // past the end, a deadline would cancel every request on the connection
 	}
 	return n, err
 }
