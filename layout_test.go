@@ -50,12 +50,19 @@ func TestOnePackageImportsCELAndOneTheDockerClient(t *testing.T) {
 }
 
 // This looks at all that they link, so that no package in between can hand them an engine either.
-func TestTheCommandAndMCPReachAnEngineOnlyThroughPrimitives(t *testing.T) {
-	linked := []string{"-deps", "./cmd/capdock", "./internal/app/..."}
+func TestTheCommandMCPAndTheGatewayReachAnEngineOnlyThroughPrimitives(t *testing.T) {
+	linked := []string{"-deps", "./cmd/capdock", "./internal/app/...", "./primitives/gateway"}
 	assert.ElementsMatch(t, []string{"internal/gate", "primitives"}, importersAmong(t, module+"/internal/docker/engine", linked...))
 	assert.Equal(t, []string{"primitives"}, importersAmong(t, module+"/internal/gate", linked...))
 	assert.Equal(t, []string{"internal/docker/engine"}, importersAmong(t, "github.com/moby/moby/client", linked...))
 	assert.Empty(t, importersAmong(t, "github.com/docker/docker", linked...))
+}
+
+func TestTheGatewayUsesOnlyTheClientsPublicMethods(t *testing.T) {
+	for _, inside := range []string{"/internal/docker/", "/internal/gate", "/internal/inner", "/internal/shim"} {
+		assert.Empty(t, importersAmong(t, module+inside, "./primitives/gateway", "./internal/dockerapi"), inside)
+	}
+	assert.Contains(t, importersAmong(t, module+"/primitives/gateway", "./internal/app/..."), "internal/app/service")
 }
 
 func TestTheServiceKnowsNothingOfMCP(t *testing.T) {
