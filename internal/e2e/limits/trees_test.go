@@ -49,11 +49,12 @@ func TestTrees(t *testing.T) {
 		})},
 		// Hard links make a large tree of a small tar, and a dry run stops before it is sent.
 		{name: "content", at: 16 << 30, far: 64 << 30, refusal: "16 GiB", try: func(t *testing.T, n int) error {
+			const size = 8 * MiB
 			var copies []*tar.Header
-			for i := range n/MiB - 1 {
+			for i := range n/size - 1 {
 				copies = append(copies, &tar.Header{Typeflag: tar.TypeLink, Name: fmt.Sprint(i), Linkname: "f"})
 			}
-			archive := treetest.Tree{"f": x(MiB), "rest": x(n % MiB)}.Tar(t, copies...)
+			archive := treetest.Tree{"f": x(size), "rest": x(n % size)}.Tar(t, copies...)
 			_, err := plainBox(t).PutTree(t.Context(), "box", "work", ".", archive, primitives.DryRun())
 			return err
 		}},
