@@ -75,9 +75,7 @@ func (c *Client) choose(ctx context.Context, verb capability.Verb, container, re
 		if errors.Is(differs, bound.ErrUnrelated) {
 			continue
 		}
-		request := newRequest(c.node, verb, entry.Name)
-		request.Effect = cmp.Or(verb.Effect(), entry.Effect)
-		if _, err := enforcer.Offers(ctx, held.token, request); err != nil {
+		if !c.mayUse(ctx, held.token, verb, &entry) {
 			continue // a fault of the token or the store shows in the refusal below
 		}
 		if differs == nil || errors.Is(differs, bound.ErrAmbiguous) {
@@ -105,6 +103,14 @@ func (c *Client) choose(ctx context.Context, verb capability.Verb, container, re
 	request := newRequest(c.node, verb, "")
 	request.Container.Name = container
 	return Selection{}, enforcer.Unmatched(ctx, held.token, request, enforce.Code(kind), cause)
+}
+
+// mayUse reports whether the token allows the entry on some container.
+func (c *Client) mayUse(ctx context.Context, token capability.Token, verb capability.Verb, entry *bound.Entry) bool {
+	request := newRequest(c.node, verb, entry.Name)
+	request.Effect = cmp.Or(verb.Effect(), entry.Effect)
+	_, err := inner.Of(c.fleet.enforcer).Offers(ctx, token, request)
+	return err == nil
 }
 
 func secretsOption(values map[string]string) Option {

@@ -99,7 +99,7 @@ func beyondLookingUp(r primitivestest.Request) bool {
 // arguments returns the argument lists to try, by their types alone. The context is left invalid.
 func arguments(t *testing.T, method reflect.Type) [][]reflect.Value {
 	samples := []any{primitives.CommandLine{Argv: []string{word}}, word, primitives.CommandLine{Argv: []string{word}}, "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-x\n+y\n", []byte("y"), primitives.SIGHUP, primitives.Search{Pattern: word}, []primitives.Change{primitives.Write(word, nil)}}
-	samples = append(samples, primitives.HostFolder(t.TempDir()))
+	samples = append(samples, primitives.HostFolder(t.TempDir()), primitives.ContainerRequest{Image: word})
 	tuples := [][]reflect.Value{nil}
 	for i := 1; i < method.NumIn() && (i < method.NumIn()-1 || !method.IsVariadic()); i++ {
 		in := method.In(i)
@@ -210,7 +210,7 @@ func (s stage) try(token capability.Token, method string, args []reflect.Value) 
 	// A stream is cut off soon after it has begun.
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
-	for _, op := range []primitivestest.Op{primitivestest.OpEvents, primitivestest.OpWait, primitivestest.OpStats} {
+	for _, op := range []primitivestest.Op{primitivestest.OpEvents, primitivestest.OpWait, primitivestest.OpAttach, primitivestest.OpStats} {
 		s.engine.Before(op, func(primitivestest.Request) { time.AfterFunc(5*tick, cancel) })
 	}
 	args = slices.Clone(args)

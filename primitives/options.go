@@ -54,6 +54,7 @@ const (
 	pulling
 	secretive
 	waiting
+	attaching
 )
 
 type options struct {

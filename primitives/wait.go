@@ -56,7 +56,7 @@ func WaitRemoved() Option {
 // OnWaiting gives WaitExit a function to call as soon as no exit can be missed. It is called at most once,
 // on the caller's goroutine, and may start the container. If it gives up, it should cancel the wait's context.
 //
-// Events calls it as soon as no event can be missed, and Logs once the call is allowed.
+// Events calls it as soon as no event can be missed, Attach as soon as no output can, and Logs once the call is allowed.
 func OnWaiting(armed func()) Option {
-	return Option{name: "on-waiting", kind: waiting | historic, set: func(o *options) { o.onWaiting = armed }}
+	return Option{name: "on-waiting", kind: waiting | historic | attaching, set: func(o *options) { o.onWaiting = armed }}
 }

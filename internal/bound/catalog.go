@@ -53,6 +53,13 @@ type Entry struct {
 	// MatchLine, for a command only, finds the arguments with which it renders a line.
 	MatchLine func(Line) (Match, error)
 
+	// MatchRequest is the same for a profile, and MatchPath for a root that holds a path.
+	MatchRequest func(*Request) (Match, error)
+	MatchPath    func(absolute string) (Match, error)
+
+	// HasImage, for a profile only, reports whether some arguments give it that image.
+	HasImage func(image string) bool
+
 	// SecretVariables, for a profile only, names the variables in which its container holds secrets.
 	SecretVariables []string
 

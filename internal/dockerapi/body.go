@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/moby/moby/api/types/container"
 )
 
@@ -32,7 +33,7 @@ func ReadBody[T any](r *http.Request, into *T) error {
 	case len(bytes.TrimSpace(data)) == 0:
 		return nil
 	}
-	return explain(json.Unmarshal(data, into, json.RejectUnknownMembers(true)))
+	return explain(json.Unmarshal(data, into, json.RejectUnknownMembers(true), jsonv1.FormatDurationAsNano(true)))
 }
 
 // explain words a decoder's error anew, since its own may quote a value.

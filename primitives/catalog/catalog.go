@@ -68,7 +68,9 @@ func New(spec Spec) (*Catalog, error) {
 	var roots []bound.Declared[bound.Root]
 	for _, name := range sortedKeys(spec.Roots) {
 		r := begin("root", name).root(spec.Roots[name])
-		all.roots[name], roots = r, append(roots, bound.Declared[bound.Root]{Entry: r.describe(""), Bind: r.bind})
+		entry := r.describe("")
+		entry.MatchPath = r.match
+		all.roots[name], roots = r, append(roots, bound.Declared[bound.Root]{Entry: entry, Bind: r.bind})
 	}
 	known := sortedKeys(spec.Commands)
 	commands := make([]bound.Declared[bound.Command], len(known))
@@ -87,6 +89,7 @@ func New(spec Spec) (*Catalog, error) {
 		entry := p.describe(capability.Create.Effect())
 		entry.SecretVariables = sortedKeys(spec.Profiles[name].Secrets)
 		entry.Needs, entry.Secrets, entry.Pulls = k.needs(p), p.usesSecrets(), p.puller != nil
+		entry.MatchRequest, entry.HasImage = p.match, p.hasImage
 		profiles = append(profiles, bound.Declared[bound.Profile]{Entry: entry, Bind: p.bind})
 	}
 	if len(mistakes) > 0 {

@@ -24,17 +24,8 @@ func never(*solver, func()) {}
 
 // setting compares a setting, unless the client left it out.
 func (m *matching) setting(key string, declared setting[string], given string) {
-	switch {
-	case given == "":
-	case declared.parse == nil:
-		m.add(key, never)
-	case declared.constant():
-		want, _ := declared.parse(declared.render(nil)) // it was checked at load
-		if got, err := declared.parse(given); err != nil || got != want {
-			m.add(key, never)
-		}
-	default:
-		m.add(key, declared.renders(given))
+	if given != "" {
+		m.add(key, says(declared, given))
 	}
 }
 

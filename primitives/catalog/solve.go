@@ -11,9 +11,10 @@ const maxSolveWork = 1 << 22
 // A solver works backwards from text to the arguments that render it. Each step tries every value that fits, and
 // calls then for each, with that value in place.
 type solver struct {
-	values values // nil where none is chosen yet
-	work   int
-	halted bool
+	values    values // nil where none is chosen yet
+	work      int
+	solutions int
+	halted    bool
 }
 
 // A step is one condition on the values.
@@ -29,7 +30,8 @@ func (e *entry) solve(steps []step) (found []values, whole bool) {
 			return
 		}
 		found = append(found, slices.Clone(s.values))
-		s.halted = s.halted || len(found) == 2
+		s.solutions++
+		s.halted = s.halted || s.solutions == 2
 	}
 	from(0)
 	return found, s.work <= maxSolveWork

@@ -32,6 +32,15 @@ var translations = map[dockerapi.Route]func(*exchange) error{
 	dockerapi.Wait:    (*exchange).wait,
 	dockerapi.Remove:  (*exchange).remove,
 
+	dockerapi.Create:       (*exchange).create,
+	dockerapi.Attach:       (*exchange).attach,
+	dockerapi.ImageInspect: (*exchange).imageInspect,
+	dockerapi.ImagePull:    (*exchange).imagePull,
+
+	dockerapi.ArchiveStat: (*exchange).archiveStat,
+	dockerapi.ArchiveGet:  (*exchange).archiveGet,
+	dockerapi.ArchivePut:  (*exchange).archivePut,
+
 	dockerapi.ExecCreate:  (*exchange).execCreate,
 	dockerapi.ExecStart:   (*exchange).execStart,
 	dockerapi.ExecInspect: (*exchange).execInspect,

@@ -16,6 +16,7 @@ const (
 	OpList       Op = "list"
 	OpInspect    Op = "inspect"
 	OpLogs       Op = "logs"
+	OpAttach     Op = "attach"
 	OpStats      Op = "stats"
 	OpEvents     Op = "events"
 	OpCreate     Op = "create"

@@ -34,7 +34,7 @@ type Request struct {
 // Changing reports whether the request asks for a change, even one that was refused or not needed.
 // Starting the shim is none, and of the shim's file calls only those that do change a file are seen.
 func (r Request) Changing() bool {
-	return r.Method != http.MethodGet && r.Method != http.MethodHead && r.Op != OpWait && r.Op != OpShim
+	return r.Method != http.MethodGet && r.Method != http.MethodHead && r.Op != OpWait && r.Op != OpAttach && r.Op != OpShim
 }
 
 // String describes the request, as in "stop bench-7". It leaves out the environment and the body.

@@ -17,6 +17,7 @@ const (
 	OpList           Op = "list"
 	OpInspect        Op = "inspect"
 	OpLogs           Op = "logs"
+	OpAttach         Op = "attach"
 	OpStats          Op = "stats"
 	OpEvents         Op = "events"
 	OpWait           Op = "wait"
@@ -81,6 +82,7 @@ func (e *Engine) routeTable() []route {
 		{OpInspect, "GET", "/containers/*/json", on(e.inspectContainer)},
 		{OpList, "GET", "/containers/json", e.listContainers},
 		{OpLogs, "GET", "/containers/*/logs", on(e.containerLogs)},
+		{OpAttach, "POST", "/containers/*/attach", on(e.attachContainer)},
 		{OpStats, "GET", "/containers/*/stats", on(e.containerStats)},
 		{OpCreate, "POST", "/containers/create", e.createContainer},
 		{OpStart, "POST", "/containers/*/start", on(e.startContainer)},
