@@ -1,0 +1,93 @@
+package clients_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// A fieldSet holds patterns such as NetworkSettings.Networks.*.MacAddress. Each covers all that lies below it.
+type fieldSet []*regexp.Regexp
+
+func (s fieldSet) covers(path string) bool {
+	return slices.ContainsFunc(s, func(p *regexp.Regexp) bool { return p.MatchString(path) })
+}
+
+func fieldsIn(cell string) (s fieldSet) {
+	for _, quoted := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(cell, -1) {
+		s = append(s, regexp.MustCompile(`^`+strings.ReplaceAll(regexp.QuoteMeta(quoted[1]), `\*`, `[^.]+`)+`($|[.\[])`))
+	}
+	return s
+}
+
+// withheldFrom reads a reply's row of the manual's table, so that there is only one list.
+func withheldFrom(t *testing.T, reply string) (withheld, except fieldSet) {
+	t.Helper()
+	manual, err := os.ReadFile("../../../docs/gateway.md")
+	require.NoError(t, err)
+	row := regexp.MustCompile(`(?m)^\| ` + reply + ` \|([^|]*)\|([^|]*)\|`).FindStringSubmatch(string(manual))
+	require.NotNil(t, row, "the manual has no row for %s", reply)
+	return fieldsIn(row[1]), fieldsIn(row[2])
+}
+
+// flatten returns a document's values by path. It leaves out the empty ones, which engines spell in several ways.
+func flatten(t *testing.T, document string) map[string]string {
+	t.Helper()
+	values := map[string]string{}
+	var walk func(path string, value any)
+	walk = func(path string, value any) {
+		switch value := value.(type) {
+		case map[string]any:
+			for key, member := range value {
+				if strings.HasSuffix(path, "Ports") { // a port's key says something, whatever it holds
+					values[path+"."+key] = "present"
+				}
+				walk(strings.TrimPrefix(path+"."+key, "."), member)
+			}
+		case []any:
+			// The engine lists ports and mounts in no fixed order.
+			slices.SortFunc(value, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+			for i, item := range value {
+				walk(fmt.Sprintf("%s[%d]", path, i), item)
+			}
+		default:
+			if text := fmt.Sprint(value); !slices.Contains([]string{"<nil>", "", "0", "false"}, text) {
+				values[path] = text
+			}
+		}
+	}
+	var root any
+	decoder := json.NewDecoder(strings.NewReader(document))
+	decoder.UseNumber()
+	require.NoError(t, decoder.Decode(&root), document)
+	walk("", root)
+	return values
+}
+
+// sameButWithheld holds that the gateway's reply is the engine's, less exactly the fields that the manual lists.
+func sameButWithheld(t *testing.T, reply, fromEngine, fromGateway string) {
+	t.Helper()
+	withheld, except := withheldFrom(t, reply)
+	want, got := flatten(t, fromEngine), flatten(t, fromGateway)
+	maps.DeleteFunc(want, func(path, _ string) bool { return withheld.covers(path) && !except.covers(path) })
+	require.NotEmpty(t, want)
+	both := maps.Clone(want)
+	maps.Copy(both, got)
+	var differences []string
+	for _, path := range slices.Sorted(maps.Keys(both)) {
+		if want[path] != got[path] {
+			differences = append(differences, fmt.Sprintf("%s: want %q, got %q", path, want[path], got[path]))
+		}
+	}
+	if len(differences) > 0 {
+		assert.Fail(t, "the replies to "+reply+" differ", strings.Join(differences, "\n"))
+	}
+}
