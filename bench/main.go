@@ -13,6 +13,7 @@ import (
 
 	"github.com/capdock/capdock/bench/command"
 	"github.com/capdock/capdock/bench/frontends"
+	"github.com/capdock/capdock/bench/gateway"
 	"github.com/capdock/capdock/bench/gobench"
 	"github.com/capdock/capdock/bench/interleave"
 	"github.com/capdock/capdock/bench/serve"
@@ -22,7 +23,7 @@ import (
 )
 
 func suites() []interleave.Suite {
-	return []interleave.Suite{tokens.Suite, command.Suite, shim.Suite, trees.Suite, frontends.Suite, serve.Suite, gobench.Suite}
+	return []interleave.Suite{tokens.Suite, command.Suite, shim.Suite, trees.Suite, frontends.Suite, serve.Suite, gateway.Suite, gobench.Suite}
 }
 
 func main() {

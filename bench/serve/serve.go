@@ -12,6 +12,7 @@ import (
 
 const (
 	commandRow = "serve: a command"
+	loadRow    = "serve: 200 clients for a minute"
 
 	// slice holds a few runs of docker exec, which take tens of milliseconds each.
 	slice = 150 * time.Millisecond
@@ -46,7 +47,7 @@ func Suite(report *interleave.Report) error {
 		if err != nil || !report.Wants(loadRow) {
 			return err
 		}
-		return r.load(report)
+		return r.server.Load(report, loadRow, r.client)
 	})
 }
 

@@ -38,13 +38,15 @@ func (s *Site) Serve(config string) (*Server, error) {
 		server.http.CloseIdleConnections()
 		return errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait())
 	})
-	line, _ := bufio.NewReader(log).ReadString('\n') // what it says is checked next
-	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(line)
-	if address == nil {
-		return nil, fmt.Errorf("the server did not start: %s", line)
+	var said strings.Builder
+	for lines := bufio.NewScanner(log); lines.Scan(); fmt.Fprintln(&said, lines.Text()) {
+		if address := regexp.MustCompile(`address=(127\S+)`).FindStringSubmatch(lines.Text()); address != nil {
+			go func() { _, _ = io.Copy(io.Discard, log) }() // a full pipe would stop the server
+			server.url = "http://" + address[1]
+			return server, nil
+		}
 	}
-	server.url = "http://" + address[1]
-	return server, nil
+	return nil, fmt.Errorf("the server did not start: %s", &said)
 }
 
 // Call calls a tool, and returns the whole answer unless that is an error.

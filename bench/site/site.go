@@ -3,6 +3,7 @@
 package site
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -126,6 +127,32 @@ func (s *Site) Add(ctx context.Context, add func(ctx context.Context, name, conf
 		s.undo = append(s.undo, func() error { return s.Docker.Remove(ctx, made.ID) })
 	}
 	return made.Name, err
+}
+
+// Path returns the whole path of a name in the site's folder.
+func (s *Site) Path(name string) string { return filepath.Join(s.dir, name) }
+
+// Start starts a program that ends with its input, for as long as the site lasts. Each call of ask sends it an empty
+// line, and returns the next line that it prints.
+func (s *Site) Start(argv ...string) (ask func() (string, error), err error) {
+	cmd := s.Command(argv...)
+	cmd.Stderr = os.Stderr
+	in, errIn := cmd.StdinPipe()
+	out, errOut := cmd.StdoutPipe()
+	if err := errors.Join(errIn, errOut); err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	s.undo = append(s.undo, func() error { return errors.Join(in.Close(), cmd.Wait()) })
+	lines := bufio.NewReader(out)
+	return func() (string, error) {
+		if _, err := fmt.Fprintln(in); err != nil {
+			return "", err
+		}
+		return lines.ReadString('\n')
+	}, nil
 }
 
 // Run runs a program in the site's folder, and returns what it printed.

@@ -1,4 +1,4 @@
-package serve
+package site
 
 import (
 	"errors"
@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	loadRow = "serve: 200 clients for a minute"
 	clients = 200
 	seconds = 60
 
@@ -21,12 +20,12 @@ const (
 	maxGrowth = 1.1
 )
 
-// load has each client, with a token and a connection of its own, run commands with no pause.
-func (r *rig) load(report *interleave.Report) error {
+// Load has 200 clients call with no pause for a minute, and judges the errors and the server's memory.
+func (s *Server) Load(report *interleave.Report, row string, client func() (call func() error, err error)) error {
 	calls := make([]func() error, clients)
 	for i := range calls {
 		var err error
-		if calls[i], err = r.client(); err != nil {
+		if calls[i], err = client(); err != nil {
 			return err
 		}
 	}
@@ -49,7 +48,7 @@ func (r *rig) load(report *interleave.Report) error {
 			}
 		})
 	}
-	resident, err := r.watchMemory(end)
+	resident, err := s.watchMemory(end)
 	running.Wait()
 	if err != nil {
 		return err
@@ -58,20 +57,20 @@ func (r *rig) load(report *interleave.Report) error {
 	slices.Sort(took)
 	quarter := len(resident) / 4
 	early, late := median(resident[quarter:2*quarter]), median(resident[3*quarter:])
-	fmt.Fprintf(report.Out, "\n%s\n  %d commands, %d a second; median %v, 99th percentile %v\n  resident: %.0f MB in the second quarter, %.0f MB in the last\n",
-		loadRow, len(took), len(took)/seconds, took[len(took)/2].Round(time.Millisecond), took[len(took)*99/100].Round(time.Millisecond), early/1e6, late/1e6)
+	fmt.Fprintf(report.Out, "\n%s\n  %d calls, %d a second; median %v, 99th percentile %v\n  resident: %.0f MB in the second quarter, %.0f MB in the last\n",
+		row, len(took), len(took)/seconds, took[len(took)/2].Round(time.Millisecond), took[len(took)*99/100].Round(time.Millisecond), early/1e6, late/1e6)
 	if len(faults) > 0 {
 		fmt.Fprintf(report.Out, "  %d errors; the first: %v\n", len(faults), faults[0])
 	}
-	fmt.Fprintf(report.Out, "  %s\n  %s\n", report.Judge(loadRow, "no error", len(faults) == 0), report.Judge(loadRow, "flat memory", late <= early*maxGrowth))
+	fmt.Fprintf(report.Out, "  %s\n  %s\n", report.Judge(row, "no error", len(faults) == 0), report.Judge(row, "flat memory", late <= early*maxGrowth))
 	return nil
 }
 
 // watchMemory reads the server's resident bytes from its metrics, every second.
-func (r *rig) watchMemory(end time.Time) (samples []float64, err error) {
+func (s *Server) watchMemory(end time.Time) (samples []float64, err error) {
 	gauge := regexp.MustCompile(`(?m)^process_resident_memory_bytes (\S+)$`)
 	for ; time.Now().Before(end); time.Sleep(time.Second) {
-		metrics, err := r.server.Metrics()
+		metrics, err := s.Metrics()
 		found := gauge.FindStringSubmatch(metrics)
 		if found == nil {
 			return nil, errors.Join(errors.New("the metrics do not give the server's memory"), err)
