@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -29,11 +30,20 @@ func summaryOf(c *primitives.Container) container.Summary {
 	return s
 }
 
-func descriptionOf(c *primitives.Container) container.InspectResponse {
+// A description also has the address on the default network where older clients read it.
+type description struct {
+	container.InspectResponse
+	NetworkSettings struct {
+		*container.NetworkSettings
+		IPAddress netip.Addr
+	}
+}
+
+func descriptionOf(c *primitives.Container) description {
 	d := container.InspectResponse{
 		ID: c.ID, Name: "/" + c.Name, Created: stamp(c.Created), Image: c.ImageID, RestartCount: c.RestartCount, Platform: "linux",
 		Args: []string{}, Mounts: []container.MountPoint{}, State: stateOf(c),
-		Config: &container.Config{Image: c.Image, Labels: labelsOf(c), Tty: c.TTY, Env: []string{}, AttachStdout: true, AttachStderr: true},
+		Config: &container.Config{Image: c.Image, Labels: labelsOf(c), Tty: c.TTY, Env: []string{}},
 		HostConfig: &container.HostConfig{
 			NetworkMode: container.NetworkMode(c.NetworkMode), AutoRemove: c.AutoRemove,
 			LogConfig:     container.LogConfig{Type: c.LogDriver, Config: map[string]string{}},
@@ -62,7 +72,12 @@ func descriptionOf(c *primitives.Container) container.InspectResponse {
 		}
 		d.NetworkSettings.Ports[port] = bindings
 	}
-	return d
+	whole := description{InspectResponse: d}
+	whole.NetworkSettings.NetworkSettings = d.NetworkSettings
+	if bridge := d.NetworkSettings.Networks[network.NetworkBridge]; bridge != nil {
+		whole.NetworkSettings.IPAddress = bridge.IPAddress
+	}
+	return whole
 }
 
 func stateOf(c *primitives.Container) *container.State {
