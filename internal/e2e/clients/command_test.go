@@ -25,17 +25,17 @@ func TestDockerCommandReadsAsOnTheEngine(t *testing.T) {
 
 	ps := "ps --filter label=team=" + w.team + " --format {{.ID}},{{.Names}},{{.Image}},{{.State}},{{.Ports}},{{.Networks}},{{.CreatedAt}}"
 	for line, want := range map[string]string{
-		ps:                                "127.0.0.1:",
-		ps + " --all":                     terminal.Name,
-		ps + " --filter status=exited":    terminal.Name,
-		ps + " --filter name=web$":        web.Name,
-		"logs " + web.Name:                "line 1\nline 2\nline 3\n",
-		"logs --timestamps " + web.ID:     "Z line 1\n",
-		"logs --tail 2 " + web.ID[:12]:    "line 3\n",
-		"logs --follow " + terminal.Name:  "line 1\r\nline 2\r\n",
-		"port " + web.Name:                "80/tcp -> 127.0.0.1:",
-		"inspect -f {{.Id}} " + web.Name:  web.ID,
-		"inspect -f {{.NetworkSettings.IPAddress}} " + web.Name: ".",
+		ps:                               "127.0.0.1:",
+		ps + " --all":                    terminal.Name,
+		ps + " --filter status=exited":   terminal.Name,
+		ps + " --filter name=web$":       web.Name,
+		"logs " + web.Name:               "line 1\nline 2\nline 3\n",
+		"logs --timestamps " + web.ID:    "Z line 1\n",
+		"logs --tail 2 " + web.ID[:12]:   "line 3\n",
+		"logs --follow " + terminal.Name: "line 1\r\nline 2\r\n",
+		"port " + web.Name:               "80/tcp -> 127.0.0.1:",
+		"inspect -f {{.Id}} " + web.Name: web.ID,
+		"inspect -f {{.NetworkSettings.IPAddress}} " + web.Name:    ".",
 		"stats --no-stream --format {{.Name}},{{.ID}} " + web.Name: web.Name,
 	} {
 		assert.Contains(t, w.ok(w.same("", strings.Fields("docker "+line)...)), want, line)

@@ -14,28 +14,31 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A fieldSet holds patterns such as NetworkSettings.Networks.*.MacAddress. Each covers all that lies below it.
+// A fieldSet holds the paths of fields, such as State.Pid. Each covers all that lies below it.
 type fieldSet []*regexp.Regexp
 
 func (s fieldSet) covers(path string) bool {
 	return slices.ContainsFunc(s, func(p *regexp.Regexp) bool { return p.MatchString(path) })
 }
 
-func fieldsIn(cell string) (s fieldSet) {
+func fieldsIn(cell, under string) (s fieldSet) {
 	for _, quoted := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(cell, -1) {
-		s = append(s, regexp.MustCompile(`^`+strings.ReplaceAll(regexp.QuoteMeta(quoted[1]), `\*`, `[^.]+`)+`($|[.\[])`))
+		s = append(s, regexp.MustCompile(`^`+under+regexp.QuoteMeta(quoted[1])+`($|[.\[])`))
 	}
 	return s
 }
 
-// withheldFrom reads a reply's row of the manual's table, so that there is only one list.
-func withheldFrom(t *testing.T, reply string) (withheld, except fieldSet) {
+// withheldFrom reads a reply's rows of the manual's table, so that there is only one list.
+func withheldFrom(t *testing.T, reply, under string) (withheld, except fieldSet) {
 	t.Helper()
 	manual, err := os.ReadFile("../../../docs/gateway.md")
 	require.NoError(t, err)
-	row := regexp.MustCompile(`(?m)^\| ` + reply + ` \|([^|]*)\|([^|]*)\|`).FindStringSubmatch(string(manual))
-	require.NotNil(t, row, "the manual has no row for %s", reply)
-	return fieldsIn(row[1]), fieldsIn(row[2])
+	rows := regexp.MustCompile(`(?m)^\| `+reply+` \|([^|]*)\|([^|]*)\|`).FindAllStringSubmatch(string(manual), -1)
+	require.NotEmpty(t, rows, "the manual has no row for %s", reply)
+	for _, row := range rows {
+		withheld, except = append(withheld, fieldsIn(row[1], under)...), append(except, fieldsIn(row[2], under)...)
+	}
+	return withheld, except
 }
 
 // flatten returns a document's values by path. It leaves out the empty ones, which engines spell in several ways.
@@ -75,9 +78,17 @@ func flatten(t *testing.T, document string) map[string]string {
 // sameButWithheld holds that the gateway's reply is the engine's, less exactly the fields that the manual lists.
 func sameButWithheld(t *testing.T, reply, fromEngine, fromGateway string) {
 	t.Helper()
-	withheld, except := withheldFrom(t, reply)
+	withheld, except := withheldFrom(t, reply, "")
+	ofNetworks, _ := withheldFrom(t, "each of a container's networks", `NetworkSettings\.Networks\.[^.]+\.`)
 	want, got := flatten(t, fromEngine), flatten(t, fromGateway)
-	maps.DeleteFunc(want, func(path, _ string) bool { return withheld.covers(path) && !except.covers(path) })
+	maps.DeleteFunc(want, func(path, _ string) bool {
+		return ofNetworks.covers(path) || withheld.covers(path) && !except.covers(path)
+	})
+	for path, inUse := range maps.Clone(want) {
+		if port, ok := strings.CutPrefix(path, "NetworkSettings.Ports."); ok && strings.HasSuffix(port, ".HostPort") {
+			want["HostConfig.PortBindings."+port] = inUse
+		}
+	}
 	require.NotEmpty(t, want)
 	both := maps.Clone(want)
 	maps.Copy(both, got)

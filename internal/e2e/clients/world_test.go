@@ -36,7 +36,7 @@ const (
 
 const declared = `
 commands:
-  both: {argv: [/probe, echo, "{word}", --then, stderr, careful], effect: read, params: {word: {type: name}}}
+  both: {argv: [/probe, echo, "{word}", --then, stderr, careful], effect: read, params: {word: {type: choice, choices: [hello, bye]}}}
   fail: {argv: [/probe, exit, "3", oops], effect: read}
   copy: {argv: [/probe, cat], effect: read, stdin_data: true}
   emit: {argv: [/probe, emit, "{bytes}"], effect: read, params: {bytes: {type: int, max: 16777216}}}
