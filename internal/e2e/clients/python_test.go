@@ -38,6 +38,25 @@ func TestDockerPyWorksAsOnTheEngine(t *testing.T) {
 	}
 }
 
+func TestDockerPyRunsContainersAsOnTheEngine(t *testing.T) {
+	needDockerPy(t)
+	w := newWorld(t)
+	t.Cleanup(func() {
+		for _, id := range w.containers() {
+			w.engine.RemoveLater(t, id)
+		}
+	})
+	assert.Equal(t, ran{Stdout: `b'line 1\nline 2\n'
+20000 lines
+failed 3 b'oops\n'
+detached running b'a'
+copied b'some text'
+`}, w.same("", script("run", w.engine.Image(t), w.team)...))
+
+	w.refused(w.run(w.unix, "", script("run_privileged", w.engine.Image(t), w.team)...), "greeter differs in privileged")
+	assert.Empty(t, w.containers())
+}
+
 // docker-py silently drops output that arrives together with the reply's header, and the shim is fast enough for that.
 func TestDockerPyGetsEveryByteOfFastExecs(t *testing.T) {
 	needDockerPy(t)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,6 +41,12 @@ commands:
   fail: {argv: [/probe, exit, "3", oops], effect: read}
   copy: {argv: [/probe, cat], effect: read, stdin_data: true}
   emit: {argv: [/probe, emit, "{bytes}"], effect: read, params: {bytes: {type: int, max: 16777216}}}
+profiles:
+  greeter: {image: %[1]q, argv: [/probe, lines, "{count}"], params: {count: {type: int, max: 100000}}}
+  failer: {image: %[1]q, argv: [/probe, exit, "3", oops]}
+  sleeper: {image: %[1]q, argv: [/probe, sleep], tmpfs: [/work]}
+roots:
+  work: {path: /work}
 `
 
 // service is a container with something in most of the fields that clients read. $TEAM is its world's team.
@@ -86,7 +93,7 @@ func (w *world) client() *primitives.Client {
 	config := primitives.Config{Nodes: map[string]primitives.Node{node: {Host: w.engine.Host()}}, Shim: realtest.Shim(t)}
 	config.Enforcer, err = enforce.New(enforce.Config{Keys: []ed25519.PublicKey{public}})
 	require.NoError(t, err)
-	config.Catalog, err = catalog.Parse([]byte(declared))
+	config.Catalog, err = catalog.Parse(fmt.Appendf(nil, declared, w.engine.Image(t)))
 	require.NoError(t, err)
 	fleet, err := primitives.New(config)
 	require.NoError(t, err)
@@ -139,6 +146,16 @@ func (w *world) awaitReady(container string) {
 func (w *world) startStranger() realengine.Container {
 	w.t.Helper()
 	return w.engine.Run(w.t, "clients-of-another-team", strings.ReplaceAll(plain, "$TEAM", w.team))
+}
+
+// containers returns the IDs of the team's containers, whoever made them.
+func (w *world) containers() (ids []string) {
+	var found []struct{ ID string }
+	w.engine.Must(w.t, http.MethodGet, "/containers/json?all=1&filters="+url.QueryEscape(`{"name": ["^/`+w.team+`"]}`), "", &found)
+	for _, c := range found {
+		ids = append(ids, c.ID)
+	}
+	return ids
 }
 
 func (w *world) state(c realengine.Container) string { return w.engine.State(w.t, c.ID) }
