@@ -266,6 +266,16 @@ func TestAttachIsOutputOnlyAndEndsWithItsTokenOrItsClient(t *testing.T) {
 	assert.ErrorContains(t, err, "revoked")
 }
 
+func TestAnInspectThatMeetsAnExitIsRepeated(t *testing.T) {
+	t.Parallel()
+	s := profileSite(t, allowing(capability.Inspect), gateway.Options{})
+	for message, want := range map[string]int{"read /proc/7/cgroup: no such process": http.StatusOK, "out of disk": http.StatusInternalServerError} {
+		s.engine.Fail(primitivestest.OpInspect, http.StatusInternalServerError, message)
+		status, _ := s.send("GET", "/containers/web-old/json", "")
+		assert.Equal(t, want, status, message)
+	}
+}
+
 func TestImagesAreThoseOfVisibleContainersAndPermittedProfiles(t *testing.T) {
 	t.Parallel()
 	spec := allowing(running...)

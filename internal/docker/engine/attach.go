@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/moby/moby/client"
@@ -12,6 +13,11 @@ import (
 func (e *Engine) Attach(ctx context.Context, c *Container, armed func(), stdout, stderr io.Writer) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	if e.onPodman() && c.hasEnded() {
+		if err := (podman{e}).awaitCleanup(ctx, c); err != nil {
+			return Settled(err)
+		}
+	}
 	attached, err := ask(ctx, e, (*client.Client).ContainerAttach, c.ID, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
 	if err != nil {
 		return Settled(err)
@@ -39,5 +45,26 @@ func (e *Engine) Attach(ctx context.Context, c *Container, armed func(), stdout,
 	case err != nil:
 		return err
 	}
+	if !c.isUp() {
+		if now, err := e.Inspect(ctx, c.ID); err == nil && now.Started.Equal(c.Started) {
+			return errors.New("the daemon ended the output before the container had started")
+		}
+	}
 	return e.confirmExit(ctx, c)
+}
+
+// awaitCleanup waits until Podman has cleared up after the last run. An attach prepares the next one, which a late
+// cleanup would delete, and so end the output.
+func (p podman) awaitCleanup(ctx context.Context, c *Container) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, lookUpTimeout, errLookUpTimeout)
+	defer cancel()
+	for {
+		var found struct{ State struct{ Status string } }
+		if err := p.e.get(ctx, podmanAPI+"/containers/"+c.ID+"/json", &found); err != nil || found.State.Status != "stopped" {
+			return err
+		}
+		if err := sleep(ctx, pollInterval); err != nil {
+			return err
+		}
+	}
 }

@@ -80,7 +80,11 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 		return nil, fmt.Errorf("%.80q is no container name or ID", reference)
 	}
 	var found description
-	if err := e.get(ctx, "/containers/"+reference+"/json", &found); err != nil {
+	err := e.get(ctx, "/containers/"+reference+"/json", &found)
+	if exitedMeanwhile(err) {
+		err = e.get(ctx, "/containers/"+reference+"/json", &found)
+	}
+	if err != nil {
 		return nil, removedMeanwhile(err)
 	}
 	if !names.IsID(found.ID) || found.State == nil || found.Config == nil || found.HostConfig == nil {
@@ -90,6 +94,11 @@ func (e *Engine) inspect(ctx context.Context, reference string) (*Container, err
 	e.nameImage(c)
 	e.dialect().translateContainer(c)
 	return c, nil
+}
+
+// exitedMeanwhile recognises the 500 that Podman gives if a container's program exits while it is inspected.
+func exitedMeanwhile(err error) bool {
+	return hasStatus(err, http.StatusInternalServerError) && strings.Contains(err.Error(), "/cgroup: no such process")
 }
 
 // removedMeanwhile reads the 500 that Podman gives if a container is removed while it is inspected.

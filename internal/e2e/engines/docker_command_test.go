@@ -70,7 +70,7 @@ profiles:
 	assert.False(t, w.exists("/containers/"+w.name("a")+"/json"))
 
 	require.Empty(t, docker("create", "--name", w.name("a"), image, "/probe", "echo", "hello").stderr)
-	for range 2 {
+	for range 5 {
 		assert.Equal(t, printed{stdout: "hello\n"}, docker("start", "-a", w.name("a")))
 	}
 }
