@@ -152,10 +152,11 @@ func (a *app) privateKey(ctx context.Context, path string) (ed25519.PrivateKey, 
 
 // pairs reads NAME=VALUE arguments. A name may be repeated.
 func pairs(what string, args []string) (values map[string][]string, err error) {
-	for _, arg := range args {
+	for i, arg := range args {
 		name, value, found := strings.Cut(arg, "=")
 		if !found || name == "" {
-			return nil, fmt.Errorf("%s %s: write it as NAME=VALUE", what, strictyaml.Quote(arg))
+			// The word is not repeated: it may be a password, typed in the wrong place.
+			return nil, fmt.Errorf("%s number %d: write it as NAME=VALUE", what, i+1)
 		}
 		if values == nil {
 			values = map[string][]string{}
