@@ -25,12 +25,12 @@ func pageSamples(t *testing.T, page, language string) (blocks []string) {
 	return blocks
 }
 
-// newOperator follows the first steps of docs/agents.md.
+// newOperator has a config, and an agent's token in agent.token.
 func newOperator(t *testing.T) *user {
 	u := newUser(t, playEngine(t).host)
-	shell := *u
-	shell.program = "sh"
-	shell.run("-ec", pageSamples(t, "agents.md", "sh")[0])
+	u.run("init")
+	u.run("mint", "--key", "issuer.key", "--subject", "agent-1", "--ttl", "8h", "--out", "agent.token",
+		"--container", "web-*", "--verb", "list,logs,exec,stop,remove", "--command", "hello", "--approve", "destructive")
 	return u
 }
 
