@@ -31,7 +31,9 @@ func TestAFilesDigestNeedsTheKey(t *testing.T) {
 	sum := strings.Repeat("ab", 32)
 	keyed := newGate(t, func(c *enforce.Config) { c.DigestKey = []byte(key) })
 	assert.Equal(t, "hmac-sha256:a248f8eb1fda85635e1a91f01de12bc7f8a7ace9275fd7e57ae416dc45fb82ce", outcomeAfter(t, keyed, 1, sum).Files[0].Digest)
-	assert.NotContains(t, fmt.Sprintf("%s %+v", any(keyed.Enforcer), keyed.Enforcer), key)
+	for _, format := range []string{"%s", "%+v"} {
+		assert.NotContains(t, fmt.Sprintf(format, keyed.Enforcer), key)
+	}
 	assert.NotEqual(t, outcomeAfter(t, newGate(t), 1, sum).Files, outcomeAfter(t, newGate(t), 1, sum).Files, "with no key, each has its own")
 	assert.Empty(t, outcomeAfter(t, keyed, 1, "").Files[0].Digest)
 

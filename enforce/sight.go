@@ -77,6 +77,8 @@ func (d *decision) sight(ctx context.Context, token capability.Token, s sighting
 	switch {
 	case errors.Is(err, ErrNoContainer) && s.unnamed:
 		return unseen
+	case errors.Is(err, ErrNoContainer) && d.request.Container.ID != "":
+		return err // nobody can guess a full ID, so whoever asks has seen that container
 	case errors.Is(err, ErrNoContainer):
 		known, container = stage{notFound, caveat.Container | openDetails}, d.request.Container
 	case err != nil:

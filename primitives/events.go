@@ -48,18 +48,18 @@ type Event struct {
 
 // Events calls handle with each event of the containers that the token may see, and reconnects if
 // the connection breaks. It returns only with an error: that of handle, that of ctx, or a denial
-// once the token has expired or been revoked.
+// once the token has expired or been revoked. With [Until] it returns nil at that time, and does not reconnect.
 func (c *Client) Events(ctx context.Context, handle func(Event) error, opts ...Option) error {
 	watch := call{verb: capability.Events, given: opts, accepts: selecting | historic}
-	watch.bind = func(*draft) error {
+	watch.bind = func(d *draft) error {
 		if handle == nil {
 			return errors.New("there is no function to handle the events")
 		}
-		return nil
+		return d.checkPeriod()
 	}
 	return c.guard(ctx, watch, func(ctx context.Context, t *target) (Outcome, error) {
 		w := watcher{target: t}
-		return Failed, t.engine.Events(ctx, t.since, t.labels, func(e engine.Event) error {
+		tell := func(e engine.Event) error {
 			visible := e.Action == engine.Reconnected
 			if visible || e.Action == engine.Connected {
 				w.survey(ctx)
@@ -71,7 +71,11 @@ func (c *Client) Events(ctx context.Context, handle func(Event) error, opts ...O
 				return err
 			}
 			return handle(Event{Time: e.Time, Action: Action(e.Action), Container: describe(&e.Container)})
-		})
+		}
+		if t.until.IsZero() {
+			return Failed, t.engine.Events(ctx, t.since, t.labels, tell)
+		}
+		return Done, t.engine.EventsUntil(ctx, t.since, t.until, t.labels, tell)
 	})
 }
 

@@ -131,15 +131,15 @@ func (w *lineWriter) finish() error {
 	return w.emit()
 }
 
-// Until makes Logs end at a time. [Tail] counts from the end of the whole log, even so. It cannot go with [Follow].
+// Until makes Logs and Events end at a time. [Tail] counts from the end of the whole log, even so. It cannot go with [Follow].
 func Until(t time.Time) Option {
-	return Option{name: "until", kind: logging, value: t.UTC().Format(time.RFC3339Nano), set: func(o *options) { o.until = t }}.
+	return Option{name: "until", kind: historic, value: t.UTC().Format(time.RFC3339Nano), set: func(o *options) { o.until = t }}.
 		unless(!t.IsZero() && t.Unix() < 1, "is not after 1970")
 }
 
 // UntilAgo is [Until], counted back from the moment of the call, as [SinceAgo] is.
 func UntilAgo(d time.Duration) Option {
-	return Option{name: "until", kind: logging, value: d.String() + " ago", set: func(o *options) { o.until = time.Now().Add(-d) }}.
+	return Option{name: "until", kind: historic, value: d.String() + " ago", set: func(o *options) { o.until = time.Now().Add(-d) }}.
 		unless(d < 0, "is negative").unless(d > time.Since(time.Unix(1, 0)), "is not after 1970")
 }
 

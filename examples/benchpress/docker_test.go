@@ -89,7 +89,9 @@ func (d dockerCalls) testSpecialCreate(t *testing.T) {
 	assert.False(t, d.a.hasVolume(t, b))
 	requests := recorder.Changes()
 	// A create may first make a helper container, to read the image's accounts.
-	i := slices.IndexFunc(requests, func(r realengine.Request) bool { return r.Path == "/containers/create" && r.Query.Get("name") == b.Name })
+	i := slices.IndexFunc(requests, func(r realengine.Request) bool {
+		return r.Path == "/containers/create" && r.Query.Get("name") == b.Name
+	})
 	require.NotEqual(t, -1, i)
 	var told container.CreateRequest
 	require.NoError(t, json.Unmarshal(requests[i].Body, &told))

@@ -82,13 +82,13 @@ func TestQueryRefusesWhatCouldMeanTwoThings(t *testing.T) {
 	}
 }
 
-func readExec(body string) (exec dockerapi.Exec, err error) {
-	return exec, dockerapi.ReadBody(httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(body))), &exec)
+func readExec(body string) error {
+	return dockerapi.ReadBody(httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(body))), new(dockerapi.Exec))
 }
 
 func TestBodyIsReadStrictlyAndNeverQuoted(t *testing.T) {
 	const good = `{"Cmd":["ls"],"Container":"web","Env":null,"User":""}`
-	_, err := readExec(good + strings.Repeat(" ", dockerapi.MaxBody-len(good)))
+	err := readExec(good + strings.Repeat(" ", dockerapi.MaxBody-len(good)))
 	require.NoError(t, err)
 	for body, want := range map[string]string{
 		`{"Cmd":["ls"],"Cmd":["s3cret"]}`: `"/Cmd" is given twice`,
@@ -98,7 +98,7 @@ func TestBodyIsReadStrictlyAndNeverQuoted(t *testing.T) {
 		good + good:                       "not JSON",
 		good + strings.Repeat(" ", dockerapi.MaxBody+1-len(good)): "larger than 256 KiB",
 	} {
-		_, err := readExec(body)
+		err := readExec(body)
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
@@ -107,7 +107,7 @@ func TestBodyIsReadStrictlyAndNeverQuoted(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(`force=1&since=1.5&filters={"label":{"a":true}}`, `{"Cmd":["ls"]}`)
 	f.Fuzz(func(t *testing.T, raw, body string) {
-		_, badBody := readExec(body)
+		badBody := readExec(body)
 		for _, err := range []error{readAll(raw), badBody} {
 			if err != nil {
 				require.IsType(t, &dockerapi.BadRequest{}, err)

@@ -12,7 +12,7 @@ import (
 func TestASignalHasOneName(t *testing.T) {
 	for text, want := range map[string]string{
 		"HUP": "HUP", "SIGHUP": "HUP", "sighup": "HUP", "1": "HUP", "9": "KILL", "15": "TERM", "31": "SYS", "37": "RTMIN+3", "64": "RTMAX",
-		"": "", "SIG": "", "0": "", "32": "", "65": "", "-9": "", "09": "", "SIG9": "", " HUP": "", "SIGSIGHUP": "", "HUP&x=1": "",
+		"": "", "SIG": "", "0": "", "32": "", "65": "", "-9": "", "09": "", "SIG9": "", "H UP": "", "SIGSIGHUP": "", "HUP&x=1": "",
 	} {
 		assert.Equal(t, want, names.Signal(text), "%q", text)
 	}

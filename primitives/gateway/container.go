@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -43,6 +45,17 @@ func (x *exchange) absent() error {
 		return refusef(http.StatusForbidden, "no container is named %s; of an ID, give at least %d digits", x.endpoint.Name, shortIDLen)
 	}
 	return refusef(http.StatusNotFound, "No such container: %s", x.endpoint.Name)
+}
+
+// isRemovedID reports whether a call was denied only because its container is gone. docker-py calls by full ID, and an ID
+// that no container has fits no pattern of names.
+func (x *exchange) isRemovedID(err error) bool {
+	denial, denied := errors.AsType[*enforce.Denial](err)
+	if !denied || denial.Code != enforce.CodeContainer || len(x.endpoint.Name) != idLen || denial.Container != x.endpoint.Name {
+		return false
+	}
+	_, err = x.Client.Resolve(x.ctx, x.endpoint.Name)
+	return errors.Is(err, primitives.ErrNotFound) && !errors.Is(err, enforce.ErrDenied)
 }
 
 // act makes a call on the container in the path, with approvals if it needs them.

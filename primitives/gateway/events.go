@@ -3,7 +3,6 @@ package gateway
 import (
 	"errors"
 	"maps"
-	"net/http"
 	"strconv"
 	"strings"
 
@@ -30,9 +29,6 @@ func (x *exchange) events() error {
 	if err := x.query.End(); err != nil {
 		return err
 	}
-	if !until.IsZero() {
-		return refusef(http.StatusForbidden, "until: the gateway cannot tell when the engine has given all events up to a time; close the stream instead")
-	}
 	return x.call(func(approvals primitives.Option) error {
 		return x.Client.Events(x.ctx, func(e primitives.Event) error {
 			if e.Action == primitives.ActionReconnected {
@@ -42,7 +38,8 @@ func (x *exchange) events() error {
 				return send(x, told)
 			}
 			return nil
-		}, when(!since.IsZero(), primitives.Since(since)), primitives.OnWaiting(func() { x.begin(jsonType) }), approvals)
+		}, when(!since.IsZero(), primitives.Since(since)), when(!until.IsZero(), primitives.Until(until)),
+			primitives.OnWaiting(func() { x.begin(jsonType) }), approvals)
 	})
 }
 

@@ -59,8 +59,8 @@ type ran struct {
 	broken         error // a frame of stream 3
 }
 
-func (s *site) createExec(container, argv string, stdin bool) (string, error) {
-	made, err := s.docker.ExecCreate(s.t.Context(), container, client.ExecCreateOptions{
+func (s *site) createExec(argv string, stdin bool) (string, error) {
+	made, err := s.docker.ExecCreate(s.t.Context(), "web-1", client.ExecCreateOptions{
 		Cmd: strings.Fields(argv), AttachStdin: stdin, AttachStdout: true, AttachStderr: true,
 	})
 	return made.ID, err
@@ -87,7 +87,7 @@ func (s *site) startExec(id string, send func(client.HijackedResponse)) (r ran) 
 
 func (s *site) exec(argv string, send func(client.HijackedResponse)) ran {
 	s.t.Helper()
-	id, err := s.createExec("web-1", argv, send != nil)
+	id, err := s.createExec(argv, send != nil)
 	require.NoError(s.t, err)
 	return s.startExec(id, send)
 }
@@ -159,9 +159,9 @@ func TestAnExecRunsOnceOnTheContainerThatWasCheckedAndIsPaidAtItsStart(t *testin
 	spec := allowing(capability.Exec)
 	spec.Uses = 1
 	s := execSite(t, spec, gateway.Options{})
-	first, err := s.createExec("web-1", "both", false)
+	first, err := s.createExec("both", false)
 	require.NoError(t, err)
-	second, err := s.createExec("web-1", "both", false)
+	second, err := s.createExec("both", false)
 	require.NoError(t, err)
 
 	s.engine.Rename("web-1", "web-moved")
@@ -187,7 +187,7 @@ func TestAnExecAnswersOnlyItsCaller(t *testing.T) {
 	}
 	bob := as("bob")
 	s.docker = as("ann")
-	id, err := s.createExec("web-1", "both", false)
+	id, err := s.createExec("both", false)
 	require.NoError(t, err)
 	_, err = bob.ExecStart(t.Context(), id, client.ExecStartOptions{})
 	assert.True(t, cerrdefs.IsNotFound(err), "%v", err)
@@ -196,22 +196,22 @@ func TestAnExecAnswersOnlyItsCaller(t *testing.T) {
 	assert.Empty(t, s.Changes())
 
 	for range 255 {
-		_, err = s.createExec("web-1", "both", false)
+		_, err = s.createExec("both", false)
 		require.NoError(t, err)
 	}
-	_, err = s.createExec("web-1", "both", false)
+	_, err = s.createExec("both", false)
 	require.ErrorContains(t, err, "256 execs are waiting")
 	_, err = bob.ExecCreate(t.Context(), "web-1", client.ExecCreateOptions{Cmd: []string{"both"}})
 	require.NoError(t, err)
 	assert.Equal(t, "out", s.startExec(id, nil).stdout)
-	_, err = s.createExec("web-1", "both", false)
+	_, err = s.createExec("both", false)
 	assert.NoError(t, err)
 }
 
 func TestADetachedExecRunsOnUntilItsTokenIsRevoked(t *testing.T) {
 	t.Parallel()
 	s := execSite(t, allowing(capability.Exec), gateway.Options{})
-	id, err := s.createExec("web-1", "hang", false)
+	id, err := s.createExec("hang", false)
 	require.NoError(t, err)
 	_, err = s.docker.ExecStart(t.Context(), id, client.ExecStartOptions{Detach: true})
 	require.NoError(t, err)

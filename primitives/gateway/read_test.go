@@ -176,6 +176,13 @@ func TestOnlyAnAbsentContainerIsNotFound(t *testing.T) {
 		assert.True(t, cerrdefs.IsPermissionDenied(remove(name)), name)
 	}
 	assert.True(t, cerrdefs.IsNotFound(remove("web-gone")))
+	db, _ := s.engine.Container("db")
+	assert.True(t, cerrdefs.IsPermissionDenied(remove(db.ID)))
+	off, _ := s.engine.Container("web-off")
+	s.engine.Remove("web-off")
+	assert.True(t, cerrdefs.IsNotFound(remove(off.ID)))
+	_, err := s.docker.ContainerInspect(t.Context(), off.ID, client.ContainerInspectOptions{})
+	assert.True(t, cerrdefs.IsNotFound(err), "%v", err)
 	assert.Empty(t, s.Changes())
 
 	all := allowing(capability.Remove)
@@ -220,4 +227,18 @@ func TestLifecycleCallsDoWhatTheyName(t *testing.T) {
 	case err := <-waiting.Error:
 		require.NoError(t, err)
 	}
+}
+
+func TestEventsEndAtTheirUntil(t *testing.T) {
+	t.Parallel()
+	s := webSite(t, capability.Events)
+	s.engine.Exit("web-1", 7)
+	stream := s.docker.Events(t.Context(), client.EventsListOptions{Since: "1", Until: s.Now().Add(time.Second).Format(time.RFC3339Nano)})
+	select {
+	case m := <-stream.Messages:
+		assert.Equal(t, events.ActionDie, m.Action)
+	case err := <-stream.Err:
+		require.NoError(t, err)
+	}
+	assert.Equal(t, io.EOF, <-stream.Err)
 }

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"iter"
 	"maps"
 	"net/http"
@@ -55,12 +57,27 @@ func (e *Engine) Events(ctx context.Context, since time.Time, labels map[string]
 	}
 }
 
+// EventsUntil is [Engine.Events] up to a time. It does not reconnect, and returns nil only once the daemon has given them all.
+func (e *Engine) EventsUntil(ctx context.Context, since, until time.Time, labels map[string]string, handle func(Event) error) error {
+	// clockSlack is how far the daemon's clock may run ahead of ours.
+	const clockSlack = 2 * time.Second
+	s := subscription{engine: e, since: since, until: until, handle: handle, labels: labels}
+	if err := cmp.Or(s.follow(ctx), context.Cause(ctx)); err != nil {
+		return err
+	}
+	if !errors.Is(s.end, io.EOF) || time.Until(until) > clockSlack {
+		return errors.New("the daemon ended its events early, so some may be missing")
+	}
+	return nil
+}
+
 type subscription struct {
-	engine    *Engine
-	labels    map[string]string
-	handle    func(Event) error
-	since     time.Time
-	connected bool // ever
+	engine       *Engine
+	labels       map[string]string
+	handle       func(Event) error
+	since, until time.Time
+	end          error // of the last connection
+	connected    bool  // ever
 }
 
 // follow reads one connection. It returns nil if another should be tried.
@@ -70,7 +87,7 @@ func (s *subscription) follow(ctx context.Context) error {
 	var stream client.EventsResult
 	x, err := s.engine.stream(ctx, cancel, func(ctx context.Context) error {
 		filters := labelFilters(s.labels).Add("type", "container").Add("event", s.engine.dialect().eventNames()...)
-		stream = s.engine.docker().Events(ctx, client.EventsListOptions{Since: timestamp(s.since), Filters: filters})
+		stream = s.engine.docker().Events(ctx, client.EventsListOptions{Since: timestamp(s.since), Until: timestamp(s.until), Filters: filters})
 		if status := exchangeOf(ctx).status; status == 0 || status >= 400 {
 			return <-stream.Err
 		}
@@ -102,7 +119,7 @@ func (s *subscription) follow(ctx context.Context) error {
 	}
 	order := eventOrder{handle: s.handle, dead: map[string]bool{}}
 	read := s.engine.dialect().eventReader(s.labels)
-	for message, err := range messages(stream, &order.due) {
+	for message, err := range messages(stream, &order.due, &s.end) {
 		if errors.Is(err, errDue) {
 			if err = order.flush(); err == nil {
 				continue
@@ -129,12 +146,13 @@ func (s *subscription) follow(ctx context.Context) error {
 var errDue = errors.New("the time is up")
 
 // messages yields a stream's messages until it ends. The only end that it reports is a message that
-// cannot be decoded. It yields errDue whenever the timer that due points to fires.
-func messages(stream client.EventsResult, due *<-chan time.Time) iter.Seq2[events.Message, error] {
+// cannot be decoded. It yields errDue whenever the timer that due points to fires. Any end is stored in end.
+func messages(stream client.EventsResult, due *<-chan time.Time, end *error) iter.Seq2[events.Message, error] {
 	return func(yield func(events.Message, error) bool) {
 		for {
 			select {
 			case err := <-stream.Err:
+				*end = err
 				if err = markUndecodable(err); errors.Is(err, errUndecodable) {
 					yield(events.Message{}, err)
 				}

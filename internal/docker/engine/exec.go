@@ -165,7 +165,7 @@ func (e *Engine) exitedWith(ctx context.Context, containerID, id string, code in
 		Since: "1", Filters: client.Filters{}.Add("container", containerID).Add("event", "exec_die"),
 	})
 	defer hangUp(stream, cancel)
-	for message, err := range messages(stream, new(<-chan time.Time)) {
+	for message, err := range messages(stream, new(<-chan time.Time), new(error)) {
 		if err != nil {
 			return false
 		}

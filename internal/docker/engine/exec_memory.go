@@ -28,7 +28,7 @@ func (e *Engine) killedForMemory(ctx context.Context, containerID, id string) bo
 	defer hangUp(stream, cancel)
 	var lastKill, died time.Time
 	var due <-chan time.Time
-	for message, err := range messages(stream, &due) {
+	for message, err := range messages(stream, &due, new(error)) {
 		at, ours := time.Unix(0, message.TimeNano), message.Actor.Attributes["execID"] == id
 		switch {
 		case err != nil:

@@ -152,3 +152,18 @@ func (w *world) watch(client *primitives.Client, opts ...primitives.Option) (nex
 		return primitives.Event{}
 	}
 }
+
+func (contract) EventsEndAtTheirUntil(t *testing.T, w *world) {
+	client, since := w.client(setup{}), time.Now()
+	labels := primitives.Labels(map[string]string{"life": w.prefix})
+	w.run("a", `{"Labels":{"life":"`+w.prefix+`"}}`)
+	until := time.Now().Add(2 * time.Second)
+	for _, when := range []string{"to come", "past"} {
+		var actions []primitives.Action
+		require.NoError(t, client.Events(t.Context(), func(e primitives.Event) error {
+			actions = append(actions, e.Action)
+			return nil
+		}, labels, primitives.Since(since), primitives.Until(until)), when)
+		assert.Equal(t, []primitives.Action{primitives.ActionCreate, primitives.ActionStart}, actions, when)
+	}
+}

@@ -119,12 +119,12 @@ func (contract) APullThatFailsMakesNothing(t *testing.T, w *world) {
 	}
 
 	// The daemon has answered 200 by the time that it finds a bad layer.
-	registry.Tamper(spoil("/blobs/", func(blob []byte) []byte {
+	registry.Tamper(spoil("/blobs/", func(blob []byte) []byte { //nolint:bodyclose // the registry closes it
 		return bytes.Replace(blob, []byte(image.Stamp), bytes.ToLower([]byte(image.Stamp)), 1)
 	}))
 	require.Error(t, w.failsToPull(ctx, client, "missing"))
 
-	registry.Tamper(spoil("/manifests/", func(manifest []byte) []byte {
+	registry.Tamper(spoil("/manifests/", func(manifest []byte) []byte { //nolint:bodyclose // the registry closes it
 		return bytes.Replace(manifest, []byte(`"schemaVersion"`), []byte(`"SchemaVersion"`), 1)
 	}))
 	forged := registry.Push(t, "forged:1", w.daemon.Image(t))

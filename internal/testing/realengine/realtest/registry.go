@@ -94,7 +94,7 @@ func (r *Registry) relay(t testing.TB) {
 			request.SetURL(&url.URL{Scheme: "http", Host: r.Host})
 		},
 		ModifyResponse: func(reply *http.Response) error {
-			if tamper := r.tamper.Load(); tamper != nil && *tamper != nil {
+			if tamper := r.tamper.Load(); tamper != nil && *tamper != nil { //nolint:bodyclose // it is a function, and no reply
 				return (*tamper)(reply)
 			}
 			return nil
