@@ -61,7 +61,22 @@ func (e *Engine) Events(ctx context.Context, since time.Time, labels map[string]
 func (e *Engine) EventsUntil(ctx context.Context, since, until time.Time, labels map[string]string, handle func(Event) error) error {
 	// clockSlack is how far the daemon's clock may run ahead of ours.
 	const clockSlack = 2 * time.Second
-	s := subscription{engine: e, since: since, until: until, handle: handle, labels: labels}
+	// podmanReplay is ample for reading its file of events, which it keeps under 1 MB.
+	const podmanReplay = 2 * time.Second
+	if err := e.Ping(ctx); err != nil { // which tells what kind of daemon it is
+		return err
+	}
+	s := subscription{engine: e, since: since, until: until, labels: labels}
+	s.handle = func(event Event) error {
+		if event.Action != Connected && event.Time.After(until) {
+			return nil
+		}
+		return handle(event)
+	}
+	// Podman ends the stream at that time, even if it has yet to read its past events.
+	if soonest := time.Now().Add(podmanReplay); e.onPodman() && until.Before(soonest) {
+		s.until = soonest
+	}
 	if err := cmp.Or(s.follow(ctx), context.Cause(ctx)); err != nil {
 		return err
 	}
