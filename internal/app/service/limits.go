@@ -57,6 +57,7 @@ type group struct {
 	compiler chan struct{}       // held while its caveats are compiled
 	memory   *semaphore.Weighted // for its large requests
 
+	firstInLine  chan struct{} // held by the one of its Docker requests that is next for a call's slot
 	dockerBucket *rate.Limiter // for Docker's API, unless the config sets a rate
 }
 
@@ -167,6 +168,7 @@ func (l *limiter) group(firstLink capability.ID, limits *config.Serve, now time.
 		l.groups = map[capability.ID]*group{}
 	}
 	g := &group{bucket: rate.NewLimiter(rate.Limit(limits.Rate), limits.Burst), compiler: make(chan struct{}, 1), memory: semaphore.NewWeighted(largestRequests * sharesPerRequest)}
+	g.firstInLine = make(chan struct{}, 1)
 	l.groups[firstLink] = g
 	return g, nil
 }

@@ -16,6 +16,9 @@ const (
 	// its clients do not.
 	queuePatience = 3 * time.Second
 
+	// linePause is less than the quickest call takes.
+	linePause = time.Millisecond
+
 	// dockerRate stands in for the usual serve.rate, which suits an agent. One exec takes three requests, and
 	// docker-py inspects each container that it lists.
 	dockerRate = 10_000
@@ -31,20 +34,37 @@ func (l *limiter) queue(ctx context.Context, id capability.ID, limits *config.Se
 	if err != nil {
 		return nil, err
 	}
-	for err = pause(ctx, delay); err == nil; err = pause(ctx, awaitPause) {
-		if !call {
-			return endRequest, nil
+	endCall := func() {}
+	if err = pause(ctx, delay); err == nil && call {
+		endCall, err = l.awaitCall(ctx, id, limits, began.Add(queuePatience))
+	}
+	if err != nil {
+		endRequest()
+		return nil, err
+	}
+	return func() { endCall(); endRequest() }, nil
+}
+
+// awaitCall admits a call of a group that has a request open. Its calls wait in order, so that none starves, and only the
+// first looks for a free slot.
+func (l *limiter) awaitCall(ctx context.Context, id capability.ID, limits *config.Serve, giveUp time.Time) (release func(), err error) {
+	l.mu.Lock()
+	first := l.groups[id].firstInLine
+	l.mu.Unlock()
+	select {
+	case first <- struct{}{}: // whoever is ahead gives up sooner
+		defer func() { <-first }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	for {
+		if release, err = l.call(id, limits); !errors.Is(err, errBusy) || !time.Now().Before(giveUp) {
+			return release, err
 		}
-		var endCall func()
-		if endCall, err = l.call(id, limits); err == nil {
-			return func() { endCall(); endRequest() }, nil
-		}
-		if !errors.Is(err, errBusy) || time.Since(began) >= queuePatience {
-			break
+		if err := pause(ctx, linePause); err != nil {
+			return nil, err
 		}
 	}
-	endRequest()
-	return nil, err
 }
 
 // reserve takes a request's slot, which bounds those that wait, and says how long until its turn.
