@@ -50,7 +50,8 @@ func (e *Engine) Attach(ctx context.Context, c *Container, armed func(), stdout,
 			return errors.New("the daemon ended the output before the container had started")
 		}
 	}
-	return e.confirmExit(ctx, c)
+	_, err = e.confirmExit(ctx, c)
+	return err
 }
 
 // awaitCleanup waits until Podman has cleared up after the last run. An attach prepares the next one, which a late

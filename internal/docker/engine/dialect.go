@@ -8,6 +8,7 @@ import (
 
 	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
+	"github.com/moby/moby/client/pkg/versions"
 
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/docker/hazard"
@@ -36,6 +37,9 @@ type dialect interface {
 	// that was changed without a word.
 	create(context.Context, createRequest) (client.ContainerCreateResult, error)
 	checkCreated(context.Context, *Container, *bound.Container) error
+
+	// cutsFollowedLogs reports whether followed logs can lack their end when the container exits.
+	cutsFollowedLogs() bool
 
 	// endsPull reports whether a status says that a pull has succeeded.
 	endsPull(status string) bool
@@ -83,6 +87,12 @@ func (dockerd) checkCreated(context.Context, *Container, *bound.Container) error
 func (dockerd) restartGrace(_ *Container, grace *time.Duration) *time.Duration       { return grace }
 func (dockerd) cannotStart(context.Context, *Container, Process) bool                { return false }
 func (dockerd) attachError(_ context.Context, _ string, err error) error             { return err }
+
+// cutsFollowedLogs holds until Docker 23.
+func (d dockerd) cutsFollowedLogs() bool {
+	agreed := d.e.agreed.Load()
+	return agreed != nil && versions.LessThan(agreed.daemon.api, "1.42")
+}
 
 func (dockerd) endsPull(status string) bool { return strings.HasPrefix(status, "Status: ") }
 

@@ -28,6 +28,18 @@ type LogQuery struct {
 
 // Logs copies a container's logs. A container with a TTY has only a standard output.
 func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
+	live := query.Follow && (c.State == "running" || c.State == "paused")
+	if live && !c.TTY && e.dialect().cutsFollowedLogs() { // under a TTY, times cannot be told from the text
+		return e.followWhole(ctx, c, query, stdout, stderr)
+	}
+	err := e.copyLogs(ctx, c, query, stdout, stderr)
+	if err == nil && live {
+		_, err = e.confirmExit(ctx, c)
+	}
+	return err
+}
+
+func (e *Engine) copyLogs(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
 	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Follow: query.Follow, Timestamps: query.At != nil}
 	options.Since, options.Until = timestamp(query.Since), timestamp(query.Until)
 	if query.Tail != nil {
@@ -68,27 +80,28 @@ func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout,
 		return context.Cause(ctx)
 	case errors.Is(err, errBrokenOff):
 		return fmt.Errorf("%w: %w", ErrLogsUnreadable, err)
-	case err == nil && query.Follow && (c.State == "running" || c.State == "paused"):
-		return e.confirmExit(ctx, c)
 	}
 	return err
 }
 
 // confirmExit checks that followed logs ended with the container. A daemon that restarts ends them
-// in the same way.
-func (e *Engine) confirmExit(ctx context.Context, c *Container) error {
+// in the same way. It returns the container as it is then, or nil if it is gone.
+func (e *Engine) confirmExit(ctx context.Context, c *Container) (*Container, error) {
 	began := time.Now()
-	_, err := e.Await(ctx, c.ID, func(now *Container) (bool, error) {
+	after, err := e.Await(ctx, c.ID, func(now *Container) (bool, error) {
 		exited := now.State != "running" && now.State != "paused" || !now.Started.Equal(c.Started)
 		if !exited && time.Since(began) > exitPatience {
 			return false, errors.New("the container is still running")
 		}
 		return exited, nil
 	})
-	if err != nil && !errors.Is(err, ErrNoContainer) {
-		return fmt.Errorf("the daemon ended the logs, and there may be more: %w", Settled(err))
+	switch {
+	case errors.Is(err, ErrNoContainer):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("the daemon ended the logs, and there may be more: %w", Settled(err))
 	}
-	return nil
+	return after, nil
 }
 
 // An impatientReader gives up on a daemon that sends nothing. The time between reads does not count,

@@ -3,6 +3,7 @@ package engines_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -34,6 +35,26 @@ func (contract) ListAndInspectAgree(t *testing.T, w *world) {
 	require.NoError(t, err)
 	require.Len(t, listed, 1)
 	assert.Equal(t, up.ID, listed[0].ID)
+}
+
+// The reader is slow, so that the container exits while the daemon is still sending what it had at first.
+func (contract) FollowedLogsReachTheirEnd(t *testing.T, w *world) {
+	const lines = 60_000
+	c := w.run("a", fmt.Sprintf(`{"Cmd":["/probe","lines","%d","--then","sleep","1s","--then","stderr","end"]}`, lines))
+	client, count := w.client(setup{}), 0
+	require.Eventually(t, func() bool {
+		out, err := client.Logs(t.Context(), c.Name, primitives.Tail(1))
+		return err == nil && len(out.Stdout)+len(out.Stderr) > 0
+	}, time.Minute, 10*time.Millisecond)
+	out, err := client.Logs(t.Context(), c.Name, primitives.Follow(), primitives.OnLine(func(primitives.LogLine) error {
+		if count++; count == 1 {
+			time.Sleep(3 * time.Second)
+		}
+		return nil
+	}))
+	require.NoError(t, err)
+	assert.Equal(t, lines+1, count)
+	assert.Equal(t, "end\n", string(out.Stderr))
 }
 
 func (contract) LogsKeepTheStreamsApart(t *testing.T, w *world) {

@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"time"
+)
+
+// stampDisorder is far more than the times of a container's two streams are ever out of order by.
+const stampDisorder = time.Second
+
+// A followedLog knows how far each stream has got, so that the rest can be fetched. Docker 20.10 ends followed logs when
+// the container exits, and drops what it has not yet read from its own file.
+type followedLog struct {
+	query          LogQuery
+	first, now     time.Time // of the first message, and of the one that is being written
+	stdout, stderr logPlace
+}
+
+// A logPlace passes on one stream, but for what has been written before.
+type logPlace struct {
+	log     *followedLog
+	to      io.Writer
+	at      time.Time // of its last message
+	written int       // bytes with that time
+	again   bool      // the log is being read a second time
+	skip    int       // bytes with that time that are yet to come again
+}
+
+func (e *Engine) followWhole(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
+	l := &followedLog{query: query}
+	l.stdout, l.stderr = logPlace{log: l, to: stdout}, logPlace{log: l, to: stderr}
+	query.At = l.stamp
+	if err := e.copyLogs(ctx, c, query, &l.stdout, &l.stderr); err != nil {
+		return err
+	}
+	after, err := e.confirmExit(ctx, c)
+	if err != nil || after == nil {
+		return err
+	}
+	rest := LogQuery{Since: query.Since, At: l.stamp}
+	if !after.Started.Equal(c.Started) {
+		rest.Until = after.Started
+	}
+	if query.Tail != nil && l.first.IsZero() {
+		return nil // nothing says where the tail began
+	}
+	if from := l.now.Add(-stampDisorder); from.After(rest.Since) {
+		rest.Since = from
+	}
+	l.stdout.rewind()
+	l.stderr.rewind()
+	err = e.copyLogs(ctx, c, rest, &l.stdout, &l.stderr)
+	if errors.Is(err, ErrNoContainer) || hasStatus(err, http.StatusConflict) {
+		return nil // its logs went with it
+	}
+	return err
+}
+
+func (l *followedLog) stamp(at time.Time) {
+	if l.now = at; l.first.IsZero() {
+		l.first = at
+	}
+	if l.query.At != nil {
+		l.query.At(at)
+	}
+}
+
+func (p *logPlace) rewind() {
+	p.again, p.skip = true, p.written
+	// A tail may have cut off messages, and those can have the time of the first one that it kept.
+	if p.log.query.Tail != nil && !p.at.After(p.log.first) {
+		p.at, p.skip = p.log.first, math.MaxInt
+	}
+}
+
+func (p *logPlace) Write(text []byte) (int, error) {
+	switch now := p.log.now; {
+	case now.Before(p.at) && p.again:
+		return len(text), nil
+	case !now.Equal(p.at):
+		p.at, p.written, p.skip, p.again = now, 0, 0, false
+	}
+	skipped := min(p.skip, len(text))
+	if p.skip -= skipped; skipped == len(text) {
+		return skipped, nil
+	}
+	n, err := p.to.Write(text[skipped:])
+	p.written += n
+	return skipped + n, err
+}
