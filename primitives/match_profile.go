@@ -110,7 +110,7 @@ func (c *Client) MatchProfile(ctx context.Context, name string, request Containe
 // inventName returns a name that passes check, at least with an approval. Failing that, it returns the likeliest,
 // whose denial will say what is wrong.
 func (c *Client) inventName(ctx context.Context, profile string, check func(name string) error) (string, error) {
-	ctx, held, leave, err := c.enter(ctx)
+	_, held, leave, err := c.enter(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -46,9 +46,9 @@ func machineTime() (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	var user, nice, system, idle, wait, hard, soft time.Duration
+	var user, nice, system, idle, wait, hard, soft int64
 	_, err = fmt.Sscanf(string(text), "cpu %d %d %d %d %d %d %d", &user, &nice, &system, &idle, &wait, &hard, &soft)
-	return (user + nice + system + hard + soft) * tick, err
+	return time.Duration(user+nice+system+hard+soft) * tick, err
 }
 
 // peaks runs the command, and returns the most memory that it and its shim have held, in bytes. A process's

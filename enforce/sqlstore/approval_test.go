@@ -229,7 +229,9 @@ func TestTheApproverReadsTheWholeCallAsText(t *testing.T) {
   container    "bench-7"
   id           "`+request.Container.ID+`"
   command      "site.migrate"
-  argument     "site" "crm\n  does \x1b[2J\u202e"
+  argument     "site" in 2 lines:
+           1 | crm
+           2 : "  does \x1b[2J\u202e"
   option       "force" "true"
   option       "timeout" "1h"
   does         "bench migrate"

@@ -14,7 +14,7 @@ import (
 
 const shellCatalog = `
 commands:
-  serve: {argv: [sh, -c, "sleep 600 & echo started"], effect: write}
+  serve: {argv: [sh, -c, "sleep 600 & until grep -qx sleep /proc/$!/comm; do :; done; echo started"], effect: write}
   install: {argv: [sh, -c, "cat > /tmp/new && mv /tmp/new /tmp/db"], effect: write, stdin_data: true}
   files: {argv: [ls, /tmp], effect: read}
 `

@@ -178,7 +178,7 @@ type ran struct {
 // run runs a program with none of the user's own settings.
 func (w *world) run(host, stdin string, argv ...string) ran {
 	w.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience) //nolint:usetesting // clean-ups call it too
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience) // clean-ups call it too
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)

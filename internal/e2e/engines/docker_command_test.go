@@ -30,7 +30,7 @@ func (w *world) dockerCommand(s setup) func(args ...string) printed {
 	if err != nil {
 		realtest.Unavailable(t, err)
 	}
-	dir, err := os.MkdirTemp("", "gateway") //nolint:usetesting // a socket's path is limited to about 100 bytes
+	dir, err := os.MkdirTemp("", "gateway") // a socket's path is limited to about 100 bytes
 	require.NoError(t, err)
 	listener, err := net.Listen("unix", filepath.Join(dir, "docker.sock"))
 	require.NoError(t, err)
