@@ -50,9 +50,10 @@ func TestOnePackageImportsCELAndOneTheDockerClient(t *testing.T) {
 }
 
 // This looks at all that they link, so that no package in between can hand them an engine either.
-func TestTheCommandMCPAndTheGatewayReachAnEngineOnlyThroughPrimitives(t *testing.T) {
+func TestOnlyLearnReachesAnEngineWithoutPrimitives(t *testing.T) {
 	linked := []string{"-deps", "./cmd/capdock", "./internal/app/...", "./primitives/gateway"}
-	assert.ElementsMatch(t, []string{"internal/gate", "primitives"}, importersAmong(t, module+"/internal/docker/engine", linked...))
+	assert.ElementsMatch(t, []string{"internal/gate", "primitives", "internal/app/learn"}, importersAmong(t, module+"/internal/docker/engine", linked...))
+	assert.Equal(t, []string{"internal/app/cli"}, importers(t, module+"/internal/app/learn"))
 	assert.Equal(t, []string{"primitives"}, importersAmong(t, module+"/internal/gate", linked...))
 	assert.Equal(t, []string{"internal/docker/engine"}, importersAmong(t, "github.com/moby/moby/client", linked...))
 	assert.Empty(t, importersAmong(t, "github.com/docker/docker", linked...))

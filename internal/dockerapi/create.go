@@ -13,8 +13,8 @@ import (
 	"github.com/moby/moby/api/types/network"
 )
 
-// A Creation is the body of [Create]. [Take] each setting that is understood, and then call [Creation.End].
-type Creation struct {
+// A creation is the body of [Create]. Take each setting that is understood, and then ask what is untaken.
+type creation struct {
 	container.Config
 	MacAddress string // older clients send it
 
@@ -34,13 +34,13 @@ type Creation struct {
 	}
 }
 
-// ReadCreation reads a create's body, and clears what clients fill in by themselves.
-func ReadCreation(r *http.Request) (*Creation, error) {
-	c := new(Creation)
+// readCreation reads a create's body, and clears what clients fill in by themselves.
+func readCreation(r *http.Request) (*creation, error) {
+	c := new(creation)
 	if err := ReadBody(r, c); err != nil {
 		return nil, err
 	}
-	for key, value := range Take(&c.NetworkingConfig.Stray) {
+	for key, value := range take(&c.NetworkingConfig.Stray) {
 		if json.Unmarshal(value, new(struct{}), json.RejectUnknownMembers(true)) != nil {
 			return nil, Badf("the key %.80q is not supported, or is in the wrong case", "/NetworkingConfig/"+key)
 		}
@@ -60,29 +60,27 @@ func ReadCreation(r *http.Request) (*Creation, error) {
 
 func clearDefault[T comparable](setting *T, usual T) {
 	if *setting == usual {
-		Take(setting)
+		take(setting)
 	}
 }
 
-// Take returns a setting, and clears it.
-func Take[T any](setting *T) (value T) {
+// take returns a setting, and clears it.
+func take[T any](setting *T) (value T) {
 	value, *setting = *setting, value
 	return value
 }
 
-// End names a setting that was given and not taken. Ignoring one would make another container than the client expects.
-func (c *Creation) End() error { return Untaken("", c) }
-
-// Untaken is [Creation.End] for a part of the body, which is at key.
-func Untaken[T any](key string, part *T) error {
+// untaken names a setting that was given and not taken, in the part of the body that is at key. Ignoring one would make
+// another container than the client expects.
+func untaken[T any](key string, part *T) error {
 	if key = firstGiven(reflect.ValueOf(part), key); key != "" {
-		return Unsupported(key)
+		return unsupported(key)
 	}
 	return nil
 }
 
-// Unsupported refuses a setting that has no equivalent.
-func Unsupported(key string) error {
+// unsupported refuses a setting that has no equivalent.
+func unsupported(key string) error {
 	return &BadRequest{http.StatusForbidden, fmt.Sprintf("the setting %s is not one that a profile can have; leave it out", key)}
 }
 

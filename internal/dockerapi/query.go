@@ -164,3 +164,15 @@ func filterValues(raw jsontext.Value) (values []string, err error) {
 	slices.Sort(values)
 	return values, err
 }
+
+// PulledImage takes the image that [ImagePull] names, with its tag or digest.
+func PulledImage(q *Query) string {
+	switch name, version := q.String("fromImage"), q.String("tag"); {
+	case name == "" || version == "":
+		return name
+	case strings.Contains(version, ":"):
+		return name + "@" + version
+	default:
+		return name + ":" + version
+	}
+}

@@ -6,11 +6,12 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/dockerapi"
 	"github.com/capdock/capdock/primitives"
 )
 
 const (
-	shortIDLen, idLen = 12, 64
+	shortIDLen, idLen = dockerapi.ShortIDLen, 64
 
 	// minIDPrefix is the fewest hex digits that are more likely part of an ID than a name, as db01 and cafe are.
 	minIDPrefix = 5

@@ -18,11 +18,7 @@ func (x *exchange) create() error {
 	if err := x.query.End(); err != nil {
 		return err
 	}
-	body, err := dockerapi.ReadCreation(x.r)
-	if err != nil {
-		return err
-	}
-	request, err := requestOf(body)
+	request, err := dockerapi.ReadCreate(x.r)
 	if err != nil {
 		return err
 	}

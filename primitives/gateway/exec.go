@@ -28,10 +28,7 @@ const (
 // maxApprovedInput bounds the input that is kept while its command waits for an approval.
 const maxApprovedInput = 16 << 20
 
-var (
-	errTerminal = refusef(http.StatusForbidden, "Tty: there are no terminals; leave out -t, or give Compose -T")
-	errNoInput  = errors.New("the command was sent input, and takes none; it would have to declare stdin_data")
-)
+var errNoInput = errors.New("the command was sent input, and takes none; it would have to declare stdin_data")
 
 // execCreate makes every check, since clients show the message of a refusal only here. It spends nothing.
 func (x *exchange) execCreate() error {
@@ -41,7 +38,7 @@ func (x *exchange) execCreate() error {
 	}
 	switch {
 	case body.Tty:
-		return errTerminal
+		return dockerapi.ErrTerminal
 	case body.Privileged:
 		return refusef(http.StatusForbidden, "Privileged: no declared command has more privileges than its container")
 	case len(body.Cmd) == 0:
@@ -95,7 +92,7 @@ func (x *exchange) execStart() error {
 		return err
 	}
 	if body.Tty {
-		return errTerminal
+		return dockerapi.ErrTerminal
 	}
 	p, end, err := x.server.execs.start(&x.Caller, x.endpoint.Name)
 	if err != nil {

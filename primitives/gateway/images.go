@@ -64,16 +64,12 @@ func addName(to *image.InspectResponse, name string) {
 
 // imagePull fetches nothing, and says so. The create does that, under its checks and with the profile's credential.
 func (x *exchange) imagePull() error {
-	name, version := x.query.String("fromImage"), x.query.String("tag")
+	name := dockerapi.PulledImage(x.query)
 	switch {
 	case x.query.End() != nil:
 		return x.query.End()
 	case name == "":
 		return dockerapi.Badf("the parameter fromImage is missing")
-	case strings.Contains(version, ":"):
-		name += "@" + version
-	case version != "":
-		name += ":" + version
 	}
 	if err := x.Client.MatchImage(x.ctx, name, true); err != nil {
 		return err

@@ -86,6 +86,9 @@ func (a *app) exit(err error) int {
 	if err == nil {
 		return 0
 	}
+	if code, own := err.(programExit); own { //nolint:errorlint // one that is wrapped comes with a failure of ours
+		return int(code)
+	}
 	e, classified := errors.AsType[*exitError](err)
 	switch {
 	case classified:

@@ -100,7 +100,7 @@ func (a *app) root() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("Setting up", a.initCommand(), a.keygenCommand(), a.validateCommand(), a.auditCommand())
+	group("Setting up", a.initCommand(), a.learnCommand(), a.keygenCommand(), a.validateCommand(), a.auditCommand())
 	group("Tokens", a.mintCommand(), a.attenuateCommand(), a.presentCommand(), a.checkCommand(), a.approveCommand(), a.revokeCommand())
 	group("Calls", a.callCommands(false)...)
 	group("Serving", a.serveCommand())

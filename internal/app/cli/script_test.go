@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +19,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/cli"
 	"github.com/capdock/capdock/internal/testing/memprobe"
+	"github.com/capdock/capdock/internal/testing/relay"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
 
@@ -60,33 +60,8 @@ func playEngine(t testing.TB) *playedEngine {
 	e.Handle([]string{"hostile"}, primitivestest.Reply(hostileText, hostileText, 0))
 	e.Handle([]string{"hog"}, primitivestest.Reply("", "", primitivestest.OOMKilled))
 	e.Handle([]string{"binary"}, primitivestest.Reply("\x00\xff\x1b\r\n", "", 0))
-
-	dir, err := os.MkdirTemp("", "engine") //nolint:usetesting // a socket's path is limited to about 100 bytes
-	require.NoError(t, err)
-	listener, err := net.Listen("unix", filepath.Join(dir, "sock"))
-	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = listener.Close(), os.RemoveAll(dir) })
-	go func() {
-		for outer, err := listener.Accept(); err == nil; outer, err = listener.Accept() {
-			go e.relay(outer)
-		}
-	}()
-	e.host = "unix://" + listener.Addr().String()
+	e.host = relay.Host(t, e.Dial)
 	return e
-}
-
-func (e *playedEngine) relay(outer net.Conn) {
-	defer outer.Close()
-	inner, err := e.Dial(context.Background(), "", "")
-	if err != nil {
-		return
-	}
-	defer inner.Close()
-	go func() {
-		_, _ = io.Copy(inner, outer)
-		_ = inner.(interface{ CloseWrite() error }).CloseWrite()
-	}()
-	_, _ = io.Copy(outer, inner)
 }
 
 func exitCodeOf(err error) int {

@@ -135,13 +135,10 @@ func (a *app) initCommand() *cobra.Command {
 			if err := box.checkFlags(cmd); err != nil {
 				return err
 			}
-			home, _ := os.UserHomeDir() // without one, there is no docker context to follow
-			found, err := engineFinder{getenv: os.Getenv, home: home}.find(host)
+			found, node, err := chooseEngine(host, node)
 			if err != nil {
-				return fmt.Errorf("choosing the engine: %w; or give its address with --host", err)
+				return err
 			}
-			machine, _ := os.Hostname() // without one, the node gets a random name
-			node = cmp.Or(node, nodeName(found.Host, machine))
 			plan := samplePlan()
 			if box.Language != "" {
 				if plan, err = box.plan(filepath.Dir(path), node, found); err != nil {
@@ -157,8 +154,25 @@ func (a *app) initCommand() *cobra.Command {
 	return cmd
 }
 
-// starter returns the head of the config that init writes, once it has checked the engine's address.
+// chooseEngine finds the engine for a new config, and names its node, unless flags have done so.
+func chooseEngine(host, node string) (foundEngine, string, error) {
+	home, _ := os.UserHomeDir() // without one, there is no docker context to follow
+	found, err := engineFinder{getenv: os.Getenv, home: home}.find(host)
+	if err != nil {
+		return found, "", fmt.Errorf("choosing the engine: %w; or give its address with --host", err)
+	}
+	machine, _ := os.Hostname() // without one, the node gets a random name
+	return found, cmp.Or(node, nodeName(found.Host, machine)), nil
+}
+
+// starter returns the head of the config that init writes.
 func starter(node string, found foundEngine) ([]byte, error) {
+	address, err := nodeAddress(found)
+	return fmt.Appendf(nil, starterConfig, strconv.Quote(node), address), err
+}
+
+// nodeAddress checks an engine's address, and returns it as it follows "host:" in a config.
+func nodeAddress(found foundEngine) (string, error) {
 	address, endpoint := strconv.Quote(found.Host), primitives.Node{Host: found.Host}
 	if files := found.tls; files != nil {
 		var keys []string
@@ -170,10 +184,10 @@ func starter(node string, found foundEngine) ([]byte, error) {
 		address, endpoint.TLS = address+"\n    tls: {"+strings.Join(keys, ", ")+"}", new(tls.Config)
 	}
 	if err := endpoint.Validate(); err != nil {
-		return nil, fmt.Errorf("the engine's address, from %s: %w; give another with --host, or for TLS set DOCKER_TLS_VERIFY and DOCKER_CERT_PATH",
+		return "", fmt.Errorf("the engine's address, from %s: %w; give another with --host, or for TLS set DOCKER_TLS_VERIFY and DOCKER_CERT_PATH",
 			found.Source, err)
 	}
-	return fmt.Appendf(nil, starterConfig, strconv.Quote(node), address), nil
+	return address, nil
 }
 
 func (a *app) initialize(path string, found foundEngine, node string, plan initPlan) error {

@@ -34,6 +34,15 @@ type dialer struct {
 	noHalfClose atomic.Bool
 }
 
+// Dialer returns a function that opens a bare connection to the daemon. It is for capdock learn, which passes requests on unchecked.
+func (e Endpoint) Dialer() (func(context.Context) (net.Conn, error), error) {
+	d, err := newDialer(e)
+	if err != nil {
+		return nil, err
+	}
+	return d.connect, nil
+}
+
 func newDialer(endpoint Endpoint) (*dialer, error) {
 	scheme, rest, _ := strings.Cut(endpoint.Host, "://")
 	d := &dialer{network: scheme, addr: rest, open: endpoint.Dial}

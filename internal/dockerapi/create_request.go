@@ -1,4 +1,4 @@
-package gateway
+package dockerapi
 
 import (
 	"cmp"
@@ -13,16 +13,20 @@ import (
 	"github.com/moby/moby/api/types/blkiodev"
 	"github.com/moby/moby/api/types/mount"
 
-	"github.com/capdock/capdock/internal/dockerapi"
 	"github.com/capdock/capdock/primitives"
 )
 
-func take[T any](setting *T) T { return dockerapi.Take(setting) }
+// ErrTerminal refuses a create or an exec that asks for a terminal.
+var ErrTerminal error = &BadRequest{http.StatusForbidden, "Tty: there are no terminals; leave out -t, or give Compose -T"}
 
 func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
-// requestOf takes from a create's body each setting that a profile can have, and refuses any other.
-func requestOf(c *dockerapi.Creation) (primitives.ContainerRequest, error) {
+// ReadCreate takes from the body of [Create] each setting that a profile can have, and refuses any other.
+func ReadCreate(request *http.Request) (primitives.ContainerRequest, error) {
+	c, err := readCreation(request)
+	if err != nil {
+		return primitives.ContainerRequest{}, err
+	}
 	h := &c.HostConfig
 	restart := take(&h.RestartPolicy)
 	r := primitives.ContainerRequest{
@@ -37,17 +41,17 @@ func requestOf(c *dockerapi.Creation) (primitives.ContainerRequest, error) {
 	}
 	switch {
 	case c.Tty:
-		return r, errTerminal
+		return r, ErrTerminal
 	case c.OpenStdin || c.AttachStdin:
-		return r, refusef(http.StatusForbidden, "OpenStdin: a container's program gets no input; leave out -i, or exec a command that declares stdin_data")
+		return r, &BadRequest{http.StatusForbidden, "OpenStdin: a container's program gets no input; leave out -i, or exec a command that declares stdin_data"}
 	case r.Image == "":
-		return r, dockerapi.Badf("Image is empty")
+		return r, Badf("Image is empty")
 	}
 	takeLimits(c, &r)
-	return r, cmp.Or(takeHealth(c, &r), takePrivileges(c, &r), takeMounts(c, &r), takeNetworks(c, &r), takePorts(c, &r), c.End())
+	return r, cmp.Or(takeHealth(c, &r), takePrivileges(c, &r), takeMounts(c, &r), takeNetworks(c, &r), takePorts(c, &r), untaken("", c))
 }
 
-func takeLimits(c *dockerapi.Creation, r *primitives.ContainerRequest) {
+func takeLimits(c *creation, r *primitives.ContainerRequest) {
 	h := &c.HostConfig
 	for _, given := range take(&h.Ulimits) {
 		u := orZero(given)
@@ -71,7 +75,7 @@ func takeLimits(c *dockerapi.Creation, r *primitives.ContainerRequest) {
 	}
 }
 
-func takeHealth(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
+func takeHealth(c *creation, r *primitives.ContainerRequest) error {
 	h := c.Healthcheck
 	if h == nil {
 		return nil
@@ -84,26 +88,26 @@ func takeHealth(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
 	case len(test) == 2 && test[0] == "CMD-SHELL":
 		r.HealthArgv = []string{"/bin/sh", "-c", test[1]}
 	default:
-		return dockerapi.Unsupported("Healthcheck.Test, other than a command,")
+		return unsupported("Healthcheck.Test, other than a command,")
 	}
 	return nil
 }
 
-func takePrivileges(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
+func takePrivileges(c *creation, r *primitives.ContainerRequest) error {
 	for _, option := range take(&c.HostConfig.SecurityOpt) {
 		// Docker takes a colon for the equals sign, and a bare flag for true.
 		r.SecurityOpt = append(r.SecurityOpt, strings.TrimSuffix(strings.Replace(option, ":", "=", 1), "=true"))
 	}
 	for _, d := range take(&c.HostConfig.Devices) {
 		if cmp.Or(d.PathInContainer, d.PathOnHost) != d.PathOnHost || !slices.Contains([]string{"", "rw", "rwm"}, d.CgroupPermissions) {
-			return dockerapi.Unsupported("HostConfig.Devices, with another path or other permissions,")
+			return unsupported("HostConfig.Devices, with another path or other permissions,")
 		}
 		r.Devices = append(r.Devices, d.PathOnHost)
 	}
 	return nil
 }
 
-func takeMounts(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
+func takeMounts(c *creation, r *primitives.ContainerRequest) error {
 	h, mounted := &c.HostConfig, map[string]bool{}
 	add := func(kind mount.Type, source, target, options string) {
 		mounted[target] = true
@@ -124,7 +128,7 @@ func takeMounts(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
 	}
 	for _, m := range take(&h.Mounts) {
 		add(take(&m.Type), take(&m.Source), take(&m.Target), map[bool]string{true: "ro"}[take(&m.ReadOnly)])
-		if err := dockerapi.Untaken("HostConfig.Mounts", &m); err != nil {
+		if err := untaken("HostConfig.Mounts", &m); err != nil {
 			return err
 		}
 	}
@@ -139,7 +143,7 @@ func takeMounts(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
 	return nil
 }
 
-func takeNetworks(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
+func takeNetworks(c *creation, r *primitives.ContainerRequest) error {
 	r.Networks = map[string][]string{}
 	if mode := take(&c.HostConfig.NetworkMode); mode != "" {
 		r.Networks[string(mode)] = nil
@@ -150,20 +154,20 @@ func takeNetworks(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
 	for name, given := range take(&c.NetworkingConfig.EndpointsConfig) {
 		endpoint := orZero(given)
 		r.Networks[name] = take(&endpoint.Aliases)
-		if err := dockerapi.Untaken("NetworkingConfig.EndpointsConfig", &endpoint); err != nil {
+		if err := untaken("NetworkingConfig.EndpointsConfig", &endpoint); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func takePorts(c *dockerapi.Creation, r *primitives.ContainerRequest) error {
+func takePorts(c *creation, r *primitives.ContainerRequest) error {
 	published := take(&c.HostConfig.PortBindings)
 	for port, bindings := range published {
 		for _, b := range bindings {
 			host, err := strconv.ParseUint(cmp.Or(b.HostPort, "0"), 10, 16)
 			if err != nil {
-				return dockerapi.Unsupported("HostConfig.PortBindings, with a HostPort that is not one number,")
+				return unsupported("HostConfig.PortBindings, with a HostPort that is not one number,")
 			}
 			r.Ports = append(r.Ports, primitives.PortRequest{Address: b.HostIP, Host: uint16(host), Container: port.Num(), Protocol: string(port.Proto())})
 		}

@@ -1,0 +1,201 @@
+package learn
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/docker/hazard"
+)
+
+// A drafter writes a history into a draft.
+type drafter struct {
+	*draft
+	*history
+	engineSockets []string
+	fitted        map[*call]fit // the entry that each call selects
+}
+
+// addEntries gives each of a section's calls an entry, unless it has one.
+func (d *drafter) addEntries(s *section) error {
+	var boxes []*box
+	entries := d.catalog.Entries(s.verb)
+	for _, c := range d.calls {
+		if c.Verb != s.verb {
+			continue
+		}
+		entry := d.constant(c)
+		if found, _ := c.fits(d.catalog, entries); len(found) == 0 && (c.hasWithheld() || !s.widen(c, entry)) {
+			boxes = append(boxes, newBox(entry, c))
+		}
+	}
+	d.adviseOnCode(s, boxes)
+	earlier := &section{node: clone(s.node)}
+	for _, group := range groupBy(boxes, func(b *box) string { return shapeOf(leavesOf(b.entry)) }) {
+		loosely := len(earlier.overlapping(joinBoxes(group).node(false))) == 0
+		few := generalize(group, loosely, s.usable)
+		for _, b := range few {
+			if err := d.addEntry(s, b, b.node(loosely && len(few) == 1)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *drafter) constant(c *call) *yaml.Node {
+	if c.Verb == capability.Exec {
+		return commandNode(c)
+	}
+	pulled := false
+	for image, was := range d.images {
+		pulled = pulled || was && sameImage(image, c.Image)
+	}
+	return profileNode(c, pulled, hazard.Names(c.hazards(d.engineSockets)))
+}
+
+func (d *drafter) addEntry(s *section, b *box, entry *yaml.Node) error {
+	first := b.calls[0]
+	wanted := commandName(words(entry))
+	if first.Verb == capability.Create {
+		wanted = profileName(first.Image, words(entry))
+	}
+	compiled, err := s.compile(entry)
+	hazards := first.hazards(d.engineSockets)
+	switch {
+	case first.hasWithheld():
+		d.reportf(Dangerous, "It seems to pass a password in %s, where Docker shows it to all who can inspect.\n"+
+			"Pass it in a variable with PASSWORD in its name, and learn again. Until then, that call is only a comment.", first.brief())
+		return s.disable(s.name(wanted), entry, "What looks like a password is withheld. If it is none, write it in; otherwise pass it as a secret.")
+	case err != nil:
+		d.reportf(NoEquivalent, "%s: %v", first.brief(), err)
+		return s.disable(s.name(wanted), entry, "This does not load: "+strings.Join(strings.Fields(err.Error()), " "))
+	case len(hazards) > 0:
+		name := s.name(wanted)
+		var warnings []string
+		for _, f := range hazards {
+			warnings = append(warnings, fmt.Sprintf("Hazard %s. %s", f.Hazard, warning(f)))
+		}
+		for _, c := range b.calls {
+			d.fitted[c] = fit{entry: name}
+		}
+		return s.disable(name, entry, warnings...)
+	}
+	name := s.name(wanted)
+	if compiled.Confirm {
+		d.reportf(Dangerous, "It sends %s input, which that can run as code. So each call of %s will need an approval.\n"+
+			"Put the code in the image, and send only data.", first.brief(), name)
+	}
+	s.add(name, entry, b.remarks()...)
+	return nil
+}
+
+// remarks returns what a person must decide of a box as a whole.
+func (b *box) remarks() (lines []string) {
+	unkept, combinations, generated := set[string]{}, 1, false
+	for _, c := range b.calls {
+		maps.Copy(unkept, c.unkept)
+	}
+	for _, values := range b.values {
+		combinations = min(combinations*len(values), len(b.calls)+1)
+		generated = generated || len(values) > 1 && strings.HasSuffix(family(values[0]), "*")
+	}
+	for _, name := range quoteAll(unkept) {
+		lines = append(lines, unkeptRemark(name))
+	}
+	if combinations > len(b.calls) {
+		lines = append(lines, "review: this allows combinations of values that were not seen")
+	}
+	if generated {
+		lines = append(lines, "review: some values look generated, and new ones will be denied")
+	}
+	return lines
+}
+
+func unkeptRemark(quotedName string) string {
+	return "review: the program also sets " + quotedName + ", and is denied until env has it"
+}
+
+func quoteAll(texts set[string]) (quoted []string) {
+	for _, text := range slices.Sorted(maps.Keys(texts)) {
+		quoted = append(quoted, quote(text))
+	}
+	return quoted
+}
+
+// checkCalls finds the entry that the gateway will select for each call, and reports the calls that it will deny.
+func (d *drafter) checkCalls() {
+	entries := map[capability.Verb][]bound.Entry{capability.Exec: d.catalog.Entries(capability.Exec), capability.Create: d.catalog.Entries(capability.Create)}
+	unkept := set[string]{}
+	for _, c := range d.calls {
+		found, miss := c.fits(d.catalog, entries[c.Verb])
+		_, commented := d.fitted[c]
+		switch {
+		case len(found) > 1:
+			d.reportf(ToChange, "The gateway will deny %s, which fits both %s and %s, since it leaves out what sets them apart.\n"+
+				"Have the program give that setting each time, or keep only one of the two.", c.brief(), found[0].entry, found[1].entry)
+			fallthrough
+		case len(found) == 1:
+			d.fitted[c] = found[0]
+		case miss != nil && !commented && !c.hasWithheld():
+			d.reportf(NoEquivalent, "%s: %v", c.brief(), miss)
+		}
+		for name := range c.unkept {
+			if len(found) == 0 || child(d.sections[c.Verb].node, found[0].entry, "env", name) == nil {
+				unkept[name] = true
+			}
+		}
+	}
+	if len(unkept) > 0 {
+		d.reportf(ToChange, "It sets variables whose values were not written, so those calls will be denied.\n"+
+			"If they hold no secret, learn again with: %s", keepFlags(unkept))
+	}
+}
+
+func keepFlags(variables set[string]) string {
+	var flags []string
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if notInSlug.ReplaceAllString(strings.ToLower(name), "_") != strings.ToLower(name) {
+			name = "'" + strings.ReplaceAll(quote(name), "'", "") + "'" // no catalog takes such a name, and no shell must run it
+		}
+		flags = append(flags, "--keep-env "+name)
+	}
+	return strings.Join(flags, " ")
+}
+
+// checkImages reports the images that the gateway will not show or pull. It shows those of listed containers too.
+func (d *drafter) checkImages() {
+	profiles := d.catalog.Entries(capability.Create)
+	for image, pulled := range d.images {
+		switch {
+		case slices.ContainsFunc(profiles, func(p bound.Entry) bool { return p.HasImage(image) && (p.Pulls || !pulled) }):
+		case pulled:
+			d.reportf(NoEquivalent, "the pull of %s: only a profile with that image and `pull: missing` can fetch it", quote(image))
+		default:
+			d.watched[capability.List] = true
+			if imageName(image) != "container" {
+				d.reportf(ToChange, "It inspects the image %s. The gateway knows only the images of profiles, and of containers that it lists.", quote(image))
+			}
+		}
+	}
+}
+
+// reload checks the catalog as it now stands.
+func (d *drafter) reload() (err error) {
+	sections := mapping()
+	for i := 0; i < len(d.root.Content); i += 2 { // in the file's order, which anchors depend on
+		if slices.Contains([]string{"commands", "profiles", "roots"}, d.root.Content[i].Value) {
+			sections.Content = append(sections.Content, d.root.Content[i:i+2]...)
+		}
+	}
+	if d.catalog, err = parseCatalog(sections); err != nil {
+		return errors.Join(errors.New("the draft's catalog would not load"), err)
+	}
+	return nil
+}
