@@ -159,22 +159,25 @@ func (g *grep) lines(text []byte, out *surroundings, number int, last bool) erro
 
 // eachMatch calls found with each line that matches, ending included, and its index and offset in text.
 func (g *grep) eachMatch(text []byte, found func(index, start int, line []byte)) error {
-	if !g.pattern.mayMatch(text) {
-		return nil
-	}
-	index, start := 0, 0
-	for line := range bytes.Lines(text) {
-		bare := withoutEnding(line)
-		matches := g.pattern.mayMatch(bare) && g.match(bare)
+	for index, next := 0, 0; ; index++ {
+		at := g.pattern.candidate(text[next:])
+		if at < 0 {
+			return nil
+		}
+		start := next + bytes.LastIndexByte(text[next:next+at], '\n') + 1
+		index += bytes.Count(text[next:start], []byte{'\n'})
+		line := text[start:]
+		if end := bytes.IndexByte(line, '\n'); end >= 0 {
+			line = line[:end+1]
+		}
+		matches := g.match(withoutEnding(line))
 		if g.ctx.Err() != nil {
 			return wire.Abandoned
 		}
-		if matches {
+		if next = start + len(line); matches {
 			found(index, start, line)
 		}
-		index, start = index+1, start+len(line)
 	}
-	return nil
 }
 
 // match stops early if the call is cancelled, and its answer then means nothing.

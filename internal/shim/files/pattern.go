@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
-	"regexp/syntax"
 	"slices"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/capdock/capdock/internal/pattern"
 	"github.com/capdock/capdock/internal/shim/wire"
@@ -16,18 +13,21 @@ import (
 // patternLimit bounds what the container pays for a pattern. It has room for the longest plain text.
 var patternLimit = pattern.Cost{Instructions: 5000, WideClasses: 32}
 
-// A matcher is a regular expression with a quick test that rules out most text. Go's engine is
-// many times slower than a search for plain bytes.
+// maxNeedleBytes is how many bytes of all needles together are looked for. Each takes one bit of a word.
+const maxNeedleBytes = 64
+
+// A matcher is a regular expression with a quick search that rules out most text. Go's engine is
+// many times slower than that.
 type matcher struct {
 	*regexp.Regexp
-	needles []needle // every match holds one of these; none are known if empty
-	fold    bool     // some needle ignores case
-	lower   []byte
-}
 
-type needle struct {
-	text []byte // in lower case, if fold
-	fold bool
+	// word is the only needle, if that is plain text.
+	word []byte
+
+	// Otherwise the needles are searched for together. A bit of accepts says that the byte fits that place of a needle.
+	// first and last have the bits of their ends, and are zero if there are no needles.
+	accepts     [256]uint64
+	first, last uint64
 }
 
 func compile(expr string) (*matcher, error) {
@@ -42,69 +42,51 @@ func compile(expr string) (*matcher, error) {
 	if err != nil {
 		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
 	}
-	p := &matcher{Regexp: re, needles: needles(parsed)}
-	p.fold = slices.ContainsFunc(p.needles, func(n needle) bool { return n.fold })
+	p := &matcher{Regexp: re}
+	p.lookFor(needlesOf(parsed))
 	return p, nil
 }
 
-func needles(re *syntax.Regexp) (found []needle) {
-	switch re.Op {
-	case syntax.OpLiteral:
-		fold := re.Flags&syntax.FoldCase != 0
-		// U+FFFD also matches bytes that are not UTF-8, and only ASCII is folded here.
-		if slices.ContainsFunc(re.Rune, func(r rune) bool { return r == utf8.RuneError || fold && r > unicode.MaxASCII }) {
-			return nil
+func (p *matcher) lookFor(needles []needle) {
+	if len(needles) == 1 && !slices.ContainsFunc(needles[0], func(place string) bool { return len(place) != 1 }) {
+		for _, place := range needles[0] {
+			p.word = append(p.word, place...)
 		}
-		text := []byte(string(re.Rune))
-		if fold {
-			text = bytes.ToLower(text)
-		}
-		return []needle{{text, fold}}
-	case syntax.OpCapture, syntax.OpPlus:
-		return needles(re.Sub[0])
-	case syntax.OpConcat:
-		for _, sub := range re.Sub {
-			if candidate := needles(sub); shortest(candidate) > shortest(found) {
-				found = candidate
-			}
-		}
-	case syntax.OpAlternate:
-		for _, sub := range re.Sub {
-			branch := needles(sub)
-			if branch == nil {
-				return nil
-			}
-			found = append(found, branch...)
-		}
+		return
 	}
-	return found
+	if len(needles) > maxNeedleBytes {
+		return
+	}
+	bit := uint64(1)
+	for _, n := range needles {
+		p.first |= bit
+		var end uint64
+		for _, place := range n[:min(len(n), maxNeedleBytes/len(needles))] {
+			for _, b := range []byte(place) {
+				p.accepts[b] |= bit
+			}
+			end, bit = bit, bit<<1
+		}
+		p.last |= end
+	}
 }
 
-func shortest(needles []needle) int {
-	if len(needles) == 0 {
+// candidate returns an index in the first line of text that may match, or -1 if none does.
+func (p *matcher) candidate(text []byte) int {
+	switch {
+	case len(text) == 0:
+		return -1
+	case p.word != nil:
+		return bytes.Index(text, p.word)
+	case p.first == 0:
 		return 0
 	}
-	return len(slices.MinFunc(needles, func(a, b needle) int { return len(a.text) - len(b.text) }).text)
-}
-
-// mayMatch is false only if nothing in text matches.
-func (p *matcher) mayMatch(text []byte) bool {
-	if p.fold {
-		// These two are the only other characters that fold to ASCII letters.
-		if bytes.Contains(text, []byte("\u212A")) || bytes.Contains(text, []byte("\u017F")) {
-			return true
-		}
-		p.lower = append(p.lower[:0], text...)
-		for i, b := range p.lower {
-			if b-'A' <= 'Z'-'A' {
-				p.lower[i] = b + ('a' - 'A')
-			}
+	// This is the shift-and search: a bit of state says that the text so far ends with a needle up to that place.
+	accepts, first, last, state := &p.accepts, p.first, p.last, uint64(0)
+	for i, b := range text {
+		if state = (state<<1 | first) & accepts[b]; state&last != 0 {
+			return i
 		}
 	}
-	for _, n := range p.needles {
-		if n.fold && bytes.Contains(p.lower, n.text) || !n.fold && bytes.Contains(text, n.text) {
-			return true
-		}
-	}
-	return len(p.needles) == 0
+	return -1
 }
