@@ -64,7 +64,8 @@ func (d *decision) checkScope(index int, verb capability.Verb, known knowledge) 
 		if f == fits {
 			return nil
 		}
-		if f > best {
+		// Of two that lack the verb or the entry, the one to widen is the one for this container.
+		if f > best || f == best && (f == wrongVerb || f == wrongEntry) && !s.matchContainer(&s.grants[nearest]) && s.matchContainer(&s.grants[i]) {
 			nearest, best, subject = i, f, about
 		}
 	}
