@@ -118,5 +118,5 @@ func (a *app) printLearned(r *learn.Report) {
 		}
 	}
 	what := map[bool]string{true: "Wrote %s.", false: "Nothing new for %s."}[r.Changed]
-	a.stderr.printf("\n"+what+" Review it, and then:\n  capdock serve --config %[1]s\n  DOCKER_HOST=unix://%s\n", cell(r.Draft), cell(r.Socket))
+	a.stderr.printf("\n"+what+" Review it, also for passwords that look like plain words, and then:\n  capdock serve --config %[1]s\n  DOCKER_HOST=unix://%s\n", cell(r.Draft), cell(r.Socket))
 }

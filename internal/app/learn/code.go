@@ -1,7 +1,10 @@
 package learn
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,54 +44,66 @@ func (d *drafter) adviseOnCode(s *section, boxes []*box) {
 	}
 	alike := func(l line) string {
 		code := strings.Fields(l.argv[l.at])
-		return fmt.Sprintf("%q %q %d", l.argv[:l.at], code[:min(1, len(code))], len(code))
+		return fmt.Sprintf("%q %q %d", l.argv[:l.at], code[:min(1, len(code))], len(token.FindAllString(l.argv[l.at], -1)))
 	}
 	for _, group := range groupBy(lines, alike) {
 		first, codes := group[0], set[string]{}
 		for _, l := range group {
 			codes[l.argv[l.at]] = true
 		}
-		runner := quote(strings.Join(first.argv[:first.at], " "))
-		if len(codes) == 1 && first.at < len(first.argv)-1 {
-			continue // it passes its values apart
-		} else if len(codes) == 1 {
-			d.reportf(ToChange, "It passes code to %s. Each string stays a constant, so one with another value in it will be denied.\n"+
-				"Pass values after the code instead, as in:\n  %s", runner, `argv: [sh, -c, 'grep -c "$1" log', _, "{word}"]`)
-			continue
+		if len(codes) > 1 {
+			d.reportf(Dangerous, "It builds code for %s from values, in %d ways. A value with a quote or a ; in it would run as code.\n"+
+				"Each way stays a constant in the draft. To make them one command, have the program pass the values after the code, and learn again:\n  %s",
+				quote(strings.Join(first.argv[:first.at], " ")), len(codes), positional(first.argv[:first.at], slices.Sorted(maps.Keys(codes))))
+		} else if first.at == len(first.argv)-1 { // or else it passes its values apart
+			d.reportf(ToChange, "The code in %s stays a constant. If the program builds it from values, other values will be denied.\n"+
+				`Then pass those after the code, as in [sh, -c, 'echo "$1"', _, VALUE].`, quote(strings.Join(first.argv, " ")))
 		}
-		d.reportf(Dangerous, "It builds code for %s from values, in %d ways. A value with a quote or a ; in it would run as code.\n"+
-			"Each way stays a constant in the draft. To make them one command, have the program pass the values after the code:\n  %s",
-			runner, len(codes), positional(first.argv[:first.at], codes))
 	}
 }
 
-// positional shows strings of code with as many words each as one, with an argument for each word that differs.
-func positional(runner []string, codes set[string]) string {
-	var code, slots []string
-	differs := set[int]{}
-	for text := range codes {
-		for i, word := range strings.Fields(text) {
-			if len(code) == i {
-				code = append(code, word)
-			}
-			differs[i] = differs[i] || code[i] != word
+// token splits code into the runs that a value may be, and single other characters.
+var token = regexp.MustCompile(`(?s)[\w.@-]+|.`)
+
+// positional shows strings of code that have as many tokens as one, with an argument for each value that differs.
+func positional(runner, codes []string) string {
+	isShell := slices.ContainsFunc(runner, func(word string) bool { return strings.HasSuffix(word, "sh") })
+	columns := make([][]string, len(token.FindAllString(codes[0], -1)))
+	for _, code := range codes {
+		for i, part := range token.FindAllString(code, -1) {
+			columns[i] = append(columns[i], part)
 		}
 	}
-	isShell := slices.ContainsFunc(runner, func(word string) bool { return strings.HasSuffix(word, "sh") })
-	for i := range code {
-		if !differs[i] {
+	var code strings.Builder
+	var values [][]string
+	argv := slices.Concat(runner, []string{""})
+	if isShell {
+		argv = append(argv, "_") // which is $0
+	}
+	var open rune // the quote that the code is in
+	for _, column := range columns {
+		if len(sortedSet(column)) == 1 {
+			if c := rune(column[0][0]); c == open {
+				open = 0
+			} else if open == 0 && (c == '"' || c == '\'') {
+				open = c
+			}
+			code.WriteString(column[0])
 			continue
 		}
-		slots = append(slots, fmt.Sprintf("{value%d}", len(slots)+1))
-		if code[i] = fmt.Sprintf("<argument %d>", len(slots)); isShell {
-			code[i] = fmt.Sprintf(`"$%d"`, len(slots))
+		i := slices.IndexFunc(values, func(other []string) bool { return slices.Equal(other, column) })
+		if i < 0 {
+			i, values, argv = len(values), append(values, column), append(argv, column[0])
 		}
+		form := map[rune]string{0: `"$%d"`, '"': `${%d}`, '\'': `'"$%d"'`}[open]
+		if !isShell {
+			form = "<argument %d>"
+		}
+		fmt.Fprintf(&code, form, i+1)
 	}
-	if isShell {
-		slots = slices.Insert(slots, 0, "_") // which is $0
-	}
-	argv := nodeOf(slices.Concat(runner, []string{strings.Join(code, " ")}, slots))
-	argv.Style = yaml.FlowStyle
-	written, _ := encode(mapping(text("argv"), argv)) // these words have been encoded before
+	argv[len(runner)] = code.String()
+	line := nodeOf(argv)
+	line.Style, line.Content[len(runner)].Style = yaml.FlowStyle, cmp.Or(line.Content[len(runner)].Style, yaml.SingleQuotedStyle)
+	written, _ := encode(line) // these words have been encoded before
 	return strings.TrimSpace(written)
 }

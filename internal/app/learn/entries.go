@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -70,9 +71,10 @@ func (d *drafter) addEntry(s *section, b *box, entry *yaml.Node) error {
 	hazards := first.hazards(d.engineSockets)
 	switch {
 	case first.hasWithheld():
-		d.reportf(Dangerous, "It seems to pass a password in %s, where Docker shows it to all who can inspect.\n"+
-			"Pass it in a variable with PASSWORD in its name, and learn again. Until then, that call is only a comment.", first.brief())
-		return s.disable(s.name(wanted), entry, "What looks like a password is withheld. If it is none, write it in; otherwise pass it as a secret.")
+		name := s.name(wanted)
+		d.reportf(Dangerous, "It seems to pass a password in %s, where Docker shows it to all who can inspect. See %s in the draft.\n"+
+			"Pass it in a variable with PASSWORD in its name, and learn again. Until then, that call is only a comment.", first.brief(), name)
+		return s.disable(name, entry, "What looks like a password is withheld. If it is none, write it in; otherwise pass it as a secret.")
 	case err != nil:
 		d.reportf(NoEquivalent, "%s: %v", first.brief(), err)
 		return s.disable(s.name(wanted), entry, "This does not load: "+strings.Join(strings.Fields(err.Error()), " "))
@@ -92,19 +94,24 @@ func (d *drafter) addEntry(s *section, b *box, entry *yaml.Node) error {
 		d.reportf(Dangerous, "It sends %s input, which that can run as code. So each call of %s will need an approval.\n"+
 			"Put the code in the image, and send only data.", first.brief(), name)
 	}
-	s.add(name, entry, b.remarks()...)
+	remarks := b.remarks()
+	if value := b.generated(); value != "" {
+		remarks = append(remarks, "review: "+quote(value)+" looks generated, and a new one will be denied")
+		d.reportf(ToChange, "In %s, %s looks generated. A catalog cannot allow text that it has not seen, so the next run will be denied.\n"+
+			"Have the program use a fixed word there, or a number, for an int parameter. For a file that exists, use a path parameter.", name, quote(value))
+	}
+	s.add(name, entry, remarks...)
 	return nil
 }
 
 // remarks returns what a person must decide of a box as a whole.
 func (b *box) remarks() (lines []string) {
-	unkept, combinations, generated := set[string]{}, 1, false
+	unkept, combinations := set[string]{}, 1
 	for _, c := range b.calls {
 		maps.Copy(unkept, c.unkept)
 	}
 	for _, values := range b.values {
 		combinations = min(combinations*len(values), len(b.calls)+1)
-		generated = generated || len(values) > 1 && strings.HasSuffix(family(values[0]), "*")
 	}
 	for _, name := range quoteAll(unkept) {
 		lines = append(lines, unkeptRemark(name))
@@ -112,10 +119,21 @@ func (b *box) remarks() (lines []string) {
 	if combinations > len(b.calls) {
 		lines = append(lines, "review: this allows combinations of values that were not seen")
 	}
-	if generated {
-		lines = append(lines, "review: some values look generated, and new ones will be denied")
-	}
 	return lines
+}
+
+// generatedText matches an ID, or a time to the second.
+var generatedText = regexp.MustCompile(`(^|[^0-9A-Za-z])([0-9a-f]{8,}|\d\d:\d\d:\d\d)($|[^0-9A-Za-z])`)
+
+// generated returns a value of the box that the program is unlikely to use again, or "".
+func (b *box) generated() string {
+	for i, l := range leavesOf(b.entry) {
+		_, _, isNumber := numberRange(b.values[i])
+		if l.path[0] != "image" && !isNumber && generatedText.MatchString(l.value) && strings.ContainsAny(l.value, "0123456789") {
+			return l.value
+		}
+	}
+	return ""
 }
 
 func unkeptRemark(quotedName string) string {

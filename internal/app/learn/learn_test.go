@@ -54,8 +54,11 @@ func TestBuiltCodeStaysConstantAndGetsAdvice(t *testing.T) {
 	}
 	s.learn(run...)
 	assert.NotContains(t, s.draft(), "params")
-	assert.Contains(t, s.told(learn.Dangerous), `argv: [bash, -c, bench --site "$1" migrate, _, "{value1}"]`)
+	assert.Contains(t, s.told(learn.Dangerous), `[bash, -c, 'bench --site "$1" migrate', _, crm]`)
 	s.allows(run...)
+
+	s.learn(exec("sh", "-c", "echo 'crm' > /data/crm/name"), exec("sh", "-c", "echo 'shop' > /data/shop/name"))
+	assert.Contains(t, s.told(learn.Dangerous), `> /data/"$1"/name', _, crm]`)
 
 	s = newSchool(t)
 	s.learn(exec("bash", "-c", `bench --site "$1" migrate`, "_", "crm"), exec("bash", "-c", `bench --site "$1" migrate`, "_", "shop"))
@@ -72,6 +75,10 @@ func TestNoPasswordIsWritten(t *testing.T) {
 		"kept variable":          {execIn("web", `, "Env": ["KEPT=postgres://u:`+plain+`@db"]`, "setup")},
 		"kept, then a password":  {execIn("web", `, "Env": ["KEPT=`+plain+`"]`, "a"), execIn("web", `, "Env": ["PGPASSWORD=`+plain+`"]`, "b")},
 		"option":                 {exec("bench", "--admin-password", plain), exec("login", plain)},
+		"setting":                {exec("config", "set", "db_password", plain)},
+		"subcommand":             {exec("bench", "set-admin-password", plain)},
+		"last argument":          {exec("htpasswd", "-b", "/etc/users", "bob", plain), exec("sh", "-c", "echo requirepass "+plain)},
+		"short and mixed":        {exec("adduser", "bob", "Winter2024")},
 		"attached":               {exec("bench", "--db-password="+plain)},
 		"short option":           {exec("mysql", "-uroot", "-p"+plain), exec("redis-cli", "-a", plain), exec("curl", "-u", "me:"+plain)},
 		"code":                   {exec("sh", "-c", "mysql -p"+plain+" a"), exec("sh", "-c", "X_SECRET='"+plain+"' run"), exec("sh", "-c", "run --token "+plain)},
@@ -87,7 +94,7 @@ func TestNoPasswordIsWritten(t *testing.T) {
 			s := newSchool(t)
 			s.options.KeepEnv, s.options.Environ = []string{"KEPT", "DB_PASSWORD"}, []string{"VAULT_TOKEN=own-environment"}
 			s.learn(append(run, exec("df", "-k"))...)
-			for _, password := range []string{plain, random, "own-environment"} {
+			for _, password := range []string{plain, random, "own-environment", "Winter2024"} {
 				assert.NotContains(t, s.draft()+fmt.Sprint(s.report), password)
 			}
 			s.allows(exec("df", "-k"))
@@ -100,6 +107,7 @@ func TestOrdinaryWordsAreNotTakenForPasswords(t *testing.T) {
 	run := []request{
 		exec("mkdir", "-p", "/srv/Site2027Backup"), exec("cat", "/etc/passwd"), exec("login", "--password-stdin", "me"), exec("sort", "--key", "2"),
 		exec("sh", "-c", `mysql --password="$DB_PASSWORD" shop`), exec("date", "-d", "2027-01-04T10:00:00Z"), exec("pytest", "tests/test_token.py"),
+		exec("git", "checkout", strings.Repeat("3cfc8478d0", 4)), exec("go", "test", "-run", "TestHTTP2"), exec("grep", "token", "log"),
 	}
 	s.learn(run...)
 	s.allows(run...)
@@ -259,6 +267,19 @@ func TestTheReportSaysWhenACallFitsTwoEntries(t *testing.T) {
 	s := newSchool(t)
 	s.learn(exec("id"), execIn("web", `, "User": "root"`, "id"))
 	assert.Contains(t, s.told(learn.ToChange), "fits both id and id-2")
+}
+
+func TestTheReportSaysWhenAValueLooksGenerated(t *testing.T) {
+	s := newSchool(t)
+	s.learn(exec("touch", "/tmp/backup-20270104-101500.tar"), create("a", `, "Labels": {"job": "2d3ed015"}`), exec("head", "-c", "100000000"))
+	assert.Len(t, s.report.Findings, 2)
+	assert.Contains(t, s.told(learn.ToChange), `"2d3ed015" looks generated`)
+}
+
+func TestADenialNamesTheGrantForThatContainer(t *testing.T) {
+	s := newSchool(t)
+	s.learn(post("/containers/db/start"), post("/containers/web/restart"))
+	assert.Contains(t, s.try(post("/containers/web/stop"))[0].Body.String(), "grant 2 allows only the verbs restart")
 }
 
 func TestAProgramThatDoesNothingGetsADraftThatAllowsNothing(t *testing.T) {

@@ -33,6 +33,14 @@ var plainVerbs = map[dockerapi.Route]capability.Verb{
 	dockerapi.Kill: capability.Kill, dockerapi.Pause: capability.Pause, dockerapi.Unpause: capability.Pause, dockerapi.Remove: capability.Remove,
 }
 
+// remedies are for the calls that programs make most, of those that have no equivalent.
+var remedies = map[dockerapi.Route]string{
+	"POST /networks/create":  "\nLeave this call out. The draft's profile makes the network.",
+	"DELETE /networks/{id}":  "\nLeave this call out. The network stays, for the next container.",
+	"POST /volumes/create":   "\nLeave this call out. The draft's profile makes the volume.",
+	"DELETE /volumes/{name}": "\nLeave this call out. Give the profile's volume owned: true, and remove the container with its volumes, as rm -v does.",
+}
+
 // An observation follows one request.
 type observation struct {
 	*proxy
@@ -70,7 +78,7 @@ func (o *observation) begin() {
 	if reason := gatewayRefusal(o.copy()); reason != nil {
 		o.refused = true
 		o.rememberPasswords()
-		o.seen.note(NoEquivalent, fmt.Sprintf("%s: %s", route, cmp.Or(o.endpoint.Unsupported, reason.Error())))
+		o.seen.note(NoEquivalent, fmt.Sprintf("%s: %s", route, cmp.Or(o.endpoint.Unsupported, reason.Error()))+remedies[route])
 		return
 	}
 	if verb, plain := plainVerbs[route]; plain {
@@ -135,7 +143,7 @@ func (o *observation) replied(reply *http.Response) {
 	case route == dockerapi.NetworkList, route == dockerapi.NetworkInspect && found:
 		o.seen.update(func() { o.seen.watched[capability.List] = true })
 	case route == dockerapi.VolumeInspect && found:
-		o.seen.note(NoEquivalent, string(route)+": the gateway shows no volumes, and answers 404")
+		o.seen.note(NoEquivalent, string(route)+": the gateway shows no volumes, and answers 404 even for one that exists")
 	case route == dockerapi.ImageInspect && found:
 		o.seen.image(o.endpoint.Name, false)
 	case route == dockerapi.ImagePull:

@@ -35,9 +35,15 @@ var (
 	assignment = regexp.MustCompile(`([\w.-]+)['"]?(?:=|:\s*)['"]?([^\s'";&|,}]+)|(--[\w-]+)\s+['"]?([^\s'";&|-][^\s'";&|]*)`)
 
 	passwordInText = regexp.MustCompile(`://[^/\s:@]*:[^/\s@]+@` + // in a URL
-		`|(?i:identified\s+(with\s+\S+\s+)?by|password(\s+|\()['"][^$]|chpasswd|\bhtpasswd\s|\b(bearer|basic)\s+\S{8})` +
+		`|(?i:identified\s+(with\s+\S+\s+)?by|password(\s+|\()['"][^$]|chpasswd|\b(htpasswd|requirepass|masterauth)\s|\b(bearer|basic)\s+\S{8})` +
 		`|\b(mysql|mariadb|mongo|sshpass)[\w-]*\b.*\s-p\s*['"]?[^\s'"$]|\bredis-cli\b.*\s-a\s|\bcurl\b.*\s(-u|--user)[\s=]` +
-		`|\b(gh[pousr]_|glpat-|xox[abp]-|sk[-_]|AKIA|eyJ)[\w-]{16}|PRIVATE KEY-----|(^|[^:\w/])[0-9a-f]{32,}\b`)
+		`|\b(gh[pousr]_|glpat-|xox[abp]-|sk[-_]|AKIA|eyJ)[\w-]{16}|PRIVATE KEY-----`)
+
+	// hexKey also matches a commit's hash.
+	hexKey = regexp.MustCompile(`(^|[^:\w/])[0-9a-f]{32,}\b`)
+
+	// setsPassword matches the programs and subcommands whose last argument is one.
+	setsPassword = regexp.MustCompile(`(^|/)htpasswd$|^add_user$|^(set|change|reset|update)[\w-]*pass(word|wd)$`)
 
 	// passwordOptions holds, for some programs, the short option that takes a password.
 	passwordOptions = map[*regexp.Regexp]*regexp.Regexp{
@@ -46,7 +52,7 @@ var (
 		regexp.MustCompile(`(^|/)curl$`):                                regexp.MustCompile(`^(-u|--user(=|$))`),
 	}
 
-	randomRun = regexp.MustCompile(`[\w+!@#%^*-]{12,}`)
+	randomRun = regexp.MustCompile(`[\w+!@#%^*-]{8,}`)
 )
 
 func namedLikePassword(name string) bool {
@@ -92,11 +98,11 @@ func (p *passwords) in(text string) bool {
 // couldBePassword rules out short words and paths.
 func couldBePassword(value string) bool { return len(value) >= minInside && value[0] != '/' }
 
-// looksRandom reports whether text has a long run with digits and letters of both cases, as people's and programs' passwords do.
+// looksRandom reports whether text has a run with digits and letters of both cases, as people's and programs' passwords do.
 func looksRandom(text string) bool {
 	return slices.ContainsFunc(randomRun.FindAllStringIndex(text, -1), func(at []int) bool {
 		run, inPath := text[at[0]:at[1]], strings.HasPrefix(text, "/") && !strings.Contains(text[:at[0]], " ")
-		return !inPath && strings.ContainsFunc(run, unicode.IsUpper) && strings.ContainsFunc(run, unicode.IsLower) && strings.ContainsFunc(run, unicode.IsDigit)
+		return !inPath && !strings.HasPrefix(run, "Test") && strings.ContainsFunc(run, unicode.IsUpper) && strings.ContainsFunc(run, unicode.IsLower) && strings.ContainsFunc(run, unicode.IsDigit)
 	})
 }
 
@@ -123,20 +129,29 @@ func withholdWord(word string) string {
 	return withheld
 }
 
+// announces reports whether a word, such as --password or db_password, says that the next is a password.
+func announces(word, next string) bool {
+	return namedLikePassword(word) && !strings.ContainsAny(word, "= /.") && !strings.HasPrefix(next, "--") && (word[0] == '-' || couldBePassword(next))
+}
+
 // takeFromArgv withholds each word that looks like a password, or stands where one does.
 func (p *passwords) takeFromArgv(argv []string) {
 	var option *regexp.Regexp
-	expected := false
+	expected, last := false, -1
+	if slices.ContainsFunc(argv, setsPassword.MatchString) && !setsPassword.MatchString(argv[len(argv)-1]) {
+		last = len(argv) - 1
+	}
+	hashes := slices.ContainsFunc(argv, func(word string) bool { return slices.Contains(strings.Fields(word), "git") })
 	for i, word := range argv {
 		short := option != nil && option.MatchString(word)
 		bare := !strings.Contains(word, "=") && (len(word) == len("-p") || strings.HasPrefix(word, "--"))
-		if expected || short && !bare || p.suspect(word) {
+		expected = expected || i == last && couldBePassword(word)
+		if expected || short && !bare || p.suspect(word) || !hashes && hexKey.MatchString(word) {
 			if argv[i] = withholdWord(word); expected {
 				p.add(word)
 			}
 		}
-		expected = bare && short || strings.HasPrefix(word, "-") && !strings.ContainsAny(word, "= ") && namedLikePassword(word) &&
-			i+1 < len(argv) && !strings.HasPrefix(argv[i+1], "--")
+		expected = bare && short || i+1 < len(argv) && announces(word, argv[i+1])
 		for program, takes := range passwordOptions {
 			if program.MatchString(word) {
 				option = takes
@@ -158,7 +173,8 @@ func (p *passwords) takeFrom(c *call, keepEnv []string) (found []Finding) {
 			p.add(value)
 			env = append(env, name+"="+withheld)
 			if err := admitsSecret(name, value); err != nil {
-				found = append(found, Finding{ToChange, fmt.Sprintf("The gateway will refuse the password that it passes in %s: %v.", quote(name), err)})
+				found = append(found, Finding{ToChange, fmt.Sprintf("The gateway will refuse the password that it passes in %s: %v.\n"+
+					"Use one that fits. Or declare it as a secret with a reference, and have the program leave it out.", quote(name), err)})
 			}
 		case !slices.Contains(keepEnv, name):
 			if c.unkept[name] = true; couldBePassword(value) {
@@ -177,7 +193,7 @@ func (p *passwords) takeFrom(c *call, keepEnv []string) (found []Finding) {
 	copy(c.Cmd, words[copy(c.Entrypoint, words):])
 	p.takeFromArgv(c.HealthArgv)
 	for name, value := range c.Labels {
-		if namedLikePassword(name) || passwordInText.MatchString(value) && !strings.Contains(name, "hash") {
+		if namedLikePassword(name) || passwordInText.MatchString(value) {
 			c.Labels[name] = withheld
 		}
 	}

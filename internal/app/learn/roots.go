@@ -41,7 +41,7 @@ func (d *drafter) addRoots(targets []*target) error {
 				return err
 			}
 		default:
-			remark(entry, "path", "review: copies now act as the container's user, unless you set user")
+			remark(entry, "path", "review: this holds all below it; copies act as the container's user unless you set user")
 			s.add(s.name(name), entry)
 			added = append(added, folder)
 		}
