@@ -103,6 +103,7 @@ func (r *rig) authorize() error {
 				capability.Exec, capability.FileRead, capability.FileWrite,
 			},
 			Profiles: []string{"sandbox", "bare", "busybox"}, Commands: []string{"true", "busybox.true", "emit"}, Roots: []string{"work"},
+			Hazards: []capability.Hazard{capability.HostMount}, // for ripgrep's libraries
 		}},
 	})
 	return err

@@ -3,11 +3,13 @@
 package shim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -30,23 +32,28 @@ type row struct {
 	name    string
 	target  float64 // how many times faster the guarded call should be
 	callers int
+	slice   time.Duration // in place of the usual one
 	pair    func(*rig) (guarded interleave.Contender, raw func() error, err error)
 }
 
 // Suite runs the comparisons, or says why it cannot.
 func Suite(report *interleave.Report) (err error) {
 	rows := slices.DeleteFunc([]row{
-		{name: "shim: true, of busybox", target: 8, pair: busyboxTrue},
-		{name: "shim: true, of busybox, 8 callers", target: 15, callers: 8, pair: busyboxTrue},
+		{name: "shim: true, of busybox", target: 25, pair: busyboxTrue},
+		{name: "shim: true, of busybox, in a container that no profile made, call by call", target: 16, slice: time.Microsecond, pair: foreignTrue},
+		{name: "shim: true, of busybox, 8 callers", target: 40, callers: 8, pair: busyboxTrue},
 		{name: "shim: true, written in Go", target: 8, pair: probeTrue},
 		{name: "shim: true, written in Go, 8 callers", target: 15, callers: 8, pair: probeTrue},
 		{name: "shim: read 4 KB", target: 20, pair: read},
 		{name: "shim: write 4 KB", target: 20, pair: write},
-		{name: "shim: 256 MiB of stdout", target: 0.7, pair: bulkOutput},
-		{name: "shim: first call, mounted", target: 0.77, pair: firstCall}, // within 1.3x
-		{name: "shim: first call ever, uploaded", pair: firstUpload},
+		{name: "shim: 256 MiB of stdout", target: 1.1, pair: bulkOutput},
+		{name: "shim: first call, mounted", target: 1, pair: firstCall},
+		{name: "shim: first call ever, uploaded", target: 0.7, pair: firstUpload},
 		{name: "shim: grep 10,000 files for a word", target: 1, pair: grep("needle 9999")},
 		{name: "shim: grep 10,000 files for a pattern with no word", target: 1, pair: grep("[89]{2}[7-9][89]")},
+		{name: "shim: grep Go's source for a word, beside ripgrep", target: 1.5, pair: ripgrep("ErrShortWrite")},
+		{name: "shim: grep Go's source for (?i)a(b|c), beside ripgrep", target: 1, pair: ripgrep("(?i)a(b|c)")},
+		{name: "shim: grep Go's source for [A-Z]{12}[0-9]{4}, beside ripgrep", target: 0.3, pair: ripgrep("[A-Z]{12}[0-9]{4}")},
 	}, func(r row) bool { return !report.Wants(r.name) })
 	if len(rows) == 0 {
 		return nil
@@ -65,7 +72,7 @@ func Suite(report *interleave.Report) (err error) {
 	for _, row := range rows {
 		kept := len(r.undo)
 		guarded, raw, err := row.pair(r)
-		if errors.Is(err, realengine.ErrNoBusybox) {
+		if errors.Is(err, realengine.ErrNoBusybox) || errors.Is(err, exec.ErrNotFound) {
 			report.Skip(row.name, err)
 			continue
 		}
@@ -76,7 +83,7 @@ func Suite(report *interleave.Report) (err error) {
 		peer.Target = row.target
 		comparison := interleave.Comparison{
 			Name: row.name, Contenders: []interleave.Contender{guarded, peer},
-			Callers: row.callers, Slice: slice * time.Duration(max(1, row.callers)),
+			Callers: row.callers, Slice: cmp.Or(row.slice, slice*time.Duration(max(1, row.callers))),
 		}
 		if err := errors.Join(report.Compare(comparison), r.unwind(kept)); err != nil {
 			return err
@@ -91,7 +98,18 @@ func Suite(report *interleave.Report) (err error) {
 func capdock(op func() error) interleave.Contender { return interleave.Repeat("capdock", op) }
 
 func busyboxTrue(r *rig) (interleave.Contender, func() error, error) {
-	box, err := r.withBusybox()
+	return r.trueIn(r.withBusybox())
+}
+
+func foreignTrue(r *rig) (interleave.Contender, func() error, error) {
+	image, err := r.docker.ShellImage(r.ctx)
+	if err != nil {
+		return interleave.Contender{}, nil, err
+	}
+	return r.trueIn(r.foreign(fmt.Sprintf(`{"Image": %q}`, image)))
+}
+
+func (r *rig) trueIn(box string, err error) (interleave.Contender, func() error, error) {
 	guarded := func() error {
 		_, err := r.client.Exec(r.ctx, box, "busybox.true", nil)
 		return err

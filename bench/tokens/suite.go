@@ -31,7 +31,7 @@ func Suite(report *interleave.Report) error {
 	shared := append(slices.Clip(signed), cedarGo{})
 	all := append(slices.Clip(shared), cedarGo{prebuilt: true})
 	overBiscuit := func(ratio float64) map[string]float64 { return map[string]float64{"biscuit-go": ratio} }
-	known := map[string]float64{"biscuit-go": 25, "cedar-go": 2}
+	known := map[string]float64{"biscuit-go": 40, "cedar-go": 2, "go-jose + CEL": 1}
 	large, largeCall := tenfold()
 	c, cpus := stopBench7(), runtime.GOMAXPROCS(0)
 
@@ -43,8 +43,8 @@ func Suite(report *interleave.Report) error {
 		{name: "first sight, 1 link, caveat text seen before", job: fresh(chain(1), 0, c, false), systems: signed, targets: overBiscuit(1.6), inV: true},
 		{name: "first sight, 3 links, caveat text seen before", job: fresh(chain(3), 0, c, false), systems: signed, targets: overBiscuit(1.3), inV: true},
 		{name: "new link on a known 2-link parent, caveats with a value never seen", job: fresh(chain(3), 2, c, true), systems: signed, targets: overBiscuit(3), inV: true},
-		{name: "first sight, 1 link, caveats with a value never seen", job: fresh(chain(1), 0, c, true), systems: signed, targets: overBiscuit(1.6), inV: true},
-		{name: "first sight, 3 links, caveats with a value never seen", job: fresh(chain(3), 0, c, true), systems: signed, targets: overBiscuit(1.3), inV: true},
+		{name: "first sight, 1 link, caveats with a value never seen", job: fresh(chain(1), 0, c, true), systems: signed, targets: overBiscuit(1.8), inV: true},
+		{name: "first sight, 3 links, caveats with a value never seen", job: fresh(chain(3), 0, c, true), systems: signed, targets: overBiscuit(1.4), inV: true},
 		{name: "first sight, 1 link, a caveat of a form never seen", job: fresh(reworded(chain(1)), 0, c, true), systems: signed, inV: true},
 		{name: "mint, caveat text seen before", job: making(chain(1)), systems: signed, inV: true},
 		{name: "attenuate a 1-link token, caveat text seen before", job: making(chain(2)), systems: signed, inV: true},
