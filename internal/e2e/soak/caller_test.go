@@ -29,7 +29,8 @@ func (c *caller) play() {
 	defer cancel()
 	c.ctx, c.node = ctx, pick(c, c.nodes...)
 	if c.admit(c.node.token) {
-		pick(c, c.observe, c.observe, c.lifecycle, c.files, c.files, c.exec, c.exec, c.exec, c.background, c.singleUse, c.trespass, c.trespass)()
+		pick(c, c.observe, c.observe, c.lifecycle, c.files, c.files, c.exec, c.exec, c.exec, c.background, c.singleUse, c.trespass, c.trespass,
+			c.unchangedClient, c.tenants)()
 	}
 	assert.NoError(c.t, ctx.Err(), "a call hangs")
 }
@@ -48,6 +49,7 @@ func (n *node) spec(containers string) capability.Spec {
 		Verbs: []capability.Verb{
 			capability.List, capability.Inspect, capability.Logs, capability.Events, capability.Create, capability.Start, capability.Stop,
 			capability.Restart, capability.Remove, capability.Exec, capability.FileRead, capability.FileWrite, capability.FileDelete,
+			capability.Kill, capability.Pause,
 		},
 	}}}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,23 +58,38 @@ func (c *caller) lifecycle() {
 	name, restarts := c.unique("soak"), c.node.restarts.Load()
 	var before sighting
 	now := func() sighting { return c.look(c.node, name) }
+	undisturbed := func() bool { return restarts%2 == 0 && c.node.restarts.Load() == restarts }
 	started := func() (bool, bool) { return now().State.StartedAt != before.State.StartedAt, true }
 	stopped := func() (bool, bool) {
 		running := now().State.Running
-		return !running, running || restarts%2 == 0 && c.node.restarts.Load() == restarts
+		return !running, running || undisturbed()
 	}
-	for _, step := range []change{
+	pausedIs := func(want bool) func() (bool, bool) {
+		return func() (bool, bool) { return now().State.Paused == want, undisturbed() && before.State.Paused != want }
+	}
+	pause := []change{
+		{"pause", func(ctx context.Context, cl client, op option) (result, error) { return cl.Pause(ctx, name, op) }, pausedIs(true)},
+		{"unpause", func(ctx context.Context, cl client, op option) (result, error) { return cl.Unpause(ctx, name, op) }, pausedIs(false)},
+	}
+	restart := []change{
+		{"restart", func(ctx context.Context, cl client, op option) (result, error) { return cl.Restart(ctx, name, op) }, started},
+	}
+	stop := change{"stop", func(ctx context.Context, cl client, op option) (result, error) { return cl.Stop(ctx, name, op) }, stopped}
+	kill := change{"kill", func(ctx context.Context, cl client, op option) (result, error) {
+		return cl.Kill(ctx, name, primitives.SIGKILL, op)
+	}, stopped}
+	for _, step := range slices.Concat([]change{
 		{"create", func(ctx context.Context, cl client, op option) (result, error) {
 			return cl.Create(ctx, name, "box", nil, op)
 		}, func() (bool, bool) { return now().ID != "", true }},
 		{"start", func(ctx context.Context, cl client, op option) (result, error) { return cl.Start(ctx, name, op) }, started},
 		c.command(name, "count").change,
-		{"restart", func(ctx context.Context, cl client, op option) (result, error) { return cl.Restart(ctx, name, op) }, started},
-		{"stop", func(ctx context.Context, cl client, op option) (result, error) { return cl.Stop(ctx, name, op) }, stopped},
+	}, pick(c, pause, restart), []change{
+		pick(c, stop, kill),
 		{"remove", func(ctx context.Context, cl client, op option) (result, error) {
 			return cl.Remove(ctx, name, op)
 		}, func() (bool, bool) { return now().ID == "", true }},
-	} {
+	}) {
 		before = now()
 		made, nothing := c.perform(step)
 		// After a create that came to nothing, the sweep must find no container.
@@ -102,10 +118,13 @@ func (c *caller) files() {
 			res, err := cl.EditFile(ctx, supervised, "soak", name, "!", "+!", op)
 			return res.Result, err
 		}, holds(body + "+!")},
-		{"file-delete", func(ctx context.Context, cl client, op option) (result, error) {
+		pick(c, change{"file-delete", func(ctx context.Context, cl client, op option) (result, error) {
 			res, err := cl.DeleteFile(ctx, supervised, "soak", name, op)
 			return res.Result, err
-		}, holds("")},
+		}, holds("")}, change{"file-move", func(ctx context.Context, cl client, op option) (result, error) {
+			res, err := cl.MoveFile(ctx, supervised, "soak", name, name+"-moved", op)
+			return res.Result, err
+		}, func() (bool, bool) { return c.file(name) == "" && c.file(name+"-moved") == body+"+!", true }}),
 	} {
 		if made, _ := c.perform(step); !made {
 			return

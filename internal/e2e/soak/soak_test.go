@@ -107,14 +107,17 @@ func (w *world) round(round uint64, length time.Duration) {
 }
 
 func (w *world) restartDaemon(n *node, outage time.Duration) {
+	if n.daemon == nil {
+		return
+	}
 	n.up.Lock()
 	defer n.up.Unlock()
 	n.restarts.Add(1)
 	began := time.Now()
-	n.Stop(w.t)
+	n.daemon.Stop(w.t)
 	stopping := time.Since(began)
 	time.Sleep(outage)
-	n.Start(w.t)
+	n.daemon.Start(w.t)
 	w.t.Logf("%s stopped in %.1f s, and was back after %.1f s", n.name, stopping.Seconds(), time.Since(began).Seconds())
 	n.restarts.Add(1)
 	w.tally.add("restarts", n.name)

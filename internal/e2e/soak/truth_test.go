@@ -29,8 +29,8 @@ import (
 type sighting struct {
 	ID    string
 	State struct {
-		Running   bool
-		StartedAt string
+		Running, Paused bool
+		StartedAt       string
 	}
 }
 
@@ -196,6 +196,7 @@ func (t *tally) scarce() (lacking []string) {
 			"list", "inspect", "logs", "events", "create", "start", "restart", "stop", "remove",
 			"file-write", "file-edit", "file-read", "file-delete", "count plain", "count supervised",
 			"background count", "single-use", "replay", "record",
+			"pause", "unpause", "kill", "file-move", "gateway inspect", "gateway exec", "tenant",
 		},
 		"timed-out":      {"hang supervised"},
 		"unknown":        {"hang plain"},

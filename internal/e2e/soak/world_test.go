@@ -32,7 +32,7 @@ roots:
   soak: {path: /soak}
 commands:
   count:
-    argv: [/bin/sh, -c, 'echo >> /soak/$1 && echo $MARKER >&2 && exec /probe emit $2', sh, "runs-{n}", "{size}"]
+    argv: [/bin/sh, -c, '` + countScript + `', sh, "runs-{n}", "{size}"]
     effect: write
     secrets: {MARKER: marker}
     params: {n: {type: int, max: 1000000000}, size: {type: int, max: 1000000, default: 0}}
@@ -50,6 +50,8 @@ commands:
 `
 
 const (
+	countScript = "echo >> /soak/$1 && echo $MARKER >&2 && exec /probe emit $2"
+
 	marker = "marker-secret-7f3a9c41e0"
 
 	// The containers that each node always has. Good tokens cover soak-*.
@@ -61,7 +63,7 @@ const (
 	logSize = 3700
 )
 
-// A world is three daemons, and two replicas of a service that share a database.
+// A world is four engines, and two replicas of a service that share a database.
 type world struct {
 	t        *testing.T
 	issuer   ed25519.PrivateKey
@@ -78,7 +80,8 @@ type world struct {
 }
 
 type node struct {
-	*realtest.Daemon
+	*realtest.Engine
+	daemon   *realtest.Daemon // nil for Podman, which has none to restart
 	name     string
 	token    capability.Token // a good one
 	recorder *realengine.Recorder
@@ -97,9 +100,11 @@ type replica struct {
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, issuer: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), dir: t.TempDir(), cluster: testdb.NewCluster(t)}
 	require.NoError(t, os.Chmod(w.dir, 0o777))
-	w.addNode("node-a")
-	w.addNode("node-b")
-	image := w.addNode("node-live", realtest.LiveRestore)
+	add := func(name string, d *realtest.Daemon) { w.addNode(&node{name: name, Engine: d.Engine, daemon: d}) }
+	add("node-a", realtest.Private(t))
+	add("node-28", realtest.Docker28.Start(t))
+	add("node-live", realtest.Private(t, realtest.LiveRestore))
+	image := w.addNode(&node{name: "node-podman", Engine: realtest.StartPodman(t).Engine})
 	declared, err := catalog.Parse(fmt.Appendf(nil, catalogYAML, image, w.dir))
 	require.NoError(t, err)
 	w.addReplica(declared)
@@ -108,9 +113,8 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-func (w *world) addNode(name string, flags ...string) (image string) {
-	n := &node{Daemon: realtest.Private(w.t, flags...), name: name, ids: map[string]string{}}
-	n.token = w.mint(n.spec("soak-*"))
+func (w *world) addNode(n *node) (image string) {
+	n.ids, n.token = map[string]string{}, w.mint(n.spec("soak-*"))
 	n.recorder, image = realengine.Record(n.Dial), n.ShellImage(w.t)
 	for _, container := range []string{supervised, plain, bystander} {
 		n.ids[container] = n.RunNamed(w.t, container, fmt.Sprintf(`{
