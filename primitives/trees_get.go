@@ -51,7 +51,7 @@ func (c *Client) get(ctx context.Context, container, root, dir string, opts []Op
 		return cmp.Or(err, check())
 	}
 	err = c.guardFiles(ctx, fileCall{call: get, tree: true}, func(ctx context.Context, t *target, s *shim.Session, root wire.Root) (Outcome, error) {
-		res.Filtered = mayJudgePaths(c.token)
+		res.Filtered = mayJudgePaths(t.token)
 		d := &download{target: t, dir: dir, res: &res, masker: t.masker()}
 		if err := d.list(ctx, s, root); err != nil {
 			return Failed, err
