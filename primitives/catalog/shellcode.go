@@ -65,7 +65,10 @@ func (r *shellReader) commands(end byte, depth int) (tainted bool) {
 				stdin = anyInput
 			}
 		case c == '|' && !strings.HasPrefix(r.rest, "|"):
-			finish(r.pipe)
+			// A caller's secret is in no argument, so r.pipe does not allow for echo "$P" | sh.
+			if finish(r.pipe); tainted && r.holdsUnsigned() {
+				stdin = anyInput
+			}
 		case c == '(':
 			finish(stdin)
 			tainted = r.commands(')', depth+1) || tainted
