@@ -100,11 +100,13 @@ func (d *download) list(ctx context.Context, s *shim.Session, root wire.Root) er
 	if refusal, ok := errors.AsType[*wire.Refusal](err); ok && refusal.Path == d.dir && len(d.Nodes) == 0 && !allows(d.dir) {
 		err = nil
 	}
+	if err != nil {
+		return err
+	}
 	secrets := redact.NewSet(d.containerSecrets())
-	d.Settle(func(link *wire.Node) bool {
+	return d.Settle(func(link *wire.Node) bool {
 		return allows(path.Join(d.dir, link.Leads)) && !secrets.Holds([]byte(link.Target))
 	})
-	return err
 }
 
 func (d *download) paths() (paths []string) {

@@ -22,11 +22,13 @@ func ReadFolder(ctx context.Context, name string) (*Source, error) {
 	}
 	f := &folderSource{name: name, folders: newTrail(top), files: map[string]fs.FileInfo{}}
 	f.open, f.close = f.openFile, func() { f.folders.Close(); top.Close(); f.files = nil }
-	if err := f.list(ctx, "."); err != nil {
+	if err = f.list(ctx, "."); err == nil {
+		err = f.Settle(keepAll)
+	}
+	if err != nil {
 		f.Close()
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
-	f.Settle(keepAll)
 	return &f.Source, nil
 }
 

@@ -17,6 +17,7 @@ type links struct {
 	kinds    map[string]wire.Kind
 	targets  map[string]string
 	followed map[string]destination
+	bytes    int // of the paths in followed, since a short target can lead to a long path
 }
 
 // A destination is where a link leads, through how many links. Its path is empty if the link must be left out.
@@ -40,7 +41,7 @@ func (ls *links) follow(link string, depth int) destination {
 	if !known && depth < maxHops {
 		ls.followed[link] = destination{} // which is what a loop finds
 		to = ls.walk(link, depth)
-		ls.followed[link] = to
+		ls.followed[link], ls.bytes = to, ls.bytes+len(to.path)
 	}
 	return to
 }

@@ -92,7 +92,7 @@ func (l *Listing) Grow(size int64) error {
 
 // Settle sorts the nodes depth first, and takes out special files and the links that do not stay inside.
 // It also takes out a link that keep refuses, once its Leads is set.
-func (l *Listing) Settle(keep func(link *wire.Node) bool) {
+func (l *Listing) Settle(keep func(link *wire.Node) bool) error {
 	slices.SortFunc(l.Nodes, func(a, b wire.Node) int { return depthFirst(a.Path, b.Path) })
 	links := newLinks(l)
 	kept := l.Nodes[:0]
@@ -101,6 +101,8 @@ func (l *Listing) Settle(keep func(link *wire.Node) bool) {
 			node.Leads = links.follow(node.Path, 0).path
 		}
 		switch {
+		case links.bytes > wire.MaxTreeNames:
+			return wire.Refuse(wire.TooLarge, "", "the paths that a tree's links lead to may have %d MiB; move it in parts", wire.MaxTreeNames>>20)
 		case node.Kind == wire.Special:
 			l.Omit(node.Path, Special)
 		case node.Kind == wire.Link && (node.Leads == "" || !keep(&node)):
@@ -113,6 +115,7 @@ func (l *Listing) Settle(keep func(link *wire.Node) bool) {
 		}
 	}
 	l.Nodes, l.kinds = kept, nil
+	return nil
 }
 
 // depthFirst orders paths so that nothing comes between a folder and what is in it.

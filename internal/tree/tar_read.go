@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 
 	"github.com/capdock/capdock/internal/shim/wire"
 )
@@ -31,11 +32,14 @@ const (
 func ReadTar(ctx context.Context, r io.Reader) (*Source, error) {
 	t := &tarSource{files: map[string]spooled{}}
 	t.open, t.close = t.section, t.spool.close
-	if err := t.read(cancellable{ctx, r}); err != nil {
+	err := t.read(cancellable{ctx, r})
+	if err == nil {
+		err = t.Settle(keepAll)
+	}
+	if err != nil {
 		t.Close()
 		return nil, fmt.Errorf("reading the tar: %w", err)
 	}
-	t.Settle(keepAll)
 	return &t.Source, nil
 }
 
@@ -74,7 +78,8 @@ func (t *tarSource) read(r io.Reader) error {
 
 func (t *tarSource) add(header *tar.Header, content io.Reader) error {
 	const setIDBits = 0o6000
-	node := wire.Node{Path: path.Clean(header.Name), Kind: wire.Special}
+	// A name may be a slice of an extended header, and would keep the whole MiB of that alive.
+	node := wire.Node{Path: strings.Clone(path.Clean(header.Name)), Kind: wire.Special}
 	file := spooled{t.spool.size, header.Size}
 	switch header.Typeflag {
 	case tar.TypeXGlobalHeader: // git archive notes its commit in one
@@ -82,7 +87,7 @@ func (t *tarSource) add(header *tar.Header, content io.Reader) error {
 	case tar.TypeDir:
 		node.Kind = wire.Directory
 	case tar.TypeSymlink:
-		node.Kind, node.Target = wire.Link, header.Linkname
+		node.Kind, node.Target = wire.Link, strings.Clone(header.Linkname)
 	case tar.TypeLink:
 		var found bool
 		if file, found = t.files[path.Clean(header.Linkname)]; !found {

@@ -189,7 +189,7 @@ func FuzzReadTar(f *testing.F) {
 		if listing.Add(wire.Node{Path: name, Kind: wire.Link, Target: target}) != nil {
 			return
 		}
-		listing.Settle(func(*wire.Node) bool { return true })
+		require.NoError(t, listing.Settle(func(*wire.Node) bool { return true }))
 		folders := map[string]bool{".": true}
 		for _, node := range listing.Nodes {
 			require.NoError(t, wire.CheckPath(node.Path))
