@@ -54,7 +54,7 @@ type OmissionReason string
 
 // The reasons. Only the last comes with an error, which is [ErrIncomplete].
 const (
-	OmittedLink       = OmissionReason(tree.BadLink)    // it is absolute, does not stay inside, or its target is refused or secret
+	OmittedLink       = OmissionReason(tree.BadLink)    // it is absolute, could lead outside, or its target is refused or secret
 	OmittedSpecial    = OmissionReason(tree.Special)    // a device, a socket or a FIFO
 	OmittedSetID      = OmissionReason(tree.SetID)      // the file was moved, without its setuid or setgid bit
 	OmittedUnreadable = OmissionReason(tree.Unreadable) // it cannot be read, is too deep, or has a name that is not UTF-8

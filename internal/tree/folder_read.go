@@ -23,7 +23,7 @@ func ReadFolder(ctx context.Context, name string) (*Source, error) {
 	f := &folderSource{name: name, folders: newTrail(top), files: map[string]fs.FileInfo{}}
 	f.open, f.close = f.openFile, func() { f.folders.Close(); top.Close(); f.files = nil }
 	if err = f.list(ctx, "."); err == nil {
-		err = f.Settle(keepAll)
+		err = f.settle()
 	}
 	if err != nil {
 		f.Close()

@@ -29,11 +29,24 @@ type destination struct {
 func newLinks(l *Listing) *links {
 	ls := &links{kinds: l.kinds, targets: map[string]string{}, followed: map[string]destination{}}
 	for _, node := range l.Nodes {
-		if node.Kind == wire.Link {
+		// A link with no target is left out, and so is each that leads through it.
+		if node.Kind == wire.Link && (!l.merges || !climbsLate(node.Target)) {
 			ls.targets[node.Path] = node.Target
 		}
 	}
 	return ls
+}
+
+// climbsLate reports whether a target has ".." after a name. It leaves the tree once that name is a link to ".".
+func climbsLate(target string) bool {
+	descended := false
+	for name := range strings.SplitSeq(target, "/") {
+		if name == ".." && descended {
+			return true
+		}
+		descended = descended || name != ".." && name != "." && name != ""
+	}
+	return false
 }
 
 func (ls *links) follow(link string, depth int) destination {

@@ -37,6 +37,9 @@ type Listing struct {
 
 	kinds map[string]wire.Kind
 	names int // bytes
+
+	// merges says that the tree goes among other files, where later calls can change what its links pass through.
+	merges bool
 }
 
 // Add adds a node, and the folders above it. It refuses one that does not fit with the others.

@@ -29,7 +29,10 @@ func (s *Source) Close() {
 	*s = Source{}
 }
 
-func keepAll(*wire.Node) bool { return true }
+func (s *Source) settle() error {
+	s.merges = true
+	return s.Settle(func(*wire.Node) bool { return true })
+}
 
 // Each gives use the content of each file, to read to its end. It fails if one is not as it was listed, or
 // as it was last read, so that what was checked and approved is what is sent.

@@ -34,7 +34,7 @@ func ReadTar(ctx context.Context, r io.Reader) (*Source, error) {
 	t.open, t.close = t.section, t.spool.close
 	err := t.read(cancellable{ctx, r})
 	if err == nil {
-		err = t.Settle(keepAll)
+		err = t.settle()
 	}
 	if err != nil {
 		t.Close()

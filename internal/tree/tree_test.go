@@ -27,6 +27,17 @@ func read(t *testing.T, r io.Reader) *tree.Source {
 	return source
 }
 
+// settled lists a tar as a get would, which keeps more links than a put.
+func settled(t require.TestingT, r io.Reader) *tree.Listing {
+	listing, archive := new(tree.Listing), tar.NewReader(r)
+	kinds := map[byte]wire.Kind{tar.TypeReg: wire.File, tar.TypeDir: wire.Directory, tar.TypeSymlink: wire.Link}
+	for h, err := archive.Next(); err == nil; h, err = archive.Next() {
+		require.NoError(t, listing.Add(wire.Node{Path: path.Clean(h.Name), Kind: kinds[h.Typeflag], Target: h.Linkname}))
+	}
+	require.NoError(t, listing.Settle(func(*wire.Node) bool { return true }))
+	return listing
+}
+
 func contents(t *testing.T, source *tree.Source) (treetest.Tree, error) {
 	files := treetest.Tree{}
 	return files, source.Each(t.Context(), func(node *wire.Node, content io.Reader) error {
@@ -47,7 +58,7 @@ func TestALinkIsKeptOnlyIfItStaysInside(t *testing.T) {
 		"../out": "", "../loop": "", "link": "", "missing/../b": "", "b/f/../f": "", "../deep/../..": "", ".capdock~journal": "",
 		"\xff": "", "": "",
 	} {
-		source := read(t, others.Tar(t, &tar.Header{Typeflag: tar.TypeSymlink, Name: "a/link", Linkname: target}))
+		source := settled(t, others.Tar(t, &tar.Header{Typeflag: tar.TypeSymlink, Name: "a/link", Linkname: target}))
 		var got string
 		for _, node := range source.Nodes {
 			if node.Path == "a/link" {
@@ -72,7 +83,7 @@ func TestKeptLinksLeadWhereTheKernelTakesThem(t *testing.T) {
 		for _, name := range []string{"l", "m", "d/l", "d/m", "d/d/l"} {
 			files[name] = "-> " + strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"..", "d", ".", "l", "m"}), 1, 4).Draw(r, name), "/")
 		}
-		source := read(t, files.Tar(r))
+		source := settled(r, files.Tar(r))
 		for _, o := range source.LeftOut {
 			delete(files, o.Path)
 			dropped++

@@ -34,7 +34,7 @@ func (a *app) treeProgress(stopWaiting func()) (report func(primitives.TreeProgr
 }
 
 var omissionTexts = map[primitives.OmissionReason]string{
-	primitives.OmittedLink:       "left out the link %s: it is absolute or does not stay inside the tree, or its target is refused",
+	primitives.OmittedLink:       "left out the link %s: it is absolute or could lead out of the tree, or its target is refused",
 	primitives.OmittedSpecial:    "left out %s: it is a device, a socket or a FIFO",
 	primitives.OmittedSetID:      "left out the setuid or setgid bit of %s",
 	primitives.OmittedUnreadable: "left out %s: it cannot be read, is too deep, or has a name that is not UTF-8",
