@@ -62,6 +62,8 @@ func (d *duplex) Write(p []byte) (written int, err error) {
 	if d.headerRead(); d.broken.Load() {
 		return 0, io.ErrClosedPipe
 	}
+	// Left in place, the deadline would pass in a long silence, and fail the empty write of [duplex.watch].
+	defer func() { _ = d.conn.SetWriteDeadline(time.Time{}) }()
 	for chunk := range slices.Chunk(p, stallChunk) {
 		// The context is read last, so that this deadline cannot outlast the one that its end sets.
 		if _ = d.conn.SetWriteDeadline(time.Now().Add(stallTime)); d.ctx.Err() != nil {
