@@ -246,3 +246,17 @@ func TestApprovalsCoverAnExecAndItsInput(t *testing.T) {
 	assert.Empty(t, asked)
 	assert.Len(t, s.Changes(), 2)
 }
+
+func TestAnExecWhoseStartWasRefusedIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	s := execSite(t, allowing(capability.Exec), gateway.Options{})
+	id, err := s.createExec("both", false)
+	require.NoError(t, err)
+	_, err = s.docker.ExecStart(t.Context(), id, client.ExecStartOptions{TTY: true})
+	require.Error(t, err)
+	state, err := s.docker.ExecInspect(t.Context(), id, client.ExecInspectOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, 126, state.ExitCode)
+	assert.Empty(t, s.Changes())
+	assert.Zero(t, s.startExec(id, nil).code)
+}

@@ -78,6 +78,7 @@ func (s *execs) add(caller *Caller, p *plan) (id string, err error) {
 	e.state = container.ExecInspectResponse{
 		ID: hex.EncodeToString(random[:]), ContainerID: p.Container.ID, ProcessConfig: &container.ExecProcessConfig{},
 		OpenStdin: p.stdin, OpenStdout: p.stdout, OpenStderr: p.stderr,
+		ExitCode: new(exitNotStarted), // some clients miss that their start was refused, and take no code for 0
 	}
 	e.share.all++
 	e.share.unstarted++
@@ -133,7 +134,7 @@ func (s *execs) start(caller *Caller, id string) (p *plan, end func(exitCode int
 	if e.plan == nil {
 		return nil, nil, refusef(http.StatusConflict, "exec %s has been started already; create another", id)
 	}
-	p, e.plan, e.state.Running = e.plan, nil, true
+	p, e.plan, e.state.Running, e.state.ExitCode = e.plan, nil, true, nil
 	e.share.unstarted--
 	return p, func(exitCode int) {
 		s.mu.Lock()
