@@ -36,6 +36,9 @@ type Selection struct {
 	// TakesInput says that the command declares stdin_data.
 	TakesInput bool
 
+	// OKExit holds the exit codes that the command counts as good.
+	OKExit []int
+
 	// Container holds the ID, name and state of the container that was checked.
 	Container Container
 }
@@ -85,7 +88,10 @@ func (c *Client) choose(ctx context.Context, verb capability.Verb, container, re
 			misses = append(misses, fmt.Sprintf("%s %v", entry.Name, differs))
 			continue
 		}
-		chosen = Selection{Name: entry.Name, Args: found.Args, Secrets: secretsOption(found.Secrets), TakesInput: entry.StdinData}
+		chosen = Selection{
+			Name: entry.Name, Args: found.Args, Secrets: secretsOption(found.Secrets),
+			TakesInput: entry.StdinData, OKExit: slices.Clone(entry.OKExit),
+		}
 	}
 	if len(fits) == 1 && chosen.Name != "" {
 		return chosen, nil

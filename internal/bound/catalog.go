@@ -43,6 +43,7 @@ type Entry struct {
 	Output                         Output
 	Argv, Egress                   []string // with slots, as {name}
 	NeedsShim                      bool
+	OKExit                         []int
 
 	// Secrets says that a command or profile uses one. Pulls says that a profile may fetch its image.
 	Secrets, Pulls bool

@@ -12,7 +12,7 @@ func (c *command) describeRun(e *bound.Entry) {
 	for _, word := range c.argv {
 		e.Argv = append(e.Argv, word.source())
 	}
-	e.Egress = c.settings.Egress
+	e.Egress, e.OKExit = c.settings.Egress, c.settings.OKExit
 	e.Secrets = len(c.secrets) > 0 || c.verify != nil && len(c.verify.secrets) > 0
 	e.NeedsShim = c.settings.Detach || len(c.settings.PinnedFiles) > 0 || len(e.Egress) > 0 || slices.ContainsFunc(c.params, (*param).isPath)
 }

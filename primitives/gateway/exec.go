@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
@@ -117,7 +118,7 @@ func (x *exchange) execStart() error {
 	defer func() { end(code) }() // before the client sees the end of the output, and asks
 
 	res, err := x.run(p, stream.in, out)
-	code, told := exitCode(res, err)
+	code, told := exitCode(res, err, p.OKExit)
 	switch {
 	case errors.Is(err, enforce.ErrDenied):
 		_, _ = io.WriteString(frames{out, stdcopy.Systemerr}, x.message(err)+"\n")
@@ -170,16 +171,20 @@ func (x *exchange) run(p *plan, in io.Reader, out io.Writer) (res primitives.Exe
 	return res, err
 }
 
-// exitCode returns the code to report, and whether it tells all that there is to tell. It is 0 only if the command's
-// was, and the call is done.
-func exitCode(res primitives.ExecResult, err error) (code int, told bool) {
+// exitCode returns the code to report, and whether it tells all that there is to tell. It is 0 or another of the
+// good ones only if the command's was, and the call is done.
+func exitCode(res primitives.ExecResult, err error, good []int) (code int, told bool) {
 	switch {
 	case err == nil && res.Detached:
 		return 0, true
-	case err == nil, res.Outcome == primitives.Failed && res.ExitCode > 0 && !errors.Is(err, errNoInput):
+	case err == nil:
 		return res.ExitCode, true
 	case res.Outcome == primitives.TimedOut:
 		return exitTimedOut, false
+	case slices.Contains(good, res.ExitCode): // it ran, and the fault came after; err may be its verify's
+		return exitFailed, false
+	case res.Outcome == primitives.Failed && res.ExitCode > 0 && !errors.Is(err, errNoInput):
+		return res.ExitCode, true
 	case res.Outcome == primitives.Failed && res.Signal != 0:
 		return exitSignalled + res.Signal, true
 	case errors.Is(err, primitives.ErrNotStarted):

@@ -28,6 +28,10 @@ commands:
   no: {argv: [no], effect: read, ok_exit: [0, 1]}
   liar: {argv: [liar], effect: write, verify: check}
   check: {argv: [fail, check], effect: read}
+  no-liar: {argv: [no, liar], effect: write, ok_exit: [0, 1], verify: check}
+  no-json: {argv: [no, json], effect: read, ok_exit: [0, 1], output: json}
+  unchecked: {argv: [liar, unchecked], effect: write, verify: absent}
+  absent: {argv: [missing, check], effect: read}
   missing: {argv: [missing], effect: write}
   hang: {argv: [hang], effect: write}
   slow: {argv: [hang, briefly], effect: write, timeout: 50ms}
@@ -106,9 +110,12 @@ func TestExitCodeIsZeroOnlyForARealZeroThatIsDone(t *testing.T) {
 	assert.Equal(t, ran{stderr: "oops", code: 3}, s.exec("fail", nil))
 	assert.Equal(t, ran{code: 1}, s.exec("no", nil))
 	for argv, want := range map[string]ran{
-		"liar":         {stderr: "did not work", code: 125},
-		"missing":      {stderr: "capdock: failed", code: 126},
-		"hang briefly": {stderr: "capdock: timed-out", code: 124},
+		"liar":           {stderr: "did not work", code: 125},
+		"no liar":        {stderr: "did not work", code: 125},
+		"no json":        {stderr: "not the JSON", code: 125},
+		"liar unchecked": {stderr: "the command ran", code: 125},
+		"missing":        {stderr: "capdock: failed", code: 126},
+		"hang briefly":   {stderr: "capdock: timed-out", code: 124},
 	} {
 		got := s.exec(argv, nil)
 		assert.Equal(t, want.code, got.code, argv)
