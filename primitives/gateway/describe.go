@@ -80,11 +80,18 @@ func descriptionOf(c *primitives.Container) description {
 	return whole
 }
 
+// exitWithheld is a code that no program can exit with.
+const exitWithheld = -1
+
 func stateOf(c *primitives.Container) *container.State {
 	s := &container.State{
 		Status: container.ContainerState(c.State), Running: isUp(c),
 		Paused: c.State == primitives.Paused, Restarting: c.State == primitives.Restarting, Dead: c.State == primitives.Dead,
 		OOMKilled: c.OOMKilled, ExitCode: c.ExitCode, StartedAt: stamp(c.Started), FinishedAt: stamp(c.Finished),
+	}
+	// A token that may not inspect is told only the state, and a 0 would say that the program ended well.
+	if c.Created.IsZero() && !isUp(c) && c.State != primitives.Created {
+		s.ExitCode = exitWithheld
 	}
 	if c.Health != "" {
 		s.Health = &container.Health{Status: container.HealthStatus(c.Health), FailingStreak: c.FailedChecks, Log: []*container.HealthcheckResult{}}

@@ -242,3 +242,12 @@ func TestEventsEndAtTheirUntil(t *testing.T) {
 	}
 	assert.Equal(t, io.EOF, <-stream.Err)
 }
+
+func TestAWithheldExitCodeIsNotZero(t *testing.T) {
+	t.Parallel()
+	for verb, want := range map[capability.Verb]int{capability.Inspect: 3, capability.Start: -1} {
+		found, err := webSite(t, verb).docker.ContainerInspect(t.Context(), "web-off", client.ContainerInspectOptions{})
+		require.NoError(t, err)
+		assert.Equal(t, want, found.Container.State.ExitCode, verb)
+	}
+}
