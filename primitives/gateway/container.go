@@ -48,15 +48,24 @@ func (x *exchange) absent() error {
 	return refusef(http.StatusNotFound, "No such container: %s", x.endpoint.Name)
 }
 
-// isRemovedID reports whether a call was denied only because its container is gone. docker-py calls by full ID, and an ID
-// that no container has fits no pattern of names.
-func (x *exchange) isRemovedID(err error) bool {
-	denial, denied := errors.AsType[*enforce.Denial](err)
-	if !denied || denial.Code != enforce.CodeContainer || len(x.endpoint.Name) != idLen || denial.Container != x.endpoint.Name {
-		return false
+// isAbsent reports whether a call failed because its container does not exist. Only the gate's word counts for that.
+func (x *exchange) isAbsent(err error) bool {
+	// The engine also says "no such container" of another, such as one whose network this one was to share.
+	if isNotFound(err) && errors.Is(err, primitives.ErrEngineRefused) || x.isDeniedID(err) {
+		_, err = x.Client.Resolve(x.ctx, x.endpoint.Name)
 	}
-	_, err = x.Client.Resolve(x.ctx, x.endpoint.Name)
+	return isNotFound(err)
+}
+
+func isNotFound(err error) bool {
 	return errors.Is(err, primitives.ErrNotFound) && !errors.Is(err, enforce.ErrDenied)
+}
+
+// isDeniedID reports whether a call may have been denied only because its container is gone. docker-py calls by full ID,
+// and an ID that no container has fits no pattern of names.
+func (x *exchange) isDeniedID(err error) bool {
+	denial, denied := errors.AsType[*enforce.Denial](err)
+	return denied && denial.Code == enforce.CodeContainer && len(x.endpoint.Name) == idLen && denial.Container == x.endpoint.Name
 }
 
 // act makes a call on the container in the path, with approvals if it needs them.

@@ -34,7 +34,7 @@ func (x *exchange) create() error {
 	if denial := approvable(err); denial != nil && x.Approve != nil {
 		err = x.Approve(x.ctx, denial, create)
 	}
-	if errors.Is(err, primitives.ErrNotFound) && !errors.Is(err, enforce.ErrDenied) {
+	if isNotFound(err) {
 		return errors.New(err.Error())
 	} else if err != nil {
 		return err

@@ -251,3 +251,16 @@ func TestAWithheldExitCodeIsNotZero(t *testing.T) {
 		assert.Equal(t, want, found.Container.State.ExitCode, verb)
 	}
 }
+
+func TestAnotherContainersAbsenceIsNotThisOnes(t *testing.T) {
+	t.Parallel()
+	s := webSite(t, capability.Start)
+	s.engine.Fail(primitivestest.OpStart, 404, "joining network namespace of container: No such container: vpn")
+	_, err := s.docker.ContainerStart(t.Context(), "web-off", client.ContainerStartOptions{})
+	require.ErrorContains(t, err, "joining network namespace")
+	assert.False(t, cerrdefs.IsNotFound(err))
+
+	s.engine.Before(primitivestest.OpStart, func(primitivestest.Request) { s.engine.Remove("web-off") })
+	_, err = s.docker.ContainerStart(t.Context(), "web-off", client.ContainerStartOptions{})
+	assert.True(t, cerrdefs.IsNotFound(err), "%v", err)
+}

@@ -73,7 +73,7 @@ func (x *exchange) fail(err error) {
 	if x.begun {
 		panic(http.ErrAbortHandler)
 	}
-	if errors.Is(err, primitives.ErrNotFound) && !errors.Is(err, enforce.ErrDenied) || x.isRemovedID(err) {
+	if x.isAbsent(err) {
 		err = x.absent()
 	}
 	status, message := statusOf(err), err.Error() // clients look for Docker's own words in a 404
