@@ -72,13 +72,9 @@ func (x *exchange) visible() (containers []primitives.Container, err error) {
 
 // selector returns a test of a list's filters. A container must carry every label, and fit one value of each other kind.
 func selector(filters dockerapi.Filters) (func(*primitives.Container) bool, error) {
-	var patterns []*regexp.Regexp
-	for _, text := range filters["name"] {
-		pattern, err := regexp.Compile(text)
-		if err != nil {
-			return nil, dockerapi.Badf("the filter name must be a regular expression")
-		}
-		patterns = append(patterns, pattern)
+	patterns, err := namePatterns(filters["name"])
+	if err != nil {
+		return nil, err
 	}
 	for kind, known := range map[string][]string{
 		"status": {"created", "restarting", "running", "removing", "paused", "exited", "dead"},

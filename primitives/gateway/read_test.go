@@ -53,6 +53,7 @@ func TestAListHasWhatTheTokenSeesAndTheFiltersWant(t *testing.T) {
 		{client.ContainerListOptions{Filters: by("label", "team")}, "/web-1/web-tty"},
 		{client.ContainerListOptions{Filters: by("label", "team", "team=red")}, "/web-tty"},
 		{client.ContainerListOptions{Filters: by("name", "^/web-1$", "db")}, "/web-1"},
+		{client.ContainerListOptions{Filters: by("name", `^web-[a-z]{3,64}$`)}, "/web-tty"},
 		{client.ContainerListOptions{Filters: by("health", "none")}, "/web-tty"},
 		{client.ContainerListOptions{Filters: by("id", "aaaaaaaaaaaa", "dddd")}, "/web-1"},
 		{client.ContainerListOptions{Filters: by("ancestor", "web:1")}, "/web-1"},
@@ -67,7 +68,8 @@ func TestAListHasWhatTheTokenSeesAndTheFiltersWant(t *testing.T) {
 		}
 		assert.Equal(t, c.want, got, "%+v", c.options)
 	}
-	for _, filters := range []client.Filters{by("volume", "x"), by("status", "gone"), by("name", "(")} {
+	huge := "(?:" + strings.Repeat("ab", 500) + "){1000}"
+	for _, filters := range []client.Filters{by("volume", "x"), by("status", "gone"), by("name", "("), by("name", huge), by("name", `\pL`)} {
 		_, err := s.docker.ContainerList(t.Context(), client.ContainerListOptions{Filters: filters})
 		assert.True(t, cerrdefs.IsInvalidArgument(err), "%v", err)
 	}
