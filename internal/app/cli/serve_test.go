@@ -129,8 +129,8 @@ func TestServeExplainsBadInputAndKeepsStdoutClean(t *testing.T) {
 	}
 }
 
-func TestTheAgentsPageShowsTheScriptAndValidSettings(t *testing.T) {
-	assert.Equal(t, []string{readFile(t, "../../../examples/python/teardown.py")}, pageSamples(t, "agents.md", "python"))
+func TestTheManualShowsTheScriptAndValidSettings(t *testing.T) {
+	assert.Equal(t, []string{readFile(t, "../../../examples/python/teardown.py")}, pageSamples(t, "mcp.md", "python"))
 	for _, sample := range pageSamples(t, "agents.md", "json") {
 		assert.True(t, json.Valid([]byte(sample)), sample)
 	}
