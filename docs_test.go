@@ -66,13 +66,35 @@ func TestGettingStartedShowsTheQuickstartsCatalog(t *testing.T) {
 	assert.Contains(t, read(t, "examples/quickstart/main.go"), declared[0])
 }
 
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(page string) (names []string) {
+	prose := regexp.MustCompile("(?ms)^```.*?^```$").ReplaceAllString(page, "")
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, match := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(prose, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return names
+}
+
 func TestLinksBetweenPagesLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^)#:\s]+)(?:#[^)]*)?\)`)
+	link := regexp.MustCompile(`\]\(([^)#:\s]*)(?:#([^)]*))?\)`)
 	for path, page := range files(t, ".md") {
 		for _, match := range link.FindAllStringSubmatch(page, -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(path), match[1]))
-			assert.NoError(t, err, path)
+			target, anchor := path, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(path), match[1])
+			}
+			if _, err := os.Stat(target); assert.NoError(t, err, path) && anchor != "" {
+				assert.Contains(t, anchors(read(t, target)), anchor, "%s links to %s", path, target)
+			}
 		}
+	}
+}
+
+func TestTheReadmeListsEachPage(t *testing.T) {
+	_, manual, _ := strings.Cut(read(t, "README.md"), "\n## Manual\n")
+	for _, page := range must(filepath.Glob("docs/*.md")) {
+		assert.Contains(t, manual, "("+filepath.ToSlash(page)+")")
 	}
 }
 
