@@ -7,6 +7,8 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -14,6 +16,15 @@ import (
 	"github.com/capdock/capdock/internal/app/config"
 	mcpserver "github.com/capdock/capdock/internal/app/mcp"
 	"github.com/capdock/capdock/internal/app/service"
+)
+
+const (
+	// garbagePercent halves Go's usual allowance, since most of a busy server's heap is its commands' output.
+	garbagePercent = 50
+
+	// headroom is added to the heap, and never touched. The MCP SDK leaves some 300 KB of garbage for each
+	// request, and with a heap as small as an idle server's the collector would run after every few.
+	headroom = 64 << 20
 )
 
 // A server is the serve command with its flags.
@@ -91,6 +102,10 @@ func (s *server) serveStdio(ctx context.Context, mcp *mcpserver.Server) error {
 }
 
 func (s *server) serveHTTP(ctx context.Context, svc *service.Service, mcp *mcpserver.Server, c *config.Config) (err error) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(garbagePercent)
+	}
+	defer runtime.KeepAlive(make([]byte, headroom))
 	settings, listens := c.Serve, c.Listens
 	if s.listen != "" || s.socket != "" {
 		settings.Listen, settings.Socket, listens = s.listen, s.socket, true

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"runtime"
 	"strings"
 	"time"
 
@@ -28,10 +27,6 @@ const (
 	idleTimeout   = 2 * time.Minute
 
 	maxHeader = capability.MaxTokenLen + 8<<10
-
-	// headroom is added to the heap, and never touched. The MCP SDK leaves some 300 KB of garbage for each
-	// request, and with a heap as small as ours the collector would run after every eighth.
-	headroom = 32 << 20
 )
 
 // Listen opens the address in settings. It refuses to let tokens cross a network in the clear.
@@ -69,7 +64,6 @@ func isLoopback(host string) bool {
 //
 // The first mount also words the refusal of a request that is for none of them.
 func (s *Service) Serve(ctx context.Context, listener net.Listener, first Mount, more ...Mount) (err error) {
-	defer runtime.KeepAlive(make([]byte, headroom))
 	server, ended := s.newServer(nil), make(chan error, 1)
 	if listener != nil {
 		server.Handler = s.newRouter(listener, append([]Mount{first}, more...))
