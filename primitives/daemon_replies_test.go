@@ -73,3 +73,13 @@ func TestEventsMarkOneThatCouldNotBeJudged(t *testing.T) {
 	m.engine.Exit(m.prefix+"-2", 0)
 	w.expect("reconnected ", "die "+m.prefix+"-2")
 }
+
+func TestAStartThatMissesAnotherContainerDoesNotCallThisOneAbsent(t *testing.T) {
+	t.Parallel()
+	m := inMemory(t)
+	m.engine.Exit(m.c, 0)
+	m.engine.Fail(primitivestest.OpStart, 404, "joining network namespace of container: No such container: vpn")
+	_, err := m.client().Start(t.Context(), m.c)
+	require.ErrorContains(t, err, "joining network namespace")
+	assert.NotErrorIs(t, err, primitives.ErrNotFound)
+}

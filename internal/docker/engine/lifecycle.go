@@ -20,7 +20,20 @@ func (e *Engine) Start(ctx context.Context, c *Container) (changed bool, err err
 		_, err := e.docker().ContainerStart(ctx, c.ID, client.ContainerStartOptions{})
 		return err
 	})
-	return x.status != http.StatusNotModified, err
+	return x.status != http.StatusNotModified, e.aboutItself(ctx, c, err)
+}
+
+// aboutItself keeps a container that is there from counting as absent. A start also says "no such container" of one
+// whose network or other namespace it joins.
+func (e *Engine) aboutItself(ctx context.Context, c *Container, err error) error {
+	refusal, ok := errors.AsType[*Refusal](err)
+	if !ok || !errors.Is(err, ErrNoContainer) {
+		return err
+	}
+	if _, found := e.Inspect(ctx, c.ID); errors.Is(found, ErrNoContainer) {
+		return err
+	}
+	return &Refusal{Status: http.StatusInternalServerError, Message: refusal.Message}
 }
 
 // Stop stops a container, and reports whether it was running. A nil grace means its own.
@@ -46,7 +59,7 @@ func (e *Engine) Restart(ctx context.Context, c *Container, grace *time.Duration
 		_, err := e.docker().ContainerRestart(ctx, c.ID, client.ContainerRestartOptions{Timeout: seconds})
 		return err
 	})
-	return partway(err)
+	return partway(e.aboutItself(ctx, c, err))
 }
 
 // grace returns the daemon's timeout, rounded up, and how long the daemon may wait.
