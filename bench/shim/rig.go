@@ -43,6 +43,7 @@ type rig struct {
 
 	config    primitives.Config
 	token     capability.Token
+	anyPath   capability.Token // the same, without the caveat
 	client    *primitives.Client
 	raw       *client.Client
 	box       string
@@ -94,7 +95,7 @@ func (r *rig) authorize() error {
 	if r.config.Enforcer, err = enforce.New(enforce.Config{Keys: []ed25519.PublicKey{public}, Audit: enforce.JSONAudit(io.Discard)}); err != nil {
 		return err
 	}
-	r.token, err = capability.Mint(private, capability.Spec{
+	spec := capability.Spec{
 		Subject: "bench", TTL: time.Hour, Caveats: []string{`!path.startsWith(".git/")`},
 		Grants: []capability.Grant{{
 			Nodes: []string{"local"}, Containers: []string{"shimbench-*"},
@@ -105,18 +106,25 @@ func (r *rig) authorize() error {
 			Profiles: []string{"sandbox", "bare", "busybox"}, Commands: []string{"true", "busybox.true", "emit"}, Roots: []string{"work"},
 			Hazards: []capability.Hazard{capability.HostMount}, // for ripgrep's libraries
 		}},
-	})
+	}
+	if r.token, err = capability.Mint(private, spec); err != nil {
+		return err
+	}
+	spec.Caveats = nil
+	r.anyPath, err = capability.Mint(private, spec)
 	return err
 }
 
 // connect returns a client of a new fleet.
-func (r *rig) connect() (*primitives.Client, error) {
+func (r *rig) connect() (*primitives.Client, error) { return r.connectWith(r.token) }
+
+func (r *rig) connectWith(token capability.Token) (*primitives.Client, error) {
 	fleet, err := primitives.New(r.config)
 	if err != nil {
 		return nil, err
 	}
 	r.undo = append(r.undo, fleet.Close)
-	return fleet.Client(r.ctx, r.token, "local")
+	return fleet.Client(r.ctx, token, "local")
 }
 
 func (r *rig) start(profile string) (string, error) {

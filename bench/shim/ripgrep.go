@@ -17,7 +17,8 @@ const everyMatch = 200_000
 // ripgrepBox has Go's source tree at /work, and this machine's ripgrep with its libraries. It has no limit on CPUs.
 const ripgrepBox = `{"HostConfig": {"Binds": [%q, %q, "/lib:/lib:ro", "/lib64:/lib64:ro"]}}`
 
-// ripgrep searches Go's source tree. The two differ on binary files, so their counts need only be near.
+// ripgrep searches the .go files of Go's source tree, with a token that has no caveat on paths.
+// The two differ on binary files, so their counts need only be near.
 func ripgrep(pattern string) func(*rig) (interleave.Contender, func() error, error) {
 	return func(r *rig) (guarded interleave.Contender, raw func() error, err error) {
 		rg, err := exec.LookPath("rg")
@@ -32,9 +33,13 @@ func ripgrep(pattern string) func(*rig) (interleave.Contender, func() error, err
 		if err != nil {
 			return guarded, nil, err
 		}
+		client, err := r.connectWith(r.anyPath)
+		if err != nil {
+			return guarded, nil, err
+		}
 		count := func() (int, error) {
 			var lines strings.Builder
-			err := r.rawExec(box, nil, &lines, "/rg", "--line-number", "--hidden", pattern, "/work")
+			err := r.rawExec(box, nil, &lines, "/rg", "--line-number", "--hidden", "--glob", "*.go", pattern, "/work")
 			return strings.Count(lines.String(), "\n"), err
 		}
 		want, err := count()
@@ -45,7 +50,7 @@ func ripgrep(pattern string) func(*rig) (interleave.Contender, func() error, err
 			return expect(got, want, err)
 		}
 		return capdock(func() error {
-			found, err := r.client.Grep(r.ctx, box, "work", ".", primitives.Search{Pattern: pattern}, primitives.Limit(everyMatch))
+			found, err := client.Grep(r.ctx, box, "work", ".", primitives.Search{Pattern: pattern, Glob: "**/*.go"}, primitives.Limit(everyMatch))
 			return near(len(found.Items), err)
 		}), func() error { return near(count()) }, err
 	}
