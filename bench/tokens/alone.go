@@ -19,7 +19,7 @@ func otherCalls(report *interleave.Report, s capdock) error {
 	spec := s.spec(chain(1)[0])
 	spec.Grants[0].Values = map[string][]string{"site": {"crm.example.com"}}
 	stop := enforce.Request{Node: "n1", Verb: capability.Stop,
-		Container: enforce.Container{Name: "bench-7", Labels: stopBench7().labels, Created: time.Now().Add(-time.Hour)}}
+		Container: enforce.Container{Name: "bench-7", Labels: stopBench7().labels, Hazards: []capability.Hazard{}, Created: time.Now().Add(-time.Hour)}}
 	exec := stop
 	exec.Verb, exec.Command, exec.Args = capability.Exec, "log.tail", []enforce.Arg{
 		{Name: "site", Values: []string{"crm.example.com"}},

@@ -35,6 +35,7 @@ func (r *Run) CheckKnown(p *Program, unknown Fact) error {
 type clause struct {
 	operator string // empty for a comparison
 	operands []clause
+	reads    Fact                        // of a comparison or a loop
 	program  func() (cel.Program, error) // of a comparison or a loop; planned when first needed
 }
 
@@ -71,6 +72,9 @@ func (c *clause) judge(facts *partial) outlook {
 }
 
 func (c *clause) run(facts *partial) outlook {
+	if c.reads != 0 && c.reads&^facts.unknown == 0 {
+		return open // there is nothing to go by
+	}
 	program, err := c.program()
 	if err != nil {
 		return open // the whole caveat still has to pass once its facts are known
@@ -107,6 +111,7 @@ func (s *splitter) split(e ast.Expr) (c clause) {
 		}
 		c.operands = []clause{s.split(step.Args()[1])}
 	}
+	ast.PreOrderVisit(e, ast.NewExprVisitor(func(part ast.Expr) { c.reads |= variables[strings.TrimPrefix(part.AsIdent(), ".")].fact }))
 	s.programs++
 	c.program = sync.OnceValues(func() (cel.Program, error) {
 		part := ast.NewCheckedAST(ast.NewAST(e, s.tree.SourceInfo()), s.tree.TypeMap(), s.tree.ReferenceMap())
