@@ -44,8 +44,12 @@ func (c *caller) unique(prefix string) string { return fmt.Sprint(prefix, "-", c
 // spec allows every verb on some containers of the node.
 func (n *node) spec(containers string) capability.Spec {
 	all := []string{"*"}
+	var hazards []capability.Hazard
+	if n.daemon == nil { // Podman hides settings of the containers that no profile made, and those count as hazards
+		hazards = capability.Hazards()
+	}
 	return capability.Spec{Subject: "soak", TTL: *length + time.Hour, Grants: []capability.Grant{{
-		Nodes: []string{n.name}, Containers: []string{containers}, Commands: all, Profiles: all, Roots: all,
+		Nodes: []string{n.name}, Containers: []string{containers}, Commands: all, Profiles: all, Roots: all, Hazards: hazards,
 		Verbs: []capability.Verb{
 			capability.List, capability.Inspect, capability.Logs, capability.Events, capability.Create, capability.Start, capability.Stop,
 			capability.Restart, capability.Remove, capability.Exec, capability.FileRead, capability.FileWrite, capability.FileDelete,

@@ -157,15 +157,16 @@ func (w *world) abandon(n *node, name string) {
 	_ = w.ask(n, http.MethodDelete, "/containers/"+name+"?force=1", nil) // the sweep tries again
 }
 
-// checkStore looks for the secret in the operations' records, where output is base64 and bytes print as hex.
+// checkStore looks for the secret in the operations' records and output, where bytes print as hex or base64.
 func (w *world) checkStore() {
 	count := func(text string) (rows int) {
-		const query = `SELECT count(*) FROM capdock_operations o WHERE strpos(o::text, $1) > 0 OR strpos(o::text, $2) > 0`
+		const query = `SELECT count(*) FROM (SELECT o::text AS whole FROM capdock_operations o UNION ALL SELECT p::text FROM capdock_output p) stored
+			WHERE strpos(whole, $1) > 0 OR strpos(whole, $2) > 0`
 		require.NoError(w.t, w.replicas[0].db.QueryRowContext(w.t.Context(), query, text, hex.EncodeToString([]byte(text))).Scan(&rows))
 		return rows
 	}
 	encode := base64.StdEncoding.EncodeToString
-	assert.Positive(w.t, count(encode([]byte(pattern(len(marker))))), "the search cannot see stored output")
+	assert.Positive(w.t, count(pattern(len(marker))), "the search cannot see stored output")
 	assert.Zero(w.t, count(marker)+count(encode([]byte(marker))), "leak: the secret is in the store")
 }
 
