@@ -39,7 +39,7 @@ func TestTheFrozenServiceMeansTheSameHoweverItIsSaved(t *testing.T) {
 		for name, args := range map[string]map[string]any{"db": {"port": 13306}, "job": nil} {
 			profile, err := declared.Profile(name, args)
 			require.NoError(t, err)
-			assert.Equal(t, name == "job", profile.Proposed.Life.AutoRemove, name)
+			assert.Equal(t, name == "job", profile.Proposed.AutoRemove, name)
 			digests[name] = profile.Entry.Digest
 		}
 		assert.Equal(t, map[string]string{
