@@ -29,6 +29,9 @@ type LogQuery struct {
 // Logs copies a container's logs. A container with a TTY has only a standard output.
 func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
 	live := query.Follow && (c.State == "running" || c.State == "paused")
+	if c.State == "exited" { // nothing more can come, and Podman cuts what it is asked to follow
+		query.Follow = false
+	}
 	if live && !c.TTY && e.dialect().cutsFollowedLogs() { // under a TTY, times cannot be told from the text
 		return e.followWhole(ctx, c, query, stdout, stderr)
 	}

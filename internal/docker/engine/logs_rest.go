@@ -12,8 +12,8 @@ import (
 // stampDisorder is far more than the times of a container's two streams are ever out of order by.
 const stampDisorder = time.Second
 
-// A followedLog knows how far each stream has got, so that the rest can be fetched. Docker 20.10 ends followed logs when
-// the container exits, and drops what it has not yet read from its own file.
+// A followedLog knows how far each stream has got, so that the rest can be fetched. Docker 20.10 and Podman end followed
+// logs when the container exits, and drop what they have not yet read from their own file.
 type followedLog struct {
 	query          LogQuery
 	first, now     time.Time // of the first message, and of the one that is being written

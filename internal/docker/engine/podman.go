@@ -111,4 +111,4 @@ func (p podman) describe(ctx context.Context, c *Container) (found podmanDescrip
 // podmanAPI begins the paths of Podman's own API, in the oldest version that Podman 4 and 5 serve.
 const podmanAPI = "/v4.0.0/libpod"
 
-func (podman) cutsFollowedLogs() bool { return false }
+func (podman) cutsFollowedLogs() bool { return true }

@@ -55,6 +55,10 @@ func (contract) FollowedLogsReachTheirEnd(t *testing.T, w *world) {
 	require.NoError(t, err)
 	assert.Equal(t, lines+1, count)
 	assert.Equal(t, "end\n", string(out.Stderr))
+
+	again, err := client.Logs(t.Context(), c.Name, primitives.Follow())
+	require.NoError(t, err)
+	assert.True(t, assert.ObjectsAreEqual(out, again), "following a container that has exited gave %d bytes, and not %d", len(again.Stdout), len(out.Stdout))
 }
 
 func (contract) LogsKeepTheStreamsApart(t *testing.T, w *world) {
