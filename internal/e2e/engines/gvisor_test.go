@@ -30,6 +30,7 @@ const gVisorRuntimes = `{"runtimes": {
 const gVisorCatalog = `
 profiles:
   runsc: {image: $IMAGE, runtime: runsc}
+  roomy: {image: $IMAGE, runtime: runsc, pids: 1024} # gVisor needs some 250 for two trees of Go programs
   sandboxed: {image: $IMAGE, runtime: sandboxed}
   disguised: {image: $IMAGE, runtime: disguised}
   runc: {image: $IMAGE}
@@ -134,7 +135,7 @@ type onWrite func()
 func (f onWrite) Write(p []byte) (int, error) { f(); return len(p), nil }
 
 func gVisorCannotConfirmAKill(t *testing.T, g gVisorCase) {
-	name := g.launch("runsc")
+	name := g.launch("roomy")
 	res, err := g.Exec(t.Context(), name, "tree.timed", nil)
 	if res.Outcome == primitives.TimedOut { // a later gVisor, which has subreapers
 		assert.NotContains(t, g.output(name, "ps"), "/probe tree")
