@@ -1,49 +1,46 @@
 package gateway
 
 import (
+	"errors"
 	"regexp"
 	"regexp/syntax"
 
 	"github.com/capdock/capdock/internal/dockerapi"
+	"github.com/capdock/capdock/internal/pattern"
 )
 
-// maxPatternSize bounds a list's name filters, with their repeats written out. It holds some hundreds of names. Without
+// nameLimit bounds a list's name filters. It holds some hundreds of names, none of which needs a Unicode class. Without
 // it, each KiB of a query could compile to 200 MiB.
-const maxPatternSize = 16 << 10
+var nameLimit = pattern.Cost{Instructions: 16 << 10}
 
-// beyondASCII finds the ways to write a class that is costly even to parse. No container's name needs one.
-var beyondASCII = regexp.MustCompile(`\\[pPx]|[^ -~]`)
+var (
+	errNoPattern    = dockerapi.Badf("the filter name must be a regular expression")
+	errLargePattern = dockerapi.Badf("the filter name is too large; give fewer names, smaller counts in {}, and no Unicode classes or ranges")
+)
 
 func namePatterns(texts []string) (patterns []*regexp.Regexp, err error) {
 	const overhead = 8 // of each pattern, however short
-	size := 0
+	budget := pattern.Budget{Limit: nameLimit}
 	for _, text := range texts {
-		if beyondASCII.MatchString(text) {
-			return nil, dockerapi.Badf(`the filter name must be printable ASCII, with no \p or \x`)
+		budget.Spent.Instructions += overhead
+		if _, _, err := budget.Parse(text); tooLarge(err) {
+			return nil, errLargePattern
+		} else if err != nil {
+			return nil, errNoPattern
 		}
-		parsed, err := syntax.Parse(text, syntax.Perl)
+		compiled, err := regexp.Compile(pattern.Lean(text))
 		if err != nil {
 			return nil, errNoPattern
 		}
-		if size += overhead + patternSize(parsed); size > maxPatternSize {
-			return nil, dockerapi.Badf("the filter name is too large; give fewer names, or smaller counts in {}")
-		}
-		pattern, err := regexp.Compile(text)
-		if err != nil {
-			return nil, errNoPattern
-		}
-		patterns = append(patterns, pattern)
+		patterns = append(patterns, compiled)
 	}
 	return patterns, nil
 }
 
-var errNoPattern = dockerapi.Badf("the filter name must be a regular expression")
-
-// patternSize is about how many instructions a pattern compiles to.
-func patternSize(re *syntax.Regexp) int {
-	size := max(1, len(re.Rune))
-	for _, sub := range re.Sub {
-		size += patternSize(sub)
+// tooLarge says whether a pattern is over the budget, or over the parser's own limits, which it meets first.
+func tooLarge(err error) bool {
+	if bad, ok := errors.AsType[*syntax.Error](err); ok {
+		return bad.Code == syntax.ErrLarge || bad.Code == syntax.ErrNestingDepth
 	}
-	return min(size, maxPatternSize) * max(1, re.Min, re.Max)
+	return errors.Is(err, pattern.ErrTooLarge)
 }
