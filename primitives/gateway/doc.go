@@ -11,6 +11,6 @@
 //   - An exec must be what one declared command renders, and a create what one profile does.
 //   - A call that has no equivalent, such as a build, is a 403 that says what to do instead.
 //
-// docs/gateway.md in the repository lists the calls, and the fields that are withheld. To run gateways from a config
-// file, use "capdock serve".
+// docs/gateway-reference.md in the repository lists the calls, and the fields that are withheld. To run gateways from
+// a config file, use "capdock serve".
 package gateway

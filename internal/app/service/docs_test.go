@@ -18,12 +18,14 @@ import (
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
 
-// sample returns the first YAML sample of docs/gateway.md that holds this text.
+// sample returns the first YAML sample of the gateway's two pages that holds this text.
 func sample(t *testing.T, text string) string {
 	t.Helper()
-	page, err := os.ReadFile("../../../docs/gateway.md")
+	guide, err := os.ReadFile("../../../docs/gateway.md")
 	require.NoError(t, err)
-	samples := regexp.MustCompile("(?ms)^```yaml\n(.*?)^```$").FindAllStringSubmatch(string(page), -1)
+	reference, err := os.ReadFile("../../../docs/gateway-reference.md")
+	require.NoError(t, err)
+	samples := regexp.MustCompile("(?ms)^```yaml\n(.*?)^```$").FindAllStringSubmatch(string(guide)+string(reference), -1)
 	i := slices.IndexFunc(samples, func(match []string) bool { return strings.Contains(match[1], text) })
 	require.GreaterOrEqual(t, i, 0, text)
 	return samples[i][1]

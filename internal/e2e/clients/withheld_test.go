@@ -31,7 +31,7 @@ func fieldsIn(cell, under string) (s fieldSet) {
 // withheldFrom reads a reply's rows of the manual's table, so that there is only one list.
 func withheldFrom(t *testing.T, reply, under string) (withheld, except fieldSet) {
 	t.Helper()
-	manual, err := os.ReadFile("../../../docs/gateway.md")
+	manual, err := os.ReadFile("../../../docs/gateway-reference.md")
 	require.NoError(t, err)
 	rows := regexp.MustCompile(`(?m)^\| `+reply+` \|([^|]*)\|([^|]*)\|`).FindAllStringSubmatch(string(manual), -1)
 	require.NotEmpty(t, rows, "the manual has no row for %s", reply)
