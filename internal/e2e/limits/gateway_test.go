@@ -40,7 +40,7 @@ func newFront(t *testing.T, spec capability.Spec) front {
 		must(fmt.Fprint(p.Stdout, must(io.Copy(io.Discard, p.Stdin))))
 		return 0
 	})
-	f.handler = gateway.New(f.box.Client, gateway.Options{
+	f.handler = gateway.New(f.Client, gateway.Options{
 		Approve: func(_ context.Context, denial *enforce.Denial, again func([]enforce.Approval) error) error {
 			return again([]enforce.Approval{must(enforce.Approve(f.Approvers[0], denial.Approval, f.Now(), time.Minute))})
 		},
