@@ -246,6 +246,21 @@ func TestCreateMakesOneNetworkForRacingProcesses(t *testing.T) {
 	assert.ElementsMatch(t, []string{"shared-0", "shared-1", "shared-2"}, volumes)
 }
 
+// After a connect that failed, Docker 20.10 still lists the network in the container.
+func TestCreateAttachesAServiceWhoseEarlierConnectFailed(t *testing.T) {
+	docker := realtest.Private(t).Engine
+	service := docker.RunNamed(t, "service", `{"HostConfig": {"NetworkMode": "bridge"}}`)
+	docker.Must(t, "POST", "/networks/create", `{"Name": "net-1", "IPAM": {"Config": [{"Subnet": "198.18.9.0/24", "Gateway": "198.18.9.1"}]}}`, nil)
+	const onTheGatewaysAddress = `{"Container": "service", "EndpointConfig": {"IPAMConfig": {"IPv4Address": "198.18.9.1"}}}`
+	require.Error(t, docker.Call(t.Context(), "POST", "/networks/net-1/connect", onTheGatewaysAddress, nil))
+
+	_, err := createOn(t, docker, "").Create(t.Context(), "new", "member", primitives.Args{"n": 1})
+	require.NoError(t, err)
+	var joined network.Inspect
+	docker.Must(t, "GET", "/networks/net-1", "", &joined)
+	assert.Contains(t, joined.Containers, service.ID)
+}
+
 func TestCreateTakesBackANetworkThatHasATwin(t *testing.T) {
 	_, engine, client := createInMemory(t)
 	var twin struct{ ID string }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
@@ -108,6 +109,9 @@ func (e *Engine) complete(ctx context.Context, id string, spec *bound.Container,
 		return nil, err
 	}
 	for _, n := range spec.Networks[min(1, len(spec.Networks)):] {
+		if slices.Contains(c.networks, n.Name) {
+			continue
+		}
 		if err := e.connect(ctx, n.Name, c, n.Aliases...); err != nil {
 			return nil, fmt.Errorf("network %s: %w", n.Name, err)
 		}

@@ -61,6 +61,9 @@ func (e *Engine) tryNetwork(ctx context.Context, n bound.Network) (found network
 		return found, err
 	}
 	for _, service := range services {
+		if found.holds(service) {
+			continue
+		}
 		err := e.connect(ctx, n.Name, service)
 		if unsettled(err) {
 			return found, fmt.Errorf("%w: %w", errContended, attachError(service.Name, err))
@@ -82,6 +85,14 @@ type networkInfo struct {
 	Name, Driver string
 	Internal     bool
 	IPAM         struct{ Config []addressRange }
+	Containers   map[string]struct{} // by ID
+}
+
+// holds reports whether a container is on the network, or will be when it starts. While it runs, its own word is
+// not enough: Docker 20.10 leaves the network's name in it after a connect that failed, as one to a twin can.
+func (n *networkInfo) holds(c *Container) bool {
+	_, hasEndpoint := n.Containers[c.ID]
+	return slices.Contains(c.networks, n.Name) && (hasEndpoint || c.State != "running" && c.State != "paused")
 }
 
 type addressRange struct{ Subnet string }
@@ -165,17 +176,14 @@ func (e *Engine) createNetwork(ctx context.Context, n bound.Network) (id string,
 	return made.ID, err
 }
 
-// connect puts a container on a network, unless it is there already.
+// connect puts a container on a network. It is no error if another caller has just done so.
 func (e *Engine) connect(ctx context.Context, name string, c *Container, aliases ...string) error {
-	if slices.Contains(c.networks, name) {
-		return nil
-	}
 	options := client.NetworkConnectOptions{Container: c.ID}
 	if len(aliases) > 0 {
 		options.EndpointConfig = &network.EndpointSettings{Aliases: aliases}
 	}
 	_, err := ask(ctx, e, (*client.Client).NetworkConnect, name, options)
-	if err != nil && strings.Contains(err.Error(), "already exists") {
+	if err != nil && (strings.Contains(err.Error(), "already exists") || strings.Contains(err.Error(), "already connected")) { // Docker, Podman
 		return nil
 	}
 	return err

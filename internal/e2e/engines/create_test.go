@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/capdock/capdock/primitives"
 )
@@ -20,6 +21,9 @@ profiles:
   networked:
     image: $IMAGE
     networks: [{name: $PREFIX-inner, internal: true, subnet: 10.77.0.0/24}]
+  attaching:
+    image: $IMAGE
+    networks: [{name: $PREFIX-outer, attach: [$PREFIX-service]}]
 commands:
   confinement: {argv: [/probe, id, --then, caps, --then, status, NoNewPrivs, --then, interfaces], effect: read}
   write-root: {argv: [/probe, write, /work/f, text], effect: write}
@@ -77,6 +81,24 @@ func (contract) AnOwnedVolumeLastsUntilItIsRemovedWithItsContainer(t *testing.T,
 	w.is(primitives.Done)(client.Remove(ctx, c, primitives.Force(), primitives.Volumes()))
 	assert.False(t, w.exists("/volumes/"+w.name("own")))
 	assert.True(t, w.exists("/volumes/"+w.name("shared")))
+}
+
+func (contract) RacingCreatesAttachTheirService(t *testing.T, w *world) {
+	ctx, client, service := t.Context(), w.client(setup{catalog: profiles}), w.name("service")
+	w.is(primitives.Done)(client.Create(ctx, service, "networked", nil))
+	id := w.is(primitives.Done)(client.Start(ctx, service)).ID
+	var callers errgroup.Group
+	for _, name := range []string{w.name("a"), w.name("b"), w.name("c")} {
+		callers.Go(func() error {
+			_, err := client.Create(ctx, name, "attaching", nil)
+			return err
+		})
+	}
+	require.NoError(t, callers.Wait())
+	w.is(primitives.Done)(client.Create(ctx, w.name("later"), "attaching", nil))
+	var made struct{ Containers map[string]struct{} }
+	w.daemon.Must(t, "GET", "/networks/"+w.name("outer"), "", &made)
+	assert.Contains(t, made.Containers, id)
 }
 
 func (contract) ANetworkIsMadeOnceAsDeclared(t *testing.T, w *world) {
