@@ -21,6 +21,7 @@ profiles:
   networked:
     image: $IMAGE
     networks: [{name: $PREFIX-inner, internal: true, subnet: 10.77.0.0/24}]
+  service: {image: $IMAGE, networks: [$PREFIX-back]}
   attaching:
     image: $IMAGE
     networks: [{name: $PREFIX-outer, attach: [$PREFIX-service]}]
@@ -85,7 +86,7 @@ func (contract) AnOwnedVolumeLastsUntilItIsRemovedWithItsContainer(t *testing.T,
 
 func (contract) RacingCreatesAttachTheirService(t *testing.T, w *world) {
 	ctx, client, service := t.Context(), w.client(setup{catalog: profiles}), w.name("service")
-	w.is(primitives.Done)(client.Create(ctx, service, "networked", nil))
+	w.is(primitives.Done)(client.Create(ctx, service, "service", nil))
 	id := w.is(primitives.Done)(client.Start(ctx, service)).ID
 	var callers errgroup.Group
 	for _, name := range []string{w.name("a"), w.name("b"), w.name("c")} {
