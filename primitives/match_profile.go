@@ -120,13 +120,10 @@ func (c *Client) inventName(ctx context.Context, profile string, check func(name
 		return "", err
 	}
 	random := strings.ToLower(rand.Text()[:randomNameLen])
-	covers := func(patterns []string, name string) bool {
-		return slices.ContainsFunc(patterns, func(pattern string) bool { return names.Match(pattern, name) })
-	}
 	var invented, fixed []string
 	for _, link := range slices.Backward(contents.Links) { // the narrowest first
 		for _, g := range link.Grants {
-			if !slices.Contains(g.Verbs, capability.Create) || !covers(g.Nodes, c.node) || !covers(g.Profiles, profile) {
+			if !slices.Contains(g.Verbs, capability.Create) || !names.MatchAny(g.Nodes, c.node) || !names.MatchAny(g.Profiles, profile) {
 				continue
 			}
 			for _, pattern := range g.Containers {

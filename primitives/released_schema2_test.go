@@ -1,9 +1,7 @@
 package primitives_test
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -13,11 +11,8 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/enforce/sqlstore"
-	"github.com/capdock/capdock/internal/testing/forge"
 	"github.com/capdock/capdock/internal/testing/testdb"
 	"github.com/capdock/capdock/primitives"
-	"github.com/capdock/capdock/primitives/primitivestest"
 )
 
 // schema2Time is when the frozen tokens are valid. It is far ahead, so that the store prunes nothing of theirs.
@@ -30,38 +25,17 @@ var schema2Time = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
 //   - the frozen token "spent" paid its only use for the create "cut-short", whose reply was lost;
 //   - the frozen token "revoked" is revoked, and "live" is not.
 type schema2World struct {
-	*primitivestest.Kit
+	*releasedWorld
 	tokens map[string]string
-	runs   int
 }
 
 func openSchema2(t *testing.T) *schema2World {
 	t.Parallel()
-	frozen := func(name string) []byte {
-		data, err := os.ReadFile("testdata/schema2/" + name)
-		require.NoError(t, err)
-		return data
-	}
-	db := testdb.SQLite(t)
-	_, err := db.Open(t).Exec(string(frozen("sqlite.sql")))
+	w := &schema2World{releasedWorld: openFrozen(t, "testdata/schema2/", testdb.SQLite(t))}
+	tokens, err := os.ReadFile("testdata/schema2/tokens.json")
 	require.NoError(t, err)
-	store, err := sqlstore.New(t.Context(), db.Open(t), sqlstore.WithRetention(100*365*24*time.Hour))
-	require.NoError(t, err)
-
-	w := new(schema2World)
-	var containers []primitivestest.Container
-	require.NoError(t, json.Unmarshal(frozen("containers.json"), &containers))
-	require.NoError(t, json.Unmarshal(frozen("tokens.json"), &w.tokens))
-	w.Kit = primitivestest.New(t, primitivestest.Config{
-		CatalogYAML: releasedCatalog, Nodes: primitivestest.Nodes{node: containers},
-		Enforce: func(c *enforce.Config) { c.Store, c.Keys = store, append(c.Keys, forge.Public(issuer)) },
-	})
+	require.NoError(t, json.Unmarshal(tokens, &w.tokens))
 	w.Advance(schema2Time.Sub(w.Now()))
-	w.Node(node).Handle(nil, func(_ context.Context, p primitivestest.Process) int {
-		w.runs++
-		fmt.Fprint(p.Stdout, "again")
-		return 0
-	})
 	return w
 }
 

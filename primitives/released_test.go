@@ -28,7 +28,7 @@ profiles:
   plain: {image: "app:1"}
 `
 
-// A releasedWorld is a kit on a store of schema 1. In it, "worker" has run the command as "ran", and
+// A releasedWorld is a kit on a frozen store. In that of schema 1, "worker" has run the command as "ran", and
 // lost the reply to the create "cut-short". A token with no subject has run the command as "unnamed",
 // and so has "bob", below "worker", as "bobs".
 type releasedWorld struct {
@@ -38,29 +38,32 @@ type releasedWorld struct {
 
 func eachReleased(t *testing.T, test func(*testing.T, *releasedWorld, testdb.DB)) {
 	t.Parallel()
-	testdb.Each(t, func(t *testing.T, db testdb.DB) {
-		dump, err := os.ReadFile("testdata/schema1/" + db.Driver + ".sql")
-		require.NoError(t, err)
-		_, err = db.Open(t).Exec(string(dump))
-		require.NoError(t, err)
-		store, err := sqlstore.New(t.Context(), db.Open(t), sqlstore.WithRetention(100*365*24*time.Hour))
-		require.NoError(t, err)
+	testdb.Each(t, func(t *testing.T, db testdb.DB) { test(t, openFrozen(t, "testdata/schema1/", db), db) })
+}
 
-		var containers []primitivestest.Container
-		frozen, err := os.ReadFile("testdata/schema1/containers.json")
-		require.NoError(t, err)
-		require.NoError(t, json.Unmarshal(frozen, &containers))
-		w := &releasedWorld{Kit: primitivestest.New(t, primitivestest.Config{
-			CatalogYAML: releasedCatalog, Nodes: primitivestest.Nodes{node: containers},
-			Enforce: func(c *enforce.Config) { c.Store, c.Keys = store, append(c.Keys, forge.Public(issuer)) },
-		})}
-		w.Node(node).Handle(nil, func(_ context.Context, p primitivestest.Process) int {
-			w.runs++
-			fmt.Fprint(p.Stdout, "again")
-			return 0
-		})
-		test(t, w, db)
+// openFrozen loads a folder's store into db, and its containers into a kit. Each command prints "again".
+func openFrozen(t *testing.T, folder string, db testdb.DB) *releasedWorld {
+	dump, err := os.ReadFile(folder + db.Driver + ".sql")
+	require.NoError(t, err)
+	_, err = db.Open(t).Exec(string(dump))
+	require.NoError(t, err)
+	store, err := sqlstore.New(t.Context(), db.Open(t), sqlstore.WithRetention(100*365*24*time.Hour))
+	require.NoError(t, err)
+
+	var containers []primitivestest.Container
+	frozen, err := os.ReadFile(folder + "containers.json")
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(frozen, &containers))
+	w := &releasedWorld{Kit: primitivestest.New(t, primitivestest.Config{
+		CatalogYAML: releasedCatalog, Nodes: primitivestest.Nodes{node: containers},
+		Enforce: func(c *enforce.Config) { c.Store, c.Keys = store, append(c.Keys, forge.Public(issuer)) },
+	})}
+	w.Node(node).Handle(nil, func(_ context.Context, p primitivestest.Process) int {
+		w.runs++
+		fmt.Fprint(p.Stdout, "again")
+		return 0
 	})
+	return w
 }
 
 func (w *releasedWorld) client(t *testing.T, subjects ...string) *primitives.Client {

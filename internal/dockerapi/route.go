@@ -9,9 +9,6 @@ import (
 	"strings"
 )
 
-// ShortIDLen is the fewest digits of an ID that name a container.
-const ShortIDLen = 12
-
 // A Route is an endpoint of Docker's API: a method and a path, as Docker's own description spells them.
 type Route string
 

@@ -15,9 +15,6 @@ import (
 	"github.com/capdock/capdock/internal/verbs"
 )
 
-// shortIDLen is the length at which Docker prints IDs.
-const shortIDLen = 12
-
 // errShortID must not look like "no such container" to the enforcer, or a stop by short ID would report a
 // running container as gone. The price is that it confirms, before labels are checked, that some container
 // has the 12 digits which the caller gave.
@@ -66,7 +63,7 @@ func (l *lookup) resolve(ctx context.Context) (enforce.Container, error) {
 
 func (l *lookup) inspect(ctx context.Context, reference string) (facts enforce.Container, err error) {
 	l.found, err = l.engine.Inspect(ctx, reference)
-	if errors.Is(err, engine.ErrBystander) && len(reference) >= shortIDLen && names.IsHex(reference) && !names.IsID(reference) {
+	if errors.Is(err, engine.ErrBystander) && len(reference) >= names.ShortIDLen && names.IsHex(reference) && !names.IsID(reference) {
 		return facts, errShortID
 	}
 	if errors.Is(err, enforce.ErrNoContainer) {

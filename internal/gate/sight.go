@@ -18,7 +18,7 @@ import (
 func (g *Gate) Sight(ctx context.Context, token capability.Token, calls []enforce.Request) (*engine.Container, error) {
 	named := calls[0].Container
 	reference := named.Name + named.ID
-	short := len(named.Name) >= shortIDLen && names.IsHex(named.Name)
+	short := len(named.Name) >= names.ShortIDLen && names.IsHex(named.Name)
 	l := lookup{enforcer: g.enforcer, engine: g.engine, call: &Call{Token: token, Request: enforce.Request{Verb: capability.Inspect}}}
 	resolve := func(ctx context.Context, possible []enforce.Request) (enforce.Container, error) {
 		if slices.ContainsFunc(possible, func(r enforce.Request) bool { return !verbs.Of(r.Verb).StaysOutside }) {

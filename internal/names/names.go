@@ -1,7 +1,10 @@
 // Package names holds the spelling rules for the things that tokens, catalogs and calls name.
 package names
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // MaxLen is the longest name. Docker sets no limit, and a host name holds at most 253 bytes.
 const MaxLen = 255
@@ -29,6 +32,9 @@ func spelled(s string, stars bool) bool {
 	return s != "" && len(s) <= MaxLen
 }
 
+// ShortIDLen is the fewest digits that stand for an ID, as in Docker's own lists.
+const ShortIDLen = 12
+
 // IsID reports whether s is a full container ID. Such a string is never taken as a name.
 func IsID(s string) bool { return len(s) == 64 && IsHex(s) }
 
@@ -40,6 +46,11 @@ func IsHex(s string) bool {
 		}
 	}
 	return true
+}
+
+// MatchAny reports whether name matches one of the patterns.
+func MatchAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, name) })
 }
 
 // Match reports whether name matches pattern, in which * stands for any run of characters. It

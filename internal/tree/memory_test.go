@@ -11,16 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/internal/shim/wire"
+	"github.com/capdock/capdock/internal/testing/heaptest"
 	"github.com/capdock/capdock/internal/testing/treetest"
 	"github.com/capdock/capdock/internal/tree"
 )
-
-func liveHeap() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
 
 func TestATarsExtendedHeadersAreNotKept(t *testing.T) {
 	var headers []*tar.Header
@@ -30,9 +24,9 @@ func TestATarsExtendedHeadersAreNotKept(t *testing.T) {
 			&tar.Header{Typeflag: tar.TypeSymlink, Name: fmt.Sprint("l", i), Linkname: "é0", PAXRecords: padding})
 	}
 	archive := treetest.Tree{}.Tar(t, headers...)
-	before := liveHeap()
+	before := heaptest.Live()
 	source := read(t, archive)
-	assert.Less(t, liveHeap()-before, int64(2<<20))
+	assert.Less(t, heaptest.Live()-before, 2<<20)
 	assert.Len(t, source.Nodes, len(headers))
 	runtime.KeepAlive(archive)
 	runtime.KeepAlive(headers)

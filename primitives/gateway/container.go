@@ -6,12 +6,12 @@ import (
 	"strings"
 
 	"github.com/capdock/capdock/enforce"
-	"github.com/capdock/capdock/internal/dockerapi"
+	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/primitives"
 )
 
 const (
-	shortIDLen, idLen = dockerapi.ShortIDLen, 64
+	idLen = 64
 
 	// minIDPrefix is the fewest hex digits that are more likely part of an ID than a name, as db01 and cafe are.
 	minIDPrefix = 5
@@ -24,7 +24,7 @@ func mayBeShortID(reference string, digits int) bool {
 
 // container returns the name or full ID of the container in the path.
 func (x *exchange) container() (string, error) {
-	if !mayBeShortID(x.endpoint.Name, shortIDLen) {
+	if !mayBeShortID(x.endpoint.Name, names.ShortIDLen) {
 		return x.endpoint.Name, nil
 	}
 	found, err := x.Client.Resolve(x.ctx, x.endpoint.Name)
@@ -43,7 +43,7 @@ func (x *exchange) target() (string, error) {
 // an ID, so for those "not found" might be untrue.
 func (x *exchange) absent() error {
 	if mayBeShortID(x.endpoint.Name, minIDPrefix) {
-		return refusef(http.StatusForbidden, "no container is named %s; of an ID, give at least %d digits", x.endpoint.Name, shortIDLen)
+		return refusef(http.StatusForbidden, "no container is named %s; of an ID, give at least %d digits", x.endpoint.Name, names.ShortIDLen)
 	}
 	return refusef(http.StatusNotFound, "No such container: %s", x.endpoint.Name)
 }

@@ -3,7 +3,6 @@ package gateway_test
 import (
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/internal/testing/relay"
 	"github.com/capdock/capdock/primitives/gateway"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
@@ -61,13 +61,11 @@ func allowing(verbs ...capability.Verb) capability.Spec {
 // listen serves handler on a unix socket, and returns its DOCKER_HOST.
 func listen(t *testing.T, handler http.Handler) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "gateway") //nolint:usetesting // a socket's path is limited to about 100 bytes
-	require.NoError(t, err)
-	listener, err := net.Listen("unix", filepath.Join(dir, "docker.sock"))
+	listener, err := net.Listen("unix", filepath.Join(relay.Folder(t), "docker.sock"))
 	require.NoError(t, err)
 	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _, _ = server.Close(), os.RemoveAll(dir) })
+	t.Cleanup(func() { _ = server.Close() })
 	return "unix://" + listener.Addr().String()
 }
 

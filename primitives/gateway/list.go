@@ -9,6 +9,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 
 	"github.com/capdock/capdock/internal/dockerapi"
+	"github.com/capdock/capdock/internal/names"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -114,7 +115,7 @@ func hasLabels(c *primitives.Container, labels []string) bool {
 func hasImage(c *primitives.Container, image string) bool {
 	untagged := func(name string) string { return strings.TrimSuffix(name, ":latest") }
 	digits := strings.TrimPrefix(image, "sha256:")
-	return untagged(image) == untagged(c.Image) || len(digits) >= shortIDLen && strings.HasPrefix(c.ImageID, "sha256:"+digits)
+	return untagged(image) == untagged(c.Image) || len(digits) >= names.ShortIDLen && strings.HasPrefix(c.ImageID, "sha256:"+digits)
 }
 
 func isOn(c *primitives.Container, network string) bool {

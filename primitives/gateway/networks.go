@@ -10,6 +10,7 @@ import (
 	"github.com/moby/moby/api/types/network"
 
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/names"
 )
 
 // networks returns those that the visible containers are on, by name. Only their names and IDs are known.
@@ -61,7 +62,7 @@ func (x *exchange) networkInspect() error {
 	}
 	name := x.endpoint.Name
 	for _, n := range found {
-		if n.Name == name || len(name) >= shortIDLen && strings.HasPrefix(n.ID, name) {
+		if n.Name == name || len(name) >= names.ShortIDLen && strings.HasPrefix(n.ID, name) {
 			return reply(x, http.StatusOK, network.Inspect{Network: n, Containers: map[string]network.EndpointResource{}})
 		}
 	}

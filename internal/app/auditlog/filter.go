@@ -11,9 +11,6 @@ import (
 	"github.com/capdock/capdock/internal/names"
 )
 
-// ShortID is the fewest digits that stand for an ID, as in Docker's own lists.
-const ShortID = 12
-
 // A Filter selects the entries that match every field that is set. A list matches if any of its items does.
 type Filter struct {
 	// Nodes, Containers and Subjects hold names, or patterns with *. A container may also be an ID, or its beginning.
@@ -40,7 +37,7 @@ func (f *Filter) matches(e *Entry) bool {
 	named := func(pattern, name string) bool { return name != "" && names.Match(pattern, name) }
 	return anyOf(f.Nodes, func(node string) bool { return named(node, e.Node) }) &&
 		anyOf(f.Containers, func(c string) bool {
-			return named(c, e.ContainerName) || len(c) >= ShortID && strings.HasPrefix(e.ContainerID, c)
+			return named(c, e.ContainerName) || len(c) >= names.ShortIDLen && strings.HasPrefix(e.ContainerID, c)
 		}) &&
 		anyOf(f.Subjects, func(subject string) bool {
 			return named(subject, e.Vouched) || !f.VouchedOnly && slices.ContainsFunc(e.Claimed, func(s string) bool { return named(subject, s) })

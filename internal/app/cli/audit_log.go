@@ -111,8 +111,8 @@ func (s *logSearch) readFlags() error {
 	if !f.Until.IsZero() && !f.Since.Before(f.Until) {
 		errs = append(errs, errors.New("--until must be later than --since; for all of yesterday, give --since yesterday --until today"))
 	}
-	if slices.ContainsFunc(f.Links, func(id string) bool { return len(id) < auditlog.ShortID || !names.IsHex(id) }) {
-		errs = append(errs, fmt.Errorf("--link needs %d or more hex digits of an ID, as `capdock inspect` shows it", auditlog.ShortID))
+	if slices.ContainsFunc(f.Links, func(id string) bool { return len(id) < names.ShortIDLen || !names.IsHex(id) }) {
+		errs = append(errs, fmt.Errorf("--link needs %d or more hex digits of an ID, as `capdock inspect` shows it", names.ShortIDLen))
 	}
 	if f.VouchedOnly && f.Subjects == nil {
 		errs = append(errs, errors.New("--vouched goes with --subject"))

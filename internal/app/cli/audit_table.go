@@ -13,6 +13,7 @@ import (
 
 	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/internal/app/auditlog"
+	"github.com/capdock/capdock/internal/names"
 )
 
 const (
@@ -86,7 +87,7 @@ func vouched(e *auditlog.Entry) string {
 	return ""
 }
 
-func shortID(id string) string { return id[:min(len(id), auditlog.ShortID)] }
+func shortID(id string) string { return id[:min(len(id), names.ShortIDLen)] }
 
 // asWord quotes text that could be read as several words, or as several columns.
 func asWord(text string) string {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/capdock/capdock/internal/testing/relay"
 )
 
 // A machine is a folder that stands for "/", with an environment of its own.
@@ -20,9 +22,7 @@ type machine struct {
 }
 
 func newMachine(t *testing.T) *machine {
-	root, err := os.MkdirTemp("", "m") //nolint:usetesting // a socket's path is limited to about 100 bytes
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(root) })
+	root := relay.Folder(t)
 	return &machine{t, root, map[string]string{"XDG_RUNTIME_DIR": root + "/xdg"}}
 }
 

@@ -10,15 +10,15 @@ import (
 	"github.com/moby/moby/client"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/capdock/capdock/internal/testing/relay"
 )
 
 func TestAConfigWithNoKeysIsValidatedAndServesOnlyItsSockets(t *testing.T) {
 	t.Parallel()
 	host := playEngine(t).host
 	u := newUser(t, host)
-	dir, err := os.MkdirTemp("", "gateway") //nolint:usetesting // a socket's path is limited to about 100 bytes
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	dir := relay.Folder(t)
 	u.dir = dir
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "capdock.yaml"), []byte("nodes: {local: '"+host+`'}
 shim: none

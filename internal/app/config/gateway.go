@@ -127,7 +127,7 @@ func (k *checker) gatewayNode(at place, w gateway, nodes []string) string {
 	}
 	if len(nodes) > 1 {
 		nodes = slices.DeleteFunc(nodes, func(node string) bool {
-			return !slices.ContainsFunc(w.Allow, func(g grants.Written) bool { return matchesAny(g.Nodes, node) })
+			return !slices.ContainsFunc(w.Allow, func(g grants.Written) bool { return names.MatchAny(g.Nodes, node) })
 		})
 		if len(nodes) != 1 {
 			k.Addf(at.Key("node"), "is missing; a socket stands for one engine, and the config has several")
@@ -139,16 +139,12 @@ func (k *checker) gatewayNode(at place, w gateway, nodes []string) string {
 	return nodes[0]
 }
 
-func matchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return names.Match(pattern, name) })
-}
-
 func (k *checker) grant(at place, written *grants.Written, node string) capability.Grant {
 	g := written.Check(&k.Mistakes, at)
 	grants.CheckWhole(&k.Mistakes, at, g)
 	if g.Nodes == nil {
 		g.Nodes = []string{node}
-	} else if node != "" && len(g.Nodes) > 0 && !matchesAny(g.Nodes, node) {
+	} else if node != "" && len(g.Nodes) > 0 && !names.MatchAny(g.Nodes, node) {
 		k.Addf(at.Key("nodes"), "leaves out %s, which is the node of this socket; name it, or leave nodes out", strictyaml.Quote(node))
 	}
 	return g

@@ -67,19 +67,18 @@ func (d *drafter) addEntry(s *section, b *box, entry *yaml.Node) error {
 	if first.Verb == capability.Create {
 		wanted = profileName(first.Image, words(entry))
 	}
+	name := s.name(wanted)
 	compiled, err := s.compile(entry)
 	hazards := first.hazards(d.engineSockets)
 	switch {
 	case first.hasWithheld():
-		name := s.name(wanted)
 		d.reportf(Dangerous, "It seems to pass a password in %s, where Docker shows it to all who can inspect. See %s in the draft.\n"+
 			"Pass it in a variable with PASSWORD in its name, and learn again. Until then, that call is only a comment.", first.brief(), name)
 		return s.disable(name, entry, "What looks like a password is withheld. If it is none, write it in; otherwise pass it as a secret.")
 	case err != nil:
 		d.reportf(NoEquivalent, "%s: %v", first.brief(), err)
-		return s.disable(s.name(wanted), entry, "This does not load: "+strings.Join(strings.Fields(err.Error()), " "))
+		return s.disable(name, entry, "This does not load: "+strings.Join(strings.Fields(err.Error()), " "))
 	case len(hazards) > 0:
-		name := s.name(wanted)
 		var warnings []string
 		for _, f := range hazards {
 			warnings = append(warnings, fmt.Sprintf("Hazard %s. %s", f.Hazard, warning(f)))
@@ -89,7 +88,6 @@ func (d *drafter) addEntry(s *section, b *box, entry *yaml.Node) error {
 		}
 		return s.disable(name, entry, warnings...)
 	}
-	name := s.name(wanted)
 	if compiled.Confirm {
 		d.reportf(Dangerous, "It sends %s input, which that can run as code. So each call of %s will need an approval.\n"+
 			"Put the code in the image, and send only data.", first.brief(), name)

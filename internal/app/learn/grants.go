@@ -26,10 +26,6 @@ type need struct {
 
 func needsSignature(a enforce.Arg) bool { return a.Shared || !a.Declared }
 
-func matchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return names.Match(pattern, name) })
-}
-
 func among[T comparable](some, all []T) bool {
 	return !slices.ContainsFunc(some, func(item T) bool { return !slices.Contains(all, item) })
 }
@@ -37,8 +33,8 @@ func among[T comparable](some, all []T) bool {
 // allowedBy reports whether a grant that is there already meets the need. Its caveats are the person's own business.
 func (n *need) allowedBy(g capability.Grant, container string, labels map[string]string) bool {
 	_, entries := grants.Entries(&g, n.verb)
-	return matchesAny(g.Containers, container) && len(shared(g.Labels, labels)) >= len(g.Labels) && slices.Contains(g.Verbs, n.verb) &&
-		(entries == nil || matchesAny(*entries, n.entry)) && among(n.hazards.list(), g.Hazards) &&
+	return names.MatchAny(g.Containers, container) && len(shared(g.Labels, labels)) >= len(g.Labels) && slices.Contains(g.Verbs, n.verb) &&
+		(entries == nil || names.MatchAny(*entries, n.entry)) && among(n.hazards.list(), g.Hazards) &&
 		!slices.ContainsFunc(n.args, func(a enforce.Arg) bool {
 			listed, narrowed := g.Values[a.Name]
 			return (narrowed || needsSignature(a)) && !among(a.Values, listed)

@@ -323,6 +323,15 @@ func TestASecondRunWidensAndKeepsEdits(t *testing.T) {
 	}
 }
 
+func TestASecondRunKeepsAMergeKeyAsItIsWritten(t *testing.T) {
+	s := newSchool(t)
+	s.learn(exec("df"))
+	s.edit("  df:\n", "  du: &usual {argv: [du], effect: read}\n  df:\n    <<: *usual\n")
+	s.learn(exec("id"))
+	assert.Contains(t, s.draft(), "\n    <<: *usual\n")
+	s.allows(exec("df"), exec("id"))
+}
+
 func TestADraftThatBreaksMeanwhileIsLeftAlone(t *testing.T) {
 	s := newSchool(t)
 	s.watch(func(send func(request) string) {

@@ -137,14 +137,11 @@ func walk(n *yaml.Node, path []string, visit func(path []string, n *yaml.Node)) 
 			walk(inner, append(slices.Clip(path), strconv.Itoa(i)), visit)
 		case i%2 == 1:
 			walk(inner, append(slices.Clip(path), n.Content[i-1].Value), visit)
-		case inner.Tag == "!!merge":
-			inner.Tag = "" // or the encoder writes the tag out
 		}
 	}
 }
 
 func encode(n *yaml.Node) (string, error) {
-	walk(n, nil, func([]string, *yaml.Node) {})
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)

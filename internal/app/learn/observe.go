@@ -203,8 +203,8 @@ func (o *observation) use(u use) {
 	ctx, reference := o.request.Context(), strings.TrimPrefix(o.endpoint.Name, "/")
 	c, err := o.engine.Inspect(ctx, reference)
 	if errors.Is(err, engine.ErrBystander) {
-		if len(reference) < dockerapi.ShortIDLen {
-			o.seen.note(ToChange, fmt.Sprintf("It names a container by a few digits of its ID. The gateway needs at least %d.", dockerapi.ShortIDLen))
+		if len(reference) < names.ShortIDLen {
+			o.seen.note(ToChange, fmt.Sprintf("It names a container by a few digits of its ID. The gateway needs at least %d.", names.ShortIDLen))
 		}
 		id, _ := o.engine.FullID(ctx, reference) // with none, the next call fails
 		c, err = o.engine.Inspect(ctx, id)

@@ -115,8 +115,7 @@ func joinBoxes(boxes []*box) *box {
 		}
 	}
 	for i, values := range whole.values {
-		slices.Sort(values)
-		whole.values[i] = slices.Compact(values)
+		whole.values[i] = sortedSet(values)
 	}
 	return whole
 }

@@ -23,9 +23,6 @@ import (
 // slowCommand is half of a command's usual timeout. One that ran longer gets a timeout of its own.
 const slowCommand = 150 * time.Second
 
-// dockerCapabilities are those that Docker gives a container unless it is told otherwise.
-var dockerCapabilities = strings.Fields("AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT")
-
 // variables splits a call's into those that are written and those that are secrets.
 func (c *call) variables() (env map[string]string, secrets map[string]catalog.Secret) {
 	env, secrets = map[string]string{}, map[string]catalog.Secret{}
@@ -195,7 +192,7 @@ func addPrivileges(s *catalog.Profile, c *call) {
 			s.Unconfined = append(s.Unconfined, module)
 		}
 	}
-	s.Capabilities = slices.DeleteFunc(slices.Clone(dockerCapabilities), func(name string) bool {
+	s.Capabilities = slices.DeleteFunc(hazard.DefaultCapabilities(), func(name string) bool {
 		return slices.ContainsFunc(c.CapDrop, func(dropped string) bool { return slices.Contains([]string{name, "ALL"}, hazard.Capability(dropped)) })
 	})
 	for _, name := range c.CapAdd {

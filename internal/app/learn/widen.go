@@ -1,7 +1,6 @@
 package learn
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
@@ -78,7 +77,7 @@ func (s *section) widen(c *call, constant *yaml.Node) bool {
 
 // overlapping returns where the section has entries that may overlap with one.
 func (s *section) overlapping(entry *yaml.Node) (at []int) {
-	for i, other := range slices.All(s.node.Content) {
+	for i, other := range s.node.Content {
 		if i%2 == 1 && mayOverlap(entry, other) {
 			at = append(at, i)
 		}

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -20,6 +19,7 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/internal/app/service"
+	"github.com/capdock/capdock/internal/testing/relay"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
 
@@ -72,9 +72,7 @@ func TestStalledClientsAreClosedOnceTheirTokenIsRevoked(t *testing.T) {
 	t.Parallel()
 	r := newSite(t, usual).open(service.Options{})
 	r.engines["a"].Add(primitivestest.Container{Name: "web-big", Labels: map[string]string{"note": strings.Repeat("x", 16<<10)}})
-	dir, err := os.MkdirTemp("", "stall") //nolint:usetesting // a socket's path is limited to about 100 bytes
-	require.NoError(t, err)
-	defer os.RemoveAll(dir)
+	dir := relay.Folder(t)
 	inner, err := net.Listen("unix", filepath.Join(dir, "sock"))
 	require.NoError(t, err)
 	listener := &countingListener{Listener: inner}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/app/service"
+	"github.com/capdock/capdock/internal/testing/relay"
 )
 
 func TestRecordsSayTheWayInAndThePeerThatTheServerSaw(t *testing.T) {
@@ -38,9 +39,7 @@ func TestRecordsNameTheProcessBehindAUnixSocket(t *testing.T) {
 	}
 	t.Parallel()
 	r := newSite(t, usual).open(service.Options{})
-	dir, err := os.MkdirTemp("", "peer") //nolint:usetesting // a socket's path is limited to about 100 bytes
-	require.NoError(t, err)
-	defer os.RemoveAll(dir)
+	dir := relay.Folder(t)
 	listener, err := net.Listen("unix", filepath.Join(dir, "sock"))
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(t.Context())

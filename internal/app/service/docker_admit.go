@@ -128,6 +128,6 @@ func (d *dockerRequest) bearerNode() (string, error) {
 
 func covers(link capability.Link, node string) bool {
 	return (link.Node == "" || link.Node == node) && (len(link.Grants) == 0 || slices.ContainsFunc(link.Grants, func(g capability.Grant) bool {
-		return slices.ContainsFunc(g.Nodes, func(pattern string) bool { return names.Match(pattern, node) })
+		return names.MatchAny(g.Nodes, node)
 	}))
 }

@@ -29,6 +29,7 @@ import (
 	"github.com/capdock/capdock/internal/app/calls"
 	"github.com/capdock/capdock/internal/app/config"
 	"github.com/capdock/capdock/internal/app/service"
+	"github.com/capdock/capdock/internal/testing/relay"
 	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
@@ -73,9 +74,7 @@ type site struct {
 
 func newSite(t *testing.T, containers ...primitivestest.Container) *site {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "site") //nolint:usetesting // a socket's path is limited to about 100 bytes
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	dir := relay.Folder(t)
 	if containers == nil {
 		containers = []primitivestest.Container{{Name: "web-1"}, {Name: "web-2"}, {Name: "db"}}
 	}

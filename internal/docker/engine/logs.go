@@ -28,7 +28,7 @@ type LogQuery struct {
 
 // Logs copies a container's logs. A container with a TTY has only a standard output.
 func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
-	live := query.Follow && (c.State == "running" || c.State == "paused")
+	live := query.Follow && c.hasProcess()
 	if c.State == "exited" { // nothing more can come, and Podman cuts what it is asked to follow
 		query.Follow = false
 	}
@@ -92,7 +92,7 @@ func (e *Engine) copyLogs(ctx context.Context, c *Container, query LogQuery, std
 func (e *Engine) confirmExit(ctx context.Context, c *Container) (*Container, error) {
 	began := time.Now()
 	after, err := e.Await(ctx, c.ID, func(now *Container) (bool, error) {
-		exited := now.State != "running" && now.State != "paused" || !now.Started.Equal(c.Started)
+		exited := !now.hasProcess() || !now.Started.Equal(c.Started)
 		if !exited && time.Since(began) > exitPatience {
 			return false, errors.New("the container is still running")
 		}

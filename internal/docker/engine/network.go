@@ -92,7 +92,7 @@ type networkInfo struct {
 // not enough: Docker 20.10 leaves the network's name in it after a connect that failed, as one to a twin can.
 func (n *networkInfo) holds(c *Container) bool {
 	_, hasEndpoint := n.Containers[c.ID]
-	return slices.Contains(c.networks, n.Name) && (hasEndpoint || c.State != "running" && c.State != "paused")
+	return slices.Contains(c.networks, n.Name) && (hasEndpoint || !c.hasProcess())
 }
 
 type addressRange struct{ Subnet string }

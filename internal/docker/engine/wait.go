@@ -30,9 +30,10 @@ func (e *Engine) WaitExit(ctx context.Context, c *Container, next bool, armed fu
 	return e.awaitExit(ctx, c, armed)
 }
 
-func (c *Container) isUp() bool {
-	return c.State == "running" || c.State == "paused" || c.State == "restarting"
-}
+// hasProcess reports whether the container's program is alive, though it may be paused.
+func (c *Container) hasProcess() bool { return c.State == "running" || c.State == "paused" }
+
+func (c *Container) isUp() bool { return c.hasProcess() || c.State == "restarting" }
 
 func (c *Container) hasEnded() bool { return !c.isUp() && !c.Started.IsZero() }
 
@@ -104,7 +105,7 @@ func (e *Engine) recallExit(ctx context.Context, c *Container) (code int, err er
 	ctx, cancel := context.WithTimeoutCause(ctx, historyPatience, lost)
 	defer cancel()
 	since := slices.MaxFunc([]time.Time{c.Created, c.Started, c.Finished}, time.Time.Compare)
-	running, found := c.State == "running" || c.State == "paused", errors.New("found")
+	running, found := c.hasProcess(), errors.New("found")
 	err = e.Events(ctx, since, nil, func(event Event) error {
 		switch {
 		case event.Container.ID != c.ID:

@@ -160,13 +160,22 @@ func (f *findings) capabilities(s Settings) {
 	}
 }
 
+// DefaultCapabilities returns those that Docker gives a container unless it is told otherwise.
+func DefaultCapabilities() []string {
+	return []string{
+		"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE",
+		"NET_RAW", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT",
+	}
+}
+
 // escape says how a capability leads out of a container, or nothing if it does not. It lists the
 // harmless ones, so that one which a later kernel adds counts as a hazard.
 func escape(name string, hostNetwork bool) string {
+	if slices.Contains(DefaultCapabilities(), name) {
+		return ""
+	}
 	switch name {
-	case "AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE",
-		"NET_RAW", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", // what Docker gives by default
-		"IPC_LOCK", "IPC_OWNER", "LEASE", "NET_BROADCAST", "SYS_NICE", "SYS_RESOURCE":
+	case "IPC_LOCK", "IPC_OWNER", "LEASE", "NET_BROADCAST", "SYS_NICE", "SYS_RESOURCE":
 		return ""
 	case "NET_ADMIN":
 		if !hostNetwork {
