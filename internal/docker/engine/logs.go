@@ -24,6 +24,8 @@ type LogQuery struct {
 
 	// At, if set, is told the time of each message, before the message is written.
 	At func(time.Time)
+
+	check func() error // if set, it must pass between reading some of the logs and writing that
 }
 
 // Logs copies a container's logs. A container with a TTY has only a standard output.
@@ -68,6 +70,9 @@ func (e *Engine) copyLogs(ctx context.Context, c *Container, query LogQuery, std
 	if !query.Follow {
 		source = impatientReader{source, cancel}
 	}
+	if query.check != nil {
+		source = newCheckedReader(ctx, source, query.check)
+	}
 	switch {
 	case query.At != nil && c.TTY:
 		err = stampedLog{bufio.NewReader(source), stdout, stderr, query.At}.copyLines()
@@ -87,12 +92,17 @@ func (e *Engine) copyLogs(ctx context.Context, c *Container, query LogQuery, std
 	return err
 }
 
+// endedBy reports whether the run that c shows is over in a later look at the container.
+func (c *Container) endedBy(later *Container) bool {
+	return !later.hasProcess() || !later.Started.Equal(c.Started)
+}
+
 // confirmExit checks that followed logs ended with the container. A daemon that restarts ends them
 // in the same way. It returns the container as it is then, or nil if it is gone.
 func (e *Engine) confirmExit(ctx context.Context, c *Container) (*Container, error) {
 	began := time.Now()
 	after, err := e.Await(ctx, c.ID, func(now *Container) (bool, error) {
-		exited := !now.hasProcess() || !now.Started.Equal(c.Started)
+		exited := c.endedBy(now)
 		if !exited && time.Since(began) > exitPatience {
 			return false, errors.New("the container is still running")
 		}

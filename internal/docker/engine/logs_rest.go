@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -34,12 +35,23 @@ func (e *Engine) followWhole(ctx context.Context, c *Container, query LogQuery, 
 	l := &followedLog{query: query}
 	l.stdout, l.stderr = logPlace{log: l, to: stdout}, logPlace{log: l, to: stderr}
 	query.At = l.stamp
-	if err := e.copyLogs(ctx, c, query, &l.stdout, &l.stderr); err != nil {
+	if e.onPodman() && !c.RemovesItself() {
+		query.check = func() error {
+			if query.Tail != nil && !l.now.After(l.first) {
+				return nil // what is held back now could not be told from what the tail cut off
+			}
+			return e.checkNoGaps(ctx, c)
+		}
+	}
+	var ifRemoved error // its logs go with it, which is a loss if some were held back
+	if err := e.copyLogs(ctx, c, query, &l.stdout, &l.stderr); errors.Is(err, errMayHaveGaps) {
+		ifRemoved = errors.New("the container was removed before the end of its logs could be fetched")
+	} else if err != nil {
 		return err
 	}
 	after, err := e.confirmExit(ctx, c)
 	if err != nil || after == nil {
-		return err
+		return cmp.Or(err, ifRemoved)
 	}
 	rest := LogQuery{Since: query.Since, At: l.stamp}
 	if !after.Started.Equal(c.Started) {
@@ -55,7 +67,7 @@ func (e *Engine) followWhole(ctx context.Context, c *Container, query LogQuery, 
 	l.stderr.rewind()
 	err = e.copyLogs(ctx, c, rest, &l.stdout, &l.stderr)
 	if errors.Is(err, ErrNoContainer) || hasStatus(err, http.StatusConflict) {
-		return nil // its logs went with it
+		return ifRemoved
 	}
 	return err
 }

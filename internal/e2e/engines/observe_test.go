@@ -37,6 +37,23 @@ func (contract) ListAndInspectAgree(t *testing.T, w *world) {
 	assert.Equal(t, up.ID, listed[0].ID)
 }
 
+// The reader is steady and too slow. Once the container has exited, Podman sends such a reader only some of the lines.
+func (contract) FollowedLogsHaveNoGaps(t *testing.T, w *world) {
+	const lines = 60_000
+	c, count := w.run("a", fmt.Sprintf(`{"Cmd":["/probe","lines","%d","--then","sleep","1s"]}`, lines)), 0
+	_, err := w.client(setup{}).Logs(t.Context(), c.Name, primitives.Follow(), primitives.OnLine(func(line primitives.LogLine) error {
+		if count++; line.Text != fmt.Sprintln("line", count) {
+			return fmt.Errorf("line %d is %q", count, line.Text)
+		}
+		if count%20 == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		return nil
+	}))
+	require.NoError(t, err)
+	assert.Equal(t, lines, count)
+}
+
 // The reader is slow, so that the container exits while the daemon is still sending what it had at first.
 func (contract) FollowedLogsReachTheirEnd(t *testing.T, w *world) {
 	const lines = 60_000
