@@ -71,6 +71,7 @@ func TestShimThatFloodsCostsBoundedMemory(t *testing.T) {
 		client := shimClient(kit, capability.Spec{})
 
 		var calls sync.WaitGroup
+		before := heaptest.Live()
 		held := heaptest.Held(func() *primitives.Client {
 			for range c.calls {
 				calls.Go(func() {
@@ -89,5 +90,9 @@ func TestShimThatFloodsCostsBoundedMemory(t *testing.T) {
 		kit.Node(shimNode).Exit(shimBox, 0)
 		cancel()
 		calls.Wait()
+		// A shim that floods and dies, again and again, must not make its sessions pile up.
+		assert.EventuallyWithT(t, func(t *assert.CollectT) {
+			assert.Less(t, heaptest.Live()-before, 16<<20)
+		}, 5*time.Second, 100*time.Millisecond, "%d calls", c.calls)
 	}
 }

@@ -129,6 +129,8 @@ func (c *call) close() {
 		if err := c.stream.Close(); err == nil {
 			_ = c.stream.SetReadDeadline(time.Time{})
 			_, _ = io.Copy(io.Discard, c.stream)
+			// If the session has died, yamux's close timers keep it and all its streams reachable.
+			c.stream.Shrink()
 		}
 	}()
 }
