@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -146,6 +147,7 @@ func TestRotatedFilesAreReadInTheOrderOfTheirRecords(t *testing.T) {
 		"audit.jsonl.old":        whole(4, "d"),
 		"audit.jsonl.3":          "",
 		"audit.jsonl.head":       "0123\n",
+		"audit.jsonl.txt":        strings.Repeat("junk\n", 101) + whole(1, "far down"),
 		"audit-other.jsonl":      whole(1, "of another config"),
 	})
 	assert.Equal(t, "a done, b done, c done, d done, split done", found(t, path, filter{}))
@@ -192,8 +194,12 @@ func TestCallsThatNeverEndTakeBoundedMemory(t *testing.T) {
 	log, err := auditlog.Open(path)
 	require.NoError(t, err)
 	defer log.Close()
-	before, seen := heaptest.Live(), 0
+	before, seen, warnings := heaptest.Live(), 0, 0
 	for e, err := range log.Search(t.Context(), filter{}) {
+		if errors.Is(err, auditlog.ErrCrowded) {
+			warnings++
+			continue
+		}
 		require.NoError(t, err)
 		require.Equal(t, fmt.Sprint(seen), e.Call)
 		if seen++; seen%20 == 1 {
@@ -201,6 +207,7 @@ func TestCallsThatNeverEndTakeBoundedMemory(t *testing.T) {
 		}
 	}
 	assert.Equal(t, calls, seen)
+	assert.Equal(t, 1, warnings)
 }
 
 func TestTimesAreReadAsPeopleGiveThem(t *testing.T) {

@@ -18,8 +18,13 @@ import (
 	"github.com/capdock/capdock/enforce/auditfile"
 )
 
-// separators are what tools put between a file's name and the number or date of its rotation.
-const separators = ".-_"
+const (
+	// separators are what tools put between a file's name and the number or date of its rotation.
+	separators = ".-_"
+
+	// maxDamaged is how many lines may come before a file's first record. A file of another kind is not read to its end.
+	maxDamaged = 100
+)
 
 var errForeign = errors.New("this is no audit file, plain or in gzip; to read one that is packed in another way, unpack it into `capdock audit log -`")
 
@@ -117,10 +122,10 @@ func (f file) is(info fs.FileInfo) bool {
 
 // firstTime allows for a few damaged lines, so that they do not hide the rest of a file.
 func firstTime(r io.Reader) (first time.Time, err error) {
-	const maxDamaged = 100
 	if r, err = unpacked(r); err != nil {
 		return first, err
 	}
+	skipped := 0
 	for line, unread := range auditfile.Lines(r) {
 		if unread == nil {
 			return readHead(line.JSON).time, nil
@@ -128,9 +133,10 @@ func firstTime(r io.Reader) (first time.Time, err error) {
 		if _, damaged := errors.AsType[*auditfile.LineError](unread); !damaged {
 			return first, unread
 		}
-		if err = errForeign; line.Number > maxDamaged {
-			break
+		if skipped++; skipped > maxDamaged {
+			return first, fmt.Errorf("it begins with more than %d lines that are not records, so %w", maxDamaged, errForeign)
 		}
+		err = errForeign
 	}
 	return first, err
 }

@@ -22,6 +22,10 @@ import (
 // far more than run at once. Past it the oldest is given out as [Allowed], and its outcome may follow.
 const maxOpen = 32 << 20
 
+// ErrCrowded comes once in a search, before the first call that is given out early. Nothing was unreadable.
+var ErrCrowded = fmt.Errorf("more than %d MiB of calls wait for an outcome, so the oldest are taken to have none, though one may follow; "+
+	"narrow the search, as with --container or --subject", maxOpen>>20)
+
 // A place is a line of a file.
 type place struct {
 	file string
@@ -47,13 +51,15 @@ type search struct {
 	open     list.List // of *openCall, the oldest first
 	byID     map[string]*list.Element
 	openSize int
+	crowded  bool
 
 	yield   func(Entry, error) bool
 	stopped bool
 }
 
 // Search yields the entries that match, in the order in which their calls ended, and then the calls that have
-// no outcome. An error names a line or a file that could not be read. The search goes on after it, unless ctx has ended.
+// no outcome. An error names a line or a file that could not be read, or is [ErrCrowded]. The search goes on after
+// it, unless ctx has ended.
 func (l *Log) Search(ctx context.Context, filter Filter) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		s := &search{Filter: filter, call: filter.callSieve(), end: filter.endSieve(), byID: map[string]*list.Element{}, yield: yield}
@@ -115,6 +121,10 @@ func (s *search) take(at place, line []byte) {
 
 func (s *search) hold(call *openCall) {
 	s.byID[call.id], s.openSize = s.open.PushBack(call), s.openSize+len(call.record)
+	if s.openSize > maxOpen && !s.crowded {
+		s.crowded = true
+		s.give(Entry{}, ErrCrowded)
+	}
 	for s.openSize > maxOpen {
 		s.giveOldest()
 	}

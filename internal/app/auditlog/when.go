@@ -2,10 +2,14 @@ package auditlog
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
 )
+
+// maxDays reaches back before any log, and keeps the date from overflowing.
+const maxDays = 65535
 
 // ParseTime reads a moment as a person gives it: today, yesterday, a time ago such as 90m or 7d, a date, or a
 // date with a time. A day stands for its start. Without a zone of its own, it is in now's.
@@ -18,7 +22,10 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return time.Date(year, month, day-1, 0, 0, 0, 0, now.Location()), nil
 	}
 	if count, ok := strings.CutSuffix(text, "d"); ok {
-		if days, err := strconv.ParseUint(count, 10, 16); err == nil {
+		switch days, err := strconv.ParseUint(count, 10, 64); {
+		case days > maxDays:
+			return time.Time{}, fmt.Errorf("give at most %d days", maxDays)
+		case err == nil:
 			return now.AddDate(0, 0, -int(days)), nil
 		}
 	}

@@ -157,11 +157,16 @@ func (s *logSearch) show(ctx context.Context, log *auditlog.Log) error {
 		if s.stdout.err != nil || ctx.Err() != nil {
 			break
 		}
-		if err == nil {
+		switch {
+		case err == nil:
 			out.print(&entry)
 			shown++
-		} else if unread++; unread <= maxUnreadShown {
+		case errors.Is(err, auditlog.ErrCrowded):
 			s.notef("%v", err)
+		default:
+			if unread++; unread <= maxUnreadShown {
+				s.notef("%v", err)
+			}
 		}
 	}
 	switch out.flush(); {
@@ -171,6 +176,9 @@ func (s *logSearch) show(ctx context.Context, log *auditlog.Log) error {
 		return failedAs("unverified", fmt.Errorf("%d line(s) or file(s) could not be read, so calls may be missing; run `capdock audit verify` on those files", unread))
 	case shown == 0 && !s.json:
 		s.notef("no call matches")
+		if slices.ContainsFunc(s.filter.Containers, func(c string) bool { return len(c) < names.ShortIDLen && names.IsHex(c) }) {
+			s.notef("if --container is an ID, give %d or more of its digits", names.ShortIDLen)
+		}
 	}
 	return nil
 }

@@ -203,16 +203,23 @@ func TestServer(t *testing.T) {
 	})
 }
 
-// run runs the command in this process, which is the test's own.
 func run(t *testing.T, args ...string) error {
+	_, err := output(t, args...)
+	return err
+}
+
+// output runs the command in this process, which is the test's own, and returns its stdout and stderr together.
+func output(t *testing.T, args ...string) (string, error) {
 	stdout, stderr := os.Stdout, os.Stderr
 	defer func() { os.Stdout, os.Stderr = stdout, stderr }()
 	printed := must(os.Create(fileOf(t, "", 0)))
 	os.Args, os.Stdout, os.Stderr = append([]string{"capdock"}, args...), printed, printed
-	if code := cli.Main(); code != 0 {
-		return fmt.Errorf("exit %d: %s", code, must(os.ReadFile(printed.Name())))
+	code := cli.Main()
+	text := string(must(os.ReadFile(printed.Name())))
+	if code != 0 {
+		return text, fmt.Errorf("exit %d: %s", code, text)
 	}
-	return nil
+	return text, nil
 }
 
 func TestCommandLine(t *testing.T) {
