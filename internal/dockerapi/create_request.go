@@ -167,7 +167,7 @@ func takePorts(c *creation, r *primitives.ContainerRequest) error {
 		for _, b := range bindings {
 			host, err := strconv.ParseUint(cmp.Or(b.HostPort, "0"), 10, 16)
 			if err != nil {
-				return unsupported("HostConfig.PortBindings, with a HostPort that is not one number,")
+				return unsupported("HostConfig.PortBindings, with a HostPort that is not one number up to 65535,")
 			}
 			r.Ports = append(r.Ports, primitives.PortRequest{Address: b.HostIP, Host: uint16(host), Container: port.Num(), Protocol: string(port.Proto())})
 		}

@@ -82,6 +82,31 @@ func TestQueryRefusesWhatCouldMeanTwoThings(t *testing.T) {
 	}
 }
 
+func TestANumberIsReadUpToItsLimit(t *testing.T) {
+	q := query("most=2147483647&least=-2147483648&since=68719476735.999999999")
+	most, _ := q.Int("most")
+	least, _ := q.Int("least")
+	assert.Equal(t, []int{2147483647, -2147483648}, []int{most, least})
+	assert.Equal(t, time.Unix(68719476735, 999999999), q.Time("since"))
+	require.NoError(t, q.End())
+
+	assert.ErrorContains(t, readAll("t=2147483648"), "to 2147483647")
+	assert.ErrorContains(t, readAll("t=-2147483649"), "from -2147483648")
+	assert.ErrorContains(t, readAll("since=68719476736"), "too far in the future")
+}
+
+func TestAHostPortIsReadUpToItsLimit(t *testing.T) {
+	publishing := func(port string) *http.Request {
+		body := `{"Image": "app:1", "HostConfig": {"PortBindings": {"80/tcp": [{"HostPort": "` + port + `"}]}}}`
+		return httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
+	}
+	request, err := dockerapi.ReadCreate(publishing("65535"))
+	require.NoError(t, err)
+	assert.EqualValues(t, 65535, request.Ports[0].Host)
+	_, err = dockerapi.ReadCreate(publishing("65536"))
+	assert.ErrorContains(t, err, "up to 65535")
+}
+
 func readExec(body string) error {
 	return dockerapi.ReadBody(httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(body))), new(dockerapi.Exec))
 }

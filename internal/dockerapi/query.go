@@ -2,8 +2,10 @@ package dockerapi
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -105,7 +107,9 @@ func (q *Query) Int(key string, words ...string) (n int, given bool) {
 		return 0, false
 	}
 	parsed, err := strconv.ParseInt(text, 10, 32)
-	if err != nil {
+	if errors.Is(err, strconv.ErrRange) {
+		q.fail(key, fmt.Sprintf("must be from %d to %d", math.MinInt32, math.MaxInt32))
+	} else if err != nil {
 		q.fail(key, "must be a whole number")
 	}
 	return int(parsed), err == nil
@@ -117,6 +121,10 @@ func (q *Query) Time(key string) time.Time {
 	whole, fraction, _ := strings.Cut(cmp.Or(q.String(key), "0"), ".")
 	seconds, err := strconv.ParseUint(whole, 10, 36)
 	nanos, errNanos := strconv.ParseUint((fraction + strings.Repeat("0", nanoDigits))[:nanoDigits], 10, 32)
+	if errors.Is(err, strconv.ErrRange) {
+		q.fail(key, "is too far in the future; give seconds since 1970, not milliseconds")
+		return time.Time{}
+	}
 	if err != nil || errNanos != nil {
 		q.fail(key, "must be a number of seconds since 1970")
 		return time.Time{}
