@@ -130,10 +130,15 @@ func write(h *history, options Options, engineSockets []string) (*Report, error)
 	d := &drafter{draft: opened, history: h, engineSockets: engineSockets, fitted: map[*call]fit{}}
 	before, err := d.text()
 	if err == nil {
+		d.size = len(before)
 		err = d.fill()
 	}
 	after, errAfter := d.text()
-	if err = errors.Join(err, errAfter); err == nil && after != before {
+	switch err = errors.Join(err, errAfter); {
+	case err != nil, after == before:
+	case len(after) > strictyaml.MaxSize:
+		err = fmt.Errorf("%s would be larger than %d MiB, so it was left as it is; shorten it, or learn into another folder", d.path, strictyaml.MaxSize>>20)
+	default:
 		err = replace(d.path, after)
 	}
 	if _, mistakes := config.Load(d.path); mistakes != nil {

@@ -13,7 +13,11 @@ import (
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/bound"
 	"github.com/capdock/capdock/internal/docker/hazard"
+	"github.com/capdock/capdock/internal/strictyaml"
 )
+
+// maxDraft is the size at which a draft takes no more entries. The rest of what a config may hold is left for the grants.
+const maxDraft = strictyaml.MaxSize * 3 / 4
 
 // A drafter writes a history into a draft.
 type drafter struct {
@@ -21,6 +25,7 @@ type drafter struct {
 	*history
 	engineSockets []string
 	fitted        map[*call]fit // the entry that each call selects
+	size          int           // about that of the draft with the entries added so far, in bytes
 }
 
 // addEntries gives each of a section's calls an entry, unless it has one.
@@ -62,6 +67,15 @@ func (d *drafter) constant(c *call) *yaml.Node {
 }
 
 func (d *drafter) addEntry(s *section, b *box, entry *yaml.Node) error {
+	written, err := encode(entry)
+	if err != nil {
+		return err
+	}
+	if d.size+len(written) > maxDraft {
+		d.reportFull(fmt.Sprintf("%d MiB in the draft", maxDraft>>20))
+		return nil
+	}
+	d.size += len(written)
 	first := b.calls[0]
 	wanted := commandName(words(entry))
 	if first.Verb == capability.Create {

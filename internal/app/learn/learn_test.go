@@ -102,6 +102,18 @@ func TestNoPasswordIsWritten(t *testing.T) {
 	}
 }
 
+func TestThePasswordsOfTheProgramsEnvironmentAreNeverForgotten(t *testing.T) {
+	s := newSchool(t)
+	s.options.Environ = []string{"VAULT_TOKEN=own-environment"}
+	var variables []string
+	for i := range 1025 {
+		variables = append(variables, fmt.Sprintf("V%d=value-%04[1]d", i))
+	}
+	s.learn(execIn("web", `, "Env": `+quoted(variables...), "work"), exec("login", "own-environment"), exec("df"))
+	assert.NotContains(t, s.draft()+fmt.Sprint(s.report), "own-environment")
+	s.allows(exec("df"))
+}
+
 func TestOrdinaryWordsAreNotTakenForPasswords(t *testing.T) {
 	s := newSchool(t)
 	run := []request{

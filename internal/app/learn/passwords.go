@@ -61,6 +61,7 @@ func namedLikePassword(name string) bool {
 
 // passwords are the values that must not be written. They stay in memory.
 type passwords struct {
+	own    []string // those of the program's environment, which are never forgotten
 	values []string // the oldest first
 	bytes  int
 }
@@ -74,7 +75,7 @@ func (p *passwords) add(value string) {
 func (p *passwords) addEnviron(environ []string) {
 	for _, pair := range environ {
 		if name, value, _ := strings.Cut(pair, "="); namedLikePassword(name) && couldBePassword(value) {
-			p.add(value)
+			p.own = append(p.own, value)
 		}
 	}
 }
@@ -90,9 +91,10 @@ func (p *passwords) forgetOldest() {
 
 // in reports whether text holds a password that was seen.
 func (p *passwords) in(text string) bool {
-	return slices.ContainsFunc(p.values, func(value string) bool {
+	held := func(value string) bool {
 		return len(value) >= minInside && strings.Contains(text, value) || len(value) > minInside/2 && text == value
-	})
+	}
+	return slices.ContainsFunc(p.own, held) || slices.ContainsFunc(p.values, held)
 }
 
 // couldBePassword rules out short words and paths.

@@ -42,10 +42,13 @@ func (h *history) reportf(kind Kind, format string, args ...any) {
 	h.notes[Finding{kind, fmt.Sprintf(format, args...)}] = true
 }
 
+// reportFull says that calls were left out, and names the limit.
+func (h *history) reportFull(limit string) {
+	h.reportf(ToChange, "It made more different calls than can be kept (%s), so the draft lacks the later ones.\n"+
+		"Put what varies in a parameter, and learn again.", limit)
+}
+
 func (h *history) findings() []Finding {
-	if h.full {
-		h.reportf(ToChange, "It made more different calls than can be kept, so the draft lacks the later ones. Put what varies in a parameter, and learn again.")
-	}
 	order := []Kind{Dangerous, NoEquivalent, ToChange}
 	found := slices.AppendSeq([]Finding{}, maps.Keys(h.notes))
 	slices.SortFunc(found, func(a, b Finding) int {

@@ -2,6 +2,7 @@ package learn
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -22,8 +23,9 @@ const (
 	// maxCalls bounds the different execs and creates. A draft with more could not be reviewed.
 	maxCalls = 2048
 
-	// Each of these lets some tens of thousands of IDs be in use at once.
-	madeCacheSize, execCacheSize = 8 << 20, 4 << 20
+	// maxIDs bounds the IDs that are remembered, of containers that the program made and again of execs. Far fewer are in
+	// use at once.
+	maxIDs = 32768
 )
 
 // A call is an exec or a create, with no password and only the variables that may be written. Of an exec it has Cmd, User,
@@ -73,7 +75,6 @@ type history struct {
 	followsUp bool                 // it inspects what those show
 
 	passwords passwords
-	full      bool // something was left out
 }
 
 // seen gathers a history in bounded memory. It is safe for concurrent use.
@@ -86,6 +87,8 @@ type seen struct {
 	byText  map[string]*call
 	made    cache.Cache[*target] // by ID
 	execs   cache.Cache[*call]   // by ID
+
+	madeCount, execCount int // of all that were put in those
 }
 
 func newSeen(options Options) *seen {
@@ -94,8 +97,8 @@ func newSeen(options Options) *seen {
 			targets: map[targetKey]*target{}, notes: set[Finding]{}, signals: set[string]{}, images: map[string]bool{}, watched: set[capability.Verb]{},
 		},
 		keepEnv: options.KeepEnv, byText: map[string]*call{},
-		made:  cache.New(madeCacheSize, func(id string, _ *target) int { return len(id) + itemCost }),
-		execs: cache.New(execCacheSize, func(id string, _ *call) int { return len(id) + itemCost }),
+		made:  cache.New(maxIDs, func(string, *target) int { return 1 }),
+		execs: cache.New(maxIDs, func(string, *call) int { return 1 }),
 	}
 	s.passwords.addEnviron(options.Environ)
 	return s
@@ -119,7 +122,7 @@ func (s *seen) close() *history {
 // room reports whether one more item of that size may be kept, and counts it.
 func (s *seen) room(size int) bool {
 	if s.kept+size+itemCost > maxKept {
-		s.full = true
+		s.reportFull(fmt.Sprintf("%d MiB in all", maxKept>>20))
 		return false
 	}
 	s.kept += size + itemCost
@@ -167,6 +170,8 @@ func (s *seen) scrub(c *call) {
 	if s.passwords.crowded() {
 		s.passwords.withholdFrom(s.calls)
 		s.passwords.forgetOldest()
+		s.reportf(Dangerous, "It passed more passwords and values of variables than can be remembered (%d, or %d MiB).\n"+
+			"The oldest were forgotten, so the draft may show one of them. Look for those, or learn from a shorter run.", maxPasswords, maxPasswordBytes>>20)
 	}
 }
 
@@ -176,7 +181,11 @@ func (s *seen) call(c *call) (kept *call) {
 		s.scrub(c)
 		text, _ := json.Marshal(c) // which holds nothing that could fail
 		if kept = s.byText[string(text)]; kept == nil {
-			if s.full = s.full || len(s.calls) == maxCalls; len(s.calls) == maxCalls || !s.room(2*len(text)) {
+			if len(s.calls) == maxCalls {
+				s.reportFull(fmt.Sprintf("%d execs and creates", maxCalls))
+				return
+			}
+			if !s.room(2 * len(text)) {
 				return
 			}
 			kept = new(*c)
@@ -194,15 +203,21 @@ func (s *seen) call(c *call) (kept *call) {
 
 func (s *seen) planned(id string, c *call) {
 	if id != "" && c != nil {
+		s.update(func() { s.execCount++ })
 		s.execs.Put(id, c)
 	}
 }
 
 func (s *seen) started(id string, detached bool) *call {
 	c, known := s.execs.Get(id)
-	if known {
-		s.update(func() { c.detached, c.attached = c.detached || detached, c.attached || !detached })
-	}
+	s.update(func() {
+		if known {
+			c.detached, c.attached = c.detached || detached, c.attached || !detached
+		} else if s.execCount > maxIDs {
+			s.reportf(ToChange, "It made more than %d execs, and started one that is not remembered.\n"+
+				"Its command may lack stdin_data, detach or timeout. Learn from a shorter run.", maxIDs)
+		}
+	})
 	return c
 }
 
@@ -234,6 +249,7 @@ func (s *seen) create(id, name string, u use) {
 	s.update(func() {
 		t := s.target(targetKey{family(name), true}, nil)
 		if s.add(t, u); t != nil && id != "" {
+			s.madeCount++
 			s.made.Put(id, t)
 		}
 	})
@@ -248,7 +264,12 @@ func (s *seen) use(c *engine.Container, u use, inspectsByID bool) {
 		if t, made := s.made.Get(c.ID); made {
 			s.add(t, u)
 		} else if !watching {
-			s.add(s.target(targetKey{c.Name, false}, c.Labels), u)
+			key := targetKey{c.Name, false}
+			if s.madeCount > maxIDs && s.targets[key] == nil {
+				s.reportf(ToChange, "It made more than %d containers, and used one that is not remembered.\n"+
+					"The draft may name that one as if it had been there before. Learn from a shorter run.", maxIDs)
+			}
+			s.add(s.target(key, c.Labels), u)
 		}
 	})
 }
