@@ -128,6 +128,7 @@ func TestTheCacheDoesNotUnderestimateOutlines(t *testing.T) {
 		`node == "1"`, "1 in [" + strings.Repeat("1,", 500) + "1]", "args.l.all(x,[" + strings.Repeat("x,", 490) + "1]==[])",
 		"args.l.all(x," + strings.Repeat("x.a||", 200) + "x==1)", strings.Repeat("[1].all(x,true)&&", 30) + "true",
 	} {
+		_, _ = typedTree(text) // what CEL sets up once is no part of a tree
 		held := heaptest.Held(func() (all [10]*ast.AST) {
 			for i := range all {
 				all[i], _ = typedTree(text)
