@@ -121,6 +121,24 @@ func TestATarWhoseNamesDoNotFitIsRefused(t *testing.T) {
 	}
 }
 
+func TestEntriesThatAddNothingCannotGoOnForEver(t *testing.T) {
+	const block, batch = 512, 1000
+	one, err := io.ReadAll(treetest.Tree{"./": ""}.Tar(t))
+	require.NoError(t, err)
+	many, end := bytes.Repeat(one[:block], batch), one[block:]
+	repeated := func(entries int) io.Reader {
+		var parts []io.Reader
+		for range entries / batch {
+			parts = append(parts, bytes.NewReader(many))
+		}
+		return io.MultiReader(append(parts, bytes.NewReader(end))...)
+	}
+	assert.Empty(t, read(t, repeated(2*wire.MaxTreeNodes)).Nodes)
+	source, err := tree.ReadTar(t.Context(), repeated(2*wire.MaxTreeNodes+batch))
+	assert.ErrorIs(t, err, wire.TooLarge)
+	assert.Nil(t, source)
+}
+
 func TestATarsOddEntriesAreCopiedOrReported(t *testing.T) {
 	big := strings.Repeat("0123456789", 300_000)
 	source := read(t, treetest.Tree{"./": "", "./big": big, "small": "x"}.Tar(t,

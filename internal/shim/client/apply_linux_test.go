@@ -3,6 +3,8 @@ package shim_test
 import (
 	"encoding/binary"
 	"errors"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -65,4 +67,43 @@ func TestAProgramWithCapabilitiesIsNotChanged(t *testing.T) {
 	_, err := w.apply(write("ping", "new"))
 	assert.ErrorContains(t, err, "capabilities")
 	assert.Equal(t, before, w.snapshot())
+}
+
+func TestAFileWithHardLinksIsNotReplaced(t *testing.T) {
+	w := hostWorld(t)
+	w.write("f", "old", 0o644)
+	twin := filepath.Join(w.root.Path, "twin")
+	require.NoError(t, os.Link(filepath.Join(w.root.Path, "f"), twin))
+	before := w.snapshot()
+	_, err := w.apply(write("f", "new"))
+	assert.ErrorContains(t, err, "2 hard links")
+	assert.Equal(t, before, w.snapshot())
+
+	require.NoError(t, os.Remove(twin))
+	_, err = w.apply(write("f", "new"))
+	assert.NoError(t, err)
+}
+
+// The advice for hard links is to delete the file first, which a mount does not allow.
+func TestAMountWithHardLinksIsRefusedAsAMount(t *testing.T) {
+	w := hostWorld(t)
+	w.seed(map[string]string{"mounted": "", "plain": "old", "../source": "old"})
+	source, mounted := filepath.Join(w.root.Path, "../source"), filepath.Join(w.root.Path, "mounted")
+	require.NoError(t, os.Link(source, source+".twin"))
+	var top unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, w.root.Path, 0, 0, &top) != nil || top.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT == 0 {
+		t.Skip("this kernel does not say what is a mount")
+	}
+	const script = `mount --bind "$0" "$1" && exec "$2"`
+	if out, err := exec.Command("unshare", "-rm", "sh", "-c", script, source, mounted, "true").CombinedOutput(); err != nil {
+		t.Skipf("a private mount cannot be made here: %v: %s", err, out)
+	}
+	w.Session = open(t, startChild(t, "unshare", "-rm", "sh", "-c", script, source, mounted, shimBinary(t)))
+	before := w.snapshot()
+	_, err := w.apply(write("mounted", "new"))
+	assert.ErrorContains(t, err, "is a mount")
+	assert.Equal(t, before, w.snapshot())
+
+	_, err = w.apply(write("plain", "new"))
+	assert.NoError(t, err)
 }

@@ -115,6 +115,8 @@ func TestABatchWithOneBadChangeChangesNothing(t *testing.T) {
 			{wire.Change{Op: wire.Write, Path: "c", IfVersion: wire.Absent}, wire.Stale},
 			{wire.Change{Op: wire.Write, Path: "gone", IfVersion: version("")}, wire.Stale},
 			{wire.Change{Op: wire.Write, Path: "c", IfVersion: "v1"}, wire.Invalid},
+			{wire.Change{Path: "c"}, wire.Invalid},
+			{wire.Change{Op: wire.Hold + 1, Path: "c"}, wire.Invalid},
 			{wire.Change{Op: wire.Edit, Path: "b", Old: []byte("2")}, wire.NotFound},
 			{wire.Change{Op: wire.Write, Path: "new/dir"}, wire.NotRegular}, // fails only after the others are in place
 			{wire.Change{Op: wire.Write, Path: "big", Data: make([]byte, 2*wire.MaxFileSize)}, wire.TooLarge},
@@ -129,6 +131,35 @@ func TestABatchWithOneBadChangeChangesNothing(t *testing.T) {
 		assert.Equal(t, "uno", after["a"].Data)
 		assert.NotContains(t, after, "b")
 		assert.Contains(t, after, "new/dir/f")
+	})
+}
+
+func TestAPatchOfALinkChangesOnlyALinkAndOnlyToTheTargetItNames(t *testing.T) {
+	const noNewline = "\n\\ No newline at end of file\n"
+	everywhere(t, func(t *testing.T, w *world) {
+		w.write("file", "old", 0o644)
+		w.symlink("old", "link")
+		w.symlink("../up\nold", "longer") // the hunk matches its second line
+		retarget := func(name string) error {
+			return w.patch(fmt.Sprintf("diff --git a/%[1]s b/%[1]s\nindex 1..2 120000\n--- a/%[1]s\n+++ b/%[1]s\n@@ -1 +1 @@\n-old%[2]s+new%[2]s",
+				name, noNewline))
+		}
+		target := func(name string) string {
+			target, err := w.ReadLink(w.ctx, w.root, name)
+			require.NoError(t, err)
+			return target
+		}
+		before := w.snapshot()
+		for name, says := range map[string]string{"file": "takes it for a link", "longer": "does not lead where the diff says"} {
+			err := retarget(name)
+			assert.ErrorIs(t, err, wire.NoMatch, name)
+			assert.ErrorContains(t, err, says)
+		}
+		assert.Equal(t, before, w.snapshot())
+		assert.Equal(t, "../up\nold", target("longer"))
+
+		require.NoError(t, retarget("link"))
+		assert.Equal(t, "new", target("link"))
 	})
 }
 

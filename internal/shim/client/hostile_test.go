@@ -128,6 +128,23 @@ func TestALieEndsTheSession(t *testing.T) {
 		return err
 	}
 	read := func(s *shim.Session) error { _, err := s.Read(t.Context(), anyRoot, "f", 0, 2); return err }
+	unignored := func(s *shim.Session) error {
+		_, err := s.Find(t.Context(), anyRoot, "dir", "*", shim.Filter{Ignore: true})
+		return err
+	}
+	apply := func(s *shim.Session) error {
+		_, err := s.Apply(t.Context(), anyRoot, []wire.Change{write("f", "")})
+		return err
+	}
+	census := func(s *shim.Session) error { _, err := s.Census(t.Context(), anyRoot, "dir"); return err }
+	done := frame(wire.Done, nil)
+	omitted := func(tag wire.Tag, path wire.Text) [][]byte { return [][]byte{frame(tag, &path), done} }
+	left := func(v wire.Version) [][]byte {
+		return [][]byte{ready, frame(wire.Found, &wire.Left{Version: v}), frame(wire.Done, &wire.Applied{})}
+	}
+	member := func(tag wire.Tag) [][]byte {
+		return [][]byte{frame(tag, &wire.Member{Path: ".", Kind: wire.File}), done}
+	}
 	entry := func(path string) []byte { return frame(wire.Found, &wire.Entry{Path: path, Kind: wire.File}) }
 	for name, c := range map[string]struct {
 		call   func(*shim.Session) error
@@ -143,12 +160,97 @@ func TestALieEndsTheSession(t *testing.T) {
 		"an impossible exit":     {run, [][]byte{ready, frame(wire.Done, &wire.Exit{End: wire.Exited, Code: 256})}, shim.ErrUnknown},
 		"an unasked detach":      {run, [][]byte{ready, frame(wire.Done, &wire.Exit{End: wire.Detached})}, shim.ErrUnknown},
 		"a refusal after output": {run, [][]byte{ready, frame(wire.Stdout, wire.Raw("x")), frame(wire.Refused, wire.At("", wire.Busy))}, shim.ErrUnknown},
+
+		"an honest batch":           {apply, left(version("")), nil},
+		"a file with no version":    {apply, left(""), shim.ErrUnknown},
+		"an honest census":          {census, member(wire.Found), nil},
+		"a member in another frame": {census, member(wire.Skipped), shim.ErrNotDone},
+		"an honest omission":        {unignored, omitted(wire.Ignored, "dir/f"), nil},
+		"an unasked omission":       {list, omitted(wire.Ignored, "dir/f"), shim.ErrNotDone},
+		"an omission elsewhere":     {unignored, omitted(wire.Ignored, "dirt/f"), shim.ErrNotDone},
+		"honest unheeded rules":     {unignored, omitted(wire.Unheeded, ".gitignore"), nil},
+		"rules above the root":      {unignored, omitted(wire.Unheeded, "../.gitignore"), shim.ErrNotDone},
+		"rules in another file":     {unignored, omitted(wire.Unheeded, "dir/f"), shim.ErrNotDone},
 	} {
 		s := liar(t, func(w io.Writer) { _, _ = w.Write(bytes.Join(c.answer, nil)) })
 		err := c.call(s)
 		assertOneCase(t, err)
 		assert.ErrorIs(t, err, c.want, name)
 		assert.Equal(t, c.want != nil, errors.Is(s.Err(), wire.ErrProtocol), name)
+	}
+}
+
+func TestATreeThatIsStagedBeforeItWasSentIsNotPutInPlace(t *testing.T) {
+	put := func(readyAfter wire.Tag, content func(io.Writer) error) (placed bool, err error) {
+		var told atomic.Bool
+		s := liar(t, func(stream io.Writer) {
+			frames := wire.NewFramer(stream.(io.ReadWriter), wire.MaxRequest)
+			for tag, _, err := frames.Receive(); err == nil; tag, _, err = frames.Receive() {
+				switch tag {
+				case readyAfter:
+					_ = frames.Send(wire.Ready, nil)
+				case wire.Go:
+					told.Store(true)
+					_ = frames.Send(wire.Done, nil)
+				}
+			}
+		})
+		err = s.Put(t.Context(), &wire.Tree{Root: anyRoot}, content)
+		return told.Load(), err
+	}
+	placed, err := put(wire.StdinEnd, func(io.Writer) error { return nil })
+	require.NoError(t, err)
+	assert.True(t, placed)
+
+	placed, err = put(wire.Put, func(w io.Writer) error { flood(nil, []byte("x"))(w); return nil })
+	assert.ErrorIs(t, err, wire.ErrProtocol)
+	assert.ErrorIs(t, err, shim.ErrNotDone)
+	assert.False(t, placed)
+}
+
+func TestABadRequestNeverReachesTheShim(t *testing.T) {
+	var asked atomic.Int32
+	s := liar(t, func(stream io.Writer) {
+		asked.Add(1)
+		_, _ = stream.Write(frame(wire.Refused, wire.At("", wire.Busy)))
+		_, _ = io.Copy(io.Discard, stream.(io.Reader))
+	})
+	relative := wire.Root{Path: "work", Mode: anyRoot.Mode}
+	put := func(root wire.Root) error {
+		return s.Put(t.Context(), &wire.Tree{Root: root}, func(io.Writer) error { return nil })
+	}
+	read := func(offset, length int64) error {
+		_, err := s.Read(t.Context(), anyRoot, "f", offset, length)
+		return err
+	}
+	mkdir := func(root wire.Root, path string) error {
+		_, err := s.Rearrange(t.Context(), wire.Rearrangement{Root: root, Action: wire.MakeFolder, Path: path})
+		return err
+	}
+	move := func(to string) error {
+		_, err := s.Rearrange(t.Context(), wire.Rearrangement{Root: anyRoot, Action: wire.Move, Path: "f", To: to})
+		return err
+	}
+	grep := func(search shim.Search) error {
+		_, err := s.Grep(t.Context(), anyRoot, ".", search, shim.Filter{})
+		return err
+	}
+	for name, err := range map[string]error{
+		"a put under a relative root":    put(relative),
+		"a negative offset":              read(-1, 1),
+		"a negative length":              read(0, -1),
+		"a folder under a relative root": mkdir(relative, "d"),
+		"a folder above the root":        mkdir(anyRoot, "../d"),
+		"a move out of the root":         move("../f"),
+		"an empty pattern":               grep(shim.Search{}),
+		"a negative context":             grep(shim.Search{Pattern: "x", Context: -1}),
+	} {
+		assert.ErrorIs(t, err, wire.Invalid, name)
+	}
+	assert.Zero(t, asked.Load())
+
+	for i, err := range []error{put(anyRoot), read(0, 1), mkdir(anyRoot, "d"), move("g"), grep(shim.Search{Pattern: "x"})} {
+		assert.ErrorIs(t, err, wire.Busy, i)
 	}
 }
 

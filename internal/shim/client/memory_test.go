@@ -121,3 +121,12 @@ func TestABadCommandIsRefusedWithoutShowingIt(t *testing.T) {
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
 }
+
+func TestASystemThatCannotDropRefusesTo(t *testing.T) {
+	drop := func(system server.System) error {
+		s := open(t, peer(t, func(conn net.Conn) { _ = server.Serve(conn, system) }))
+		return s.Drop(t.Context(), wire.Stayer{ID: 1})
+	}
+	assert.ErrorIs(t, drop(server.System{}), wire.Invalid)
+	assert.NoError(t, drop(server.System{Drop: func(int64) error { return nil }}))
+}

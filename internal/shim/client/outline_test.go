@@ -51,3 +51,16 @@ func TestNoChangeInADiffIsPassedOver(t *testing.T) {
 		assert.ErrorContains(t, err, "in no hunk", diff)
 	}
 }
+
+// The parser ends git's header at the stray marker and finds a second file, which the outline reads as more of the first.
+func TestAHeaderThatCanBeReadInTwoWaysIsRefused(t *testing.T) {
+	const first, second = "diff --git a/e b/e\nnew file mode 100644\n", "--- a/f\n+++ b/f\n@@ -1 +0,0 @@\n-- \nDone.\n"
+	changes, err := shim.SplitDiff(first + "\\ No newline at end of file\n" + second)
+	assert.ErrorIs(t, err, wire.Invalid)
+	assert.ErrorContains(t, err, "header of the diff is malformed")
+	assert.Empty(t, changes)
+
+	changes, err = shim.SplitDiff(first + "\n" + second)
+	require.NoError(t, err)
+	assert.Len(t, changes, 2)
+}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -185,6 +186,46 @@ func TestNothingOfATreeSurvives(t *testing.T) {
 			assert.Zero(t, alive(pids...))
 			assert.Equal(t, 1, alive(bystander...))
 			assert.Equal(t, "ok\n", output(t, s, sh("echo ok")))
+		})
+	}
+}
+
+// Without CAP_KILL, even root cannot kill a process that has become another user's.
+func TestAProcessThatOutlastsSIGKILLIsReported(t *testing.T) {
+	t.Parallel()
+	const nobody = 65534
+	withoutKill := func(argv ...string) []string {
+		return append([]string{"--bounding-set=-kill", "--inh-caps=-kill"}, argv...)
+	}
+	if out, err := exec.Command("setpriv", withoutKill("setpriv", fmt.Sprint("--reuid=", nobody), "true")...).CombinedOutput(); err != nil || os.Getuid() != 0 {
+		t.Skipf("it needs root and setpriv: %v: %s", err, out)
+	}
+	for name, keepAfter := range map[string][]int{"at its command's end": nil, "at a drop": {0}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := open(t, startChild(t, append([]string{"setpriv"}, withoutKill(shimBinary(t))...)...))
+			leave := func(uid int) (string, error) {
+				cmd := sh(fmt.Sprintf(`setpriv --reuid=%d sh -c 'sleep 60 & echo $!'`, uid))
+				cmd.KeepAfter = keepAfter
+				pids, result := launch(t.Context(), t, s, cmd, 1)
+				got := <-result
+				if keepAfter == nil {
+					return pids[0], got.err
+				}
+				require.NoError(t, got.err)
+				return pids[0], s.Drop(t.Context(), got.Stayer)
+			}
+			pid, err := leave(0)
+			require.NoError(t, err)
+			assert.Zero(t, alive(pid))
+
+			pid, err = leave(nobody)
+			assert.ErrorIs(t, err, shim.ErrUnknown)
+			assert.ErrorContains(t, err, "outlasted SIGKILL")
+			require.Equal(t, 1, alive(pid))
+			survivor, err := strconv.Atoi(pid)
+			require.NoError(t, err)
+			require.NoError(t, unix.Kill(survivor, unix.SIGKILL))
 		})
 	}
 }

@@ -19,16 +19,18 @@ func byDelta(t *testing.T, delta string) (string, error) {
 }
 
 var deltas = map[string]string{
-	"\x03\x06\x01g\x90\x03\x02en": "golden",
-	"\x03\x02\x91\x01\x02":        "ld",
-	"\x03\x03\x91\x01\x03":        "old", // past the end of the source
-	"\x03\x01\x02en":              "old", // longer than it says
-	"\x03\x03\x02en":              "old",
-	"\x04\x02\x02en":              "old", // for another source
-	"\x03\x00\x00":                "old",
-	"\x03\x02\x91\x01":            "old",
-	"\x03\xff\xff\xff\xff\x7f":    "old",
-	"":                            "old",
+	"\x03\x06\x01g\x90\x03\x02en":              "golden",
+	"\x03\x02\x91\x01\x02":                     "ld",
+	"\x03\x03\x91\x01\x03":                     "old", // past the end of the source
+	"\x03\x01\x02en":                           "old", // longer than it says
+	"\x03\x03\x02en":                           "old",
+	"\x04\x02\x02en":                           "old", // for another source
+	"\x03\x00\x00":                             "old",
+	"\x03\x02\x91\x01":                         "old",
+	"\x03\xff\xff\xff\xff\x7f":                 "old",
+	"\x03":                                     "old", // no second size
+	"\xff\xff\xff\xff\xff\xff\xff\xff\xff\x7f": "old", // a size of over 64 bits
+	"": "old",
 }
 
 func TestADeltaCopiesAndInsertsWithinItsBounds(t *testing.T) {

@@ -2,6 +2,7 @@ package files_test
 
 import (
 	"io/fs"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -117,6 +118,90 @@ func TestOnlyWhatWasCheckedIsMovedOrRemoved(t *testing.T) {
 			assert.NoError(t, err, name)
 			assert.NotContains(t, fsys.Snapshot(), "/work/sub")
 		}
+	}
+}
+
+func TestARearrangementThatCouldWorkOnNoFilesIsRefused(t *testing.T) {
+	below := func(folders int) string { return strings.Repeat("d/", folders) + "x" }
+	for name, c := range map[string]struct {
+		action   wire.Action
+		path, to string
+		want     error
+	}{
+		"the last action":           {wire.MakePlain, "a", "", nil},
+		"one past it":               {wire.MakePlain + 1, "a", "", wire.Invalid},
+		"no action":                 {0, "a", "", wire.Invalid},
+		"the deepest folder":        {wire.MakeFolder, below(63), "", nil},
+		"a deeper folder":           {wire.MakeFolder, below(64), "", wire.TooLarge},
+		"the deepest move":          {wire.Move, "a", below(64), nil},
+		"a deeper move":             {wire.Move, "a", below(65), wire.TooLarge},
+		"a move to the root":        {wire.Move, "a", ".", wire.Invalid},
+		"a move to itself":          {wire.Move, "a", "a", wire.Invalid},
+		"a move out of the root":    {wire.Move, "a", "../outside/a", wire.Invalid},
+		"a move to the shim's name": {wire.Move, "a", ".capdock~journal", wire.Invalid},
+	} {
+		fsys := seeded(t)
+		r, before := checked(t, fsys, c.action, "a", c.to), fsys.Snapshot()
+		r.Path = c.path
+		_, err := files.Rearrange(t.Context(), fsys, r)
+		if assert.ErrorIs(t, err, c.want, name); c.want != nil {
+			assert.Equal(t, before, fsys.Snapshot(), name)
+		}
+	}
+}
+
+func TestAFolderThatAnUnfinishedChangeNeedsIsNotRemoved(t *testing.T) {
+	for name, want := range map[string]error{
+		".capdock~x.0.new":   nil, // only staged, so nothing is lost with it
+		".capdock~x.0.old":   wire.Busy,
+		".capdock~journal":   wire.Busy,
+		".capdock~x.0.new/f": wire.Busy,
+	} {
+		fsys := seeded(t)
+		r := checked(t, fsys, wire.RemoveAll, "sub", "")
+		require.NoError(t, fsys.WriteFile("/work/sub/"+name, []byte("old"), 0o600))
+		before := fsys.Snapshot()
+		_, err := files.Rearrange(t.Context(), fsys, r)
+		if assert.ErrorIs(t, err, want, name); want != nil {
+			assert.Equal(t, before, fsys.Snapshot(), name)
+		} else {
+			assert.NotContains(t, fsys.Snapshot(), "/work/sub")
+		}
+	}
+}
+
+// A shut file system shows the folder "deep", and then fails to open it with err.
+type shut struct {
+	files.FS
+	err error
+}
+
+func (s shut) Top() (files.Dir, error) {
+	dir, err := s.FS.Top()
+	return shutDir{dir, s.err}, err
+}
+
+type shutDir struct {
+	files.Dir
+	err error
+}
+
+func (d shutDir) OpenDir(name string) (files.Dir, error) {
+	if name == "deep" && d.err != nil {
+		return nil, d.err
+	}
+	dir, err := d.Dir.OpenDir(name)
+	return shutDir{dir, d.err}, err
+}
+
+func TestACensusTellsAFolderThatChangedFromOneThatCannotBeListed(t *testing.T) {
+	fsys := seeded(t)
+	require.NoError(t, fsys.MkdirAll("/work/sub/deep"))
+	for met, want := range map[error]error{
+		nil: nil, wire.Permission: wire.Permission, wire.NotFound: wire.Stale, wire.NotDirectory: wire.Stale, wire.IsLink: wire.Stale,
+	} {
+		err := files.Census(t.Context(), shut{fsys, met}, &wire.Query{Root: root, Path: "sub"}, func(wire.Tag, wire.Message) {})
+		assert.ErrorIs(t, err, want, met)
 	}
 }
 
