@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
@@ -61,9 +62,11 @@ type changedFiles struct {
 }
 
 func (c *changedFiles) add(file RecordFile) {
+	// JSON spells some bytes with six, and a container can choose its files' names.
+	quoted, _ := json.Marshal(file.Path) // a string always encodes
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.size += recordFileSize + len(file.Path); c.size > maxRecordedFiles {
+	if c.size += recordFileSize + len(quoted) - len(`""`); c.size > maxRecordedFiles {
 		c.omitted++
 		return
 	}

@@ -50,3 +50,42 @@ func TestARecordCountsTheFilesThatItCannotList(t *testing.T) {
 	require.NoError(t, err)
 	assert.Less(t, len(encoded), 4<<20)
 }
+
+func TestFileNamesThatGrowInJSONCannotMakeARecordTooLargeToWrite(t *testing.T) {
+	const files = 1000
+	for _, char := range []string{"<", "\x01", `"`} {
+		g := newGate(t)
+		permit, err := g.Begin(t.Context(), anyVerb(), byName(stop()), (&daemon{container: bench7()}).resolve)
+		require.NoError(t, err)
+		for i := range files {
+			inner.Of(permit).Deleted(fmt.Sprint(strings.Repeat(char, 4000), i))
+		}
+		require.NoError(t, permit.Finish(enforce.Report{Outcome: enforce.Done}))
+
+		record := g.records[len(g.records)-1]
+		assert.Equal(t, files, len(record.Files)+record.MoreFiles)
+		encoded, err := json.Marshal(record)
+		require.NoError(t, err)
+		assert.Less(t, len(encoded), 4<<20, "%q", char)
+	}
+}
+
+func TestARecordListsFilesUpToItsLastByte(t *testing.T) {
+	// A file counts as 128 bytes and its path, so these fill 4 MiB exactly.
+	const files, pathLen = 16_384, 128
+	for over := range 2 {
+		g := newGate(t)
+		permit, err := g.Begin(t.Context(), anyVerb(), byName(stop()), (&daemon{container: bench7()}).resolve)
+		require.NoError(t, err)
+		for i := range files - 1 {
+			inner.Of(permit).Wrote(fmt.Sprintf("%0*d", pathLen, i), 4, strings.Repeat("ab", 32))
+		}
+		last := strings.Repeat("z", pathLen+over)
+		inner.Of(permit).Deleted(last)
+		require.NoError(t, permit.Finish(enforce.Report{Outcome: enforce.Done}))
+
+		record := g.records[len(g.records)-1]
+		require.Equal(t, []int{files - over, over}, []int{len(record.Files), record.MoreFiles})
+		assert.Equal(t, over == 0, record.Files[len(record.Files)-1].Path == last)
+	}
+}
