@@ -135,6 +135,23 @@ func TestAnApprovalIsSpentByTheCallAndNotByADryRun(t *testing.T) {
 	})
 }
 
+func TestNobodyIsAskedToApproveTheRemovalOfAContainerThatIsGone(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		free, r := k.token, byName(request(capability.Remove))
+		k.token = narrowed(free, "approve", `{"effects":["destructive"]}`)
+		require.NotNil(t, k.refused(enforce.CodeApproval, r).Approval)
+
+		k.daemon.container = enforce.Container{Name: "bench-7", State: "gone"}
+		denial := k.refused(enforce.CodeApproval, r)
+		assert.Contains(t, denial.Reason, "only the container's volumes are left")
+		assert.Nil(t, denial.Approval)
+		assert.Zero(t, k.store.called(string(enforce.EventAllowed)))
+
+		k.token = free
+		k.start(r)
+	})
+}
+
 func TestAQuorumCountsDifferentApproversWhoDoNotHoldTheToken(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		k.token = narrowed(anyVerb(), "approve", `{"effects":["write"],"quorum":2}`)

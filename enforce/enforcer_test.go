@@ -131,6 +131,9 @@ func TestSenselessRequestsAreRefused(t *testing.T) {
 	require.NoError(t, g.Check(t.Context(), token, exec(many[:256]...)))
 	require.NoError(t, g.Check(t.Context(), token, exec(typed(enforce.IntArg, "-7"))))
 	require.NoError(t, g.Check(t.Context(), token, files(capability.FileRead, ".", "a/..b")))
+	reading := func(r *enforce.Request) { r.Root, r.Reads = "work", []string{"a"} }
+	require.NoError(t, g.Check(t.Context(), token, with(request(capability.FileWrite), reading)))
+	require.NoError(t, g.Check(t.Context(), token, with(request(capability.FileDelete), reading)))
 
 	for name, r := range map[string]enforce.Request{
 		"no node":             with(stop(), func(r *enforce.Request) { r.Node = "" }),
@@ -141,6 +144,8 @@ func TestSenselessRequestsAreRefused(t *testing.T) {
 		"a read of no path":   files(capability.FileRead),
 		"a write of no path":  files(capability.FileWrite),
 		"a read that deletes": with(request(capability.FileRead), func(r *enforce.Request) { r.Deletes = []string{"a"} }),
+		"a stop that reads":   with(stop(), reading),
+		"a read that reads":   with(request(capability.FileRead), reading),
 		"an absolute path":    files(capability.FileRead, "/etc/passwd"),
 		"a path that climbs":  files(capability.FileRead, "a", "src/../../b"),
 		"an empty path":       files(capability.FileRead, ""),

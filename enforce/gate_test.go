@@ -12,6 +12,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/inner"
 )
 
 func begin(t *testing.T, g *gate, token capability.Token, r enforce.Request, resolve enforce.Resolver) *enforce.Permit {
@@ -139,6 +140,18 @@ func TestAbsenceIsToldOnlyToATokenThatCoversTheReference(t *testing.T) {
 			assert.Equal(t, test.outcome, g.records[0].Outcome)
 		})
 	}
+}
+
+func TestResolvingOnAnotherNodeBlamesTheNode(t *testing.T) {
+	g, d := newGate(t), &daemon{container: bench7()}
+	sight := func(node string) error {
+		calls := []enforce.Request{with(byName(stop()), func(r *enforce.Request) { r.Node = node })}
+		return inner.Of(g.Enforcer).Sight(t.Context(), anyVerb(), calls, false,
+			func(ctx context.Context, _ []enforce.Request) (enforce.Container, error) { return d.resolve(ctx) })
+	}
+	expect(t, enforce.CodeNode, sight("node-b"))
+	assert.Zero(t, d.asked)
+	expect(t, allowed, sight("node-a"))
 }
 
 func TestAbsentAndOutOfScopeLookAlike(t *testing.T) {

@@ -67,6 +67,23 @@ func TestAnotherAttemptNeedsTheRecordedContainerAsItIsNow(t *testing.T) {
 	})
 }
 
+func TestAnotherAttemptIsRefusedIfItWouldNowNeedAnApproval(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		signed := with(grant(capability.Exec), func(g *capability.Grant) { g.Values = values{"site": {"crm"}} })
+		unsigned := with(grant(capability.Exec), func(g *capability.Grant) { g.Containers = []string{"live-*"} })
+		k.token = chain(capability.Spec{Grants: grants{signed, unsigned}})
+		r := under("op", exec(arg("site", "crm")))
+		require.True(t, k.attempt(r, enforce.Failed))
+
+		k.daemon.container.Name = "live-7"
+		assert.Contains(t, k.refused(enforce.CodeApproval, r).Reason, "begun without it")
+		assert.Equal(t, 1, k.record("op").Attempts)
+
+		k.daemon.container.Name = "bench-8"
+		assert.True(t, k.attempt(r, enforce.Done))
+	})
+}
+
 func TestACallerThatIsKeptFromAnUndecidedOperationIsToldUnknown(t *testing.T) {
 	durably(t, func(t *testing.T, k *keeper) {
 		outcome := func(id string) enforce.Outcome {
@@ -299,6 +316,29 @@ func TestAnOutcomeReachesAStoreThatComesBack(t *testing.T) {
 			assert.Equal(t, enforce.Done, op.Outcome)
 		})
 	}
+}
+
+func TestALateReportDoesNotCostANewerAttemptItsLease(t *testing.T) {
+	durably(t, func(t *testing.T, k *keeper) {
+		r := under("op", stop())
+		late := k.start(r)
+		k.store.fail("Renew", errDown)
+		time.Sleep(2 * lease)
+		crashed := *inner.Of(k.record("op"))
+		crashed.Attempts, crashed.Executor = 2, "elsewhere"
+		require.NoError(t, k.store.Resume(t.Context(), nil, &crashed, lease))
+		k.store.before("Renew", nil)
+		newer := k.start(r)
+		require.Nil(t, newer.Recorded())
+
+		k.store.fail("Finish", errDown)
+		assert.ErrorIs(t, late.Finish(enforce.Report{Outcome: enforce.Failed}), enforce.ErrOperationTaken)
+		k.store.before("Finish", nil)
+		time.Sleep(2 * lease)
+		assert.NoError(t, newer.Context().Err())
+		require.NoError(t, newer.Finish(enforce.Report{Outcome: enforce.Done}))
+		assert.Equal(t, enforce.Done, k.record("op").Outcome)
+	})
 }
 
 func TestARecordThatAnswersIsNotTakenOver(t *testing.T) {

@@ -11,8 +11,11 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/bound"
+	"github.com/capdock/capdock/internal/inner"
 	"github.com/capdock/capdock/internal/testing/seeded"
 	"github.com/capdock/capdock/primitives"
+	"github.com/capdock/capdock/primitives/catalog"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
 
@@ -155,6 +158,20 @@ func TestAMatchPassesTheGateToo(t *testing.T) {
 		assert.NotEmpty(t, s.Container.ID)
 		return err
 	})
+}
+
+func TestARootMatchesOnlyAnAbsolutePathInItThatIsNotTooLong(t *testing.T) {
+	t.Parallel()
+	parsed, err := catalog.Parse([]byte(matchCatalog))
+	require.NoError(t, err)
+	work, longest := inner.Of(parsed).Entries(capability.FileRead)[0], "/work/"+longPath(4096-len("/work/"))
+	for _, name := range []string{"/work", "/work/a/b.txt", longest} {
+		require.NoError(t, failureOf(work.MatchPath(name)))
+	}
+	// A denial lists the entries that nearly fit, and must not count this root among them.
+	for _, name := range []string{"/etc/passwd", "/workshop", "/work/../etc", longest + "x", "work/a", ""} {
+		require.ErrorIs(t, failureOf(work.MatchPath(name)), bound.ErrUnrelated, "%.20s", name)
+	}
 }
 
 func TestWhateverMatchesRunsExactlyWhatWasAsked(t *testing.T) {

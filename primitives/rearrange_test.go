@@ -179,6 +179,15 @@ func TestABadRearrangementSaysWhy(t *testing.T) {
 	assert.Empty(t, p.Changes())
 }
 
+func TestAMoveLeavesNoPathTooLongToName(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	c, to := p.under(), longPath(wire.MaxPath-len("/c"))
+	assert.ErrorContains(t, p.refuses(p.mv(c, "docs", to+"x")), "a path may have 4096 bytes")
+	p.is(primitives.Done)(p.mv(c, "docs", to)())
+	assert.NoError(t, shimErr(c.StatFile(t.Context(), shimBox, "work", to+"/c")))
+}
+
 func TestARearrangementNeedsEachOfItsVerbs(t *testing.T) {
 	t.Parallel()
 	const read, write, remove = capability.FileRead, capability.FileWrite, capability.FileDelete

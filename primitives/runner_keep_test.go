@@ -43,6 +43,21 @@ func TestOnlyACallThatSucceedsKeepsItsChildren(t *testing.T) {
 	assert.NoError(t, kept.Err())
 }
 
+func TestWithoutTheShimAFailedCallSaysThatItsChildrenMayRemain(t *testing.T) {
+	t.Parallel()
+	engine, client := scripted(t, `commands:
+  good: {argv: [start], effect: write, keep_children: true, ok_exit: [3]}
+  bad-exit: {argv: [start], effect: write, keep_children: true}
+  missing: {argv: [nowhere], effect: write, keep_children: true}`, true)
+	engine.Handle([]string{"start"}, primitivestest.Reply("", "", 3))
+	run := func(command string) error { return failureOf(client.Exec(t.Context(), "a-1", command, nil)) }
+	require.NoError(t, run("good"))
+	require.ErrorContains(t, run("bad-exit"), "without the shim, what it started may still be running")
+	err := run("missing")
+	require.ErrorIs(t, err, primitives.ErrNotStarted)
+	assert.NotContains(t, err.Error(), "may still be running")
+}
+
 func TestAKillForMemoryIsToldFromExit137(t *testing.T) {
 	t.Parallel()
 	for _, noShim := range []bool{false, true} {

@@ -190,6 +190,8 @@ func TestAPathNamesAFolderOnlyWhereItSaysSo(t *testing.T) {
 	files := s.Node(shimNode).Files(shimBox)
 	require.NoError(t, files.Symlink("/etc", "/work/link"))
 	require.NoError(t, files.Mkfifo("/work/pipe"))
+	require.NoError(t, files.MkdirAll("/work/odd"))
+	require.NoError(t, files.WriteFile("/work/odd/\xff", nil, 0o644))
 	for link, target := range map[string]string{
 		"pkg/same": "a", "pkg/python": "/usr/bin/python", "near/a": "../pkg/a", "key/a": "../conf/keys/a.pem", "keys/a": "/work/conf", "up/a": "/",
 	} {
@@ -210,6 +212,8 @@ func TestAPathNamesAFolderOnlyWhereItSaysSo(t *testing.T) {
 		{client: narrow, command: "folder", in: "key", refusal: "this link may lead"},
 		{client: narrow, command: "folder", in: "keys", refusal: "this link may lead"},
 		{client: narrow, command: "folder", in: "up", refusal: "this link may lead"},
+		{client: free, command: "folder", in: "odd", passed: "/work/odd"},
+		{client: narrow, command: "folder", in: "odd", refusal: "not all of it can be listed"},
 		{client: free, command: "file", in: "pkg", refusal: "not a regular file"},
 		{client: free, command: "folder", in: "link", refusal: "symbolic link"},
 		{client: free, command: "folder", in: "pipe", refusal: "not a regular file"},

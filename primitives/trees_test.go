@@ -161,6 +161,41 @@ func TestTreesPutNothingIfOnePlaceIsTaken(t *testing.T) {
 	assert.Equal(t, "-> src", r.holds(".")["z"])
 }
 
+func TestTreesNeedATar(t *testing.T) {
+	r := newTreeRig(t)
+	assert.ErrorContains(t, shimErr(r.client.PutTree(t.Context(), shimBox, "work", "t", nil)), "the tar is missing")
+	assert.ErrorContains(t, shimErr(r.client.GetTree(t.Context(), shimBox, "work", "src", nil)), "the writer for the tar is missing")
+	assert.Empty(t, r.Node(shimNode).Requests())
+	require.NoError(t, shimErr(r.put("t", treetest.Tree{"f": "x"})))
+	assert.Equal(t, treetest.Tree{"f": "x"}, r.holds("t"))
+}
+
+// longPath returns a path of n bytes, whose names are short enough for any file system.
+func longPath(n int) string {
+	return strings.Repeat(strings.Repeat("d", 199)+"/", (n-1)/200) + strings.Repeat("e", (n-1)%200+1)
+}
+
+func TestTreesCountTheirFolderTowardsTheLimitsOnPaths(t *testing.T) {
+	r, one, many := newTreeRig(t), treetest.Tree{"f": ""}, treetest.Tree{}
+	for i := range 4096 {
+		many[fmt.Sprintf("%04d", i)] = ""
+	}
+	for _, c := range []struct {
+		tree          treetest.Tree
+		fits, refusal string
+		more          string // takes the folder over the limit
+	}{
+		{one, longPath(4096 - len("/f")), "a path may have 4096 bytes", "x"},
+		{one, strings.Repeat("d/", 127) + "d", "start 128 folders deep", "/d"},
+		{many, longPath(10<<20/len(many) - len("/0000")), "10 MiB of paths", "x"},
+	} {
+		assert.ErrorContains(t, shimErr(r.put(c.fits+c.more, c.tree)), c.refusal)
+		assert.ErrorContains(t, shimErr(r.put(c.fits+c.more, c.tree, primitives.DryRun())), c.refusal)
+		assert.NoError(t, shimErr(r.put(c.fits, c.tree, primitives.DryRun())), c.refusal)
+	}
+	assert.Empty(t, r.Changes())
+}
+
 func TestTreesPutNothingOnceCancelled(t *testing.T) {
 	r := newTreeRig(t)
 	ctx, cancel := context.WithCancel(t.Context())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -148,6 +149,27 @@ func TestAWaitForHealthSaysWhyItEnded(t *testing.T) {
 	res, err := client.Start(ctx, m.c, primitives.WaitThroughUnhealthy())
 	require.NoError(t, err)
 	assert.Equal(t, primitives.Healthy, res.Container.Health)
+}
+
+func TestAWaitForHealthEndsIfTheContainerIsPaused(t *testing.T) {
+	t.Parallel()
+	m := inMemory(t)
+	ctx, client := t.Context(), m.client()
+	m.engine.SetHealth(m.c, primitives.Unhealthy)
+	var looks atomic.Int64
+	m.engine.BeforeEach(func(r primitivestest.Request) {
+		if r.Op == primitivestest.OpInspect && looks.Add(1) == 3 {
+			assert.NoError(t, failureOf(client.Pause(ctx, m.c)))
+		}
+	})
+	res, err := client.Start(ctx, m.c, primitives.WaitThroughUnhealthy())
+	require.ErrorIs(t, err, primitives.ErrPaused)
+	assert.ErrorContains(t, err, "it started, but is not ready")
+	assert.Equal(t, []any{primitives.Failed, primitives.Paused}, []any{res.Outcome, res.Container.State})
+
+	require.NoError(t, failureOf(client.Unpause(ctx, m.c)))
+	m.engine.SetHealth(m.c, primitives.Healthy)
+	assert.NoError(t, failureOf(client.Start(ctx, m.c, primitives.WaitThroughUnhealthy())))
 }
 
 func TestTheKitShowsPortsAndNetworks(t *testing.T) {

@@ -1,11 +1,15 @@
 package engine_test
 
 import (
+	"archive/tar"
 	"context"
+	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"path"
 	"strings"
 	"sync"
@@ -186,4 +190,118 @@ func TestLogsThatEndEarlyAreAnError(t *testing.T) {
 			"/containers/one/json": `{"Id": "` + someID + `", "State": {"Status": "exited"}, "Config": {}, "HostConfig": {}}`,
 		}))
 	})
+}
+
+// servingPodman returns an engine whose daemon is a Podman that makes and removes any container, and leaves the other
+// requests to rest. changes returns the creates and removals so far, other than those of helpers.
+func servingPodman(t *testing.T, rest http.HandlerFunc) (e *engine.Engine, changes func() []string) {
+	var mu sync.Mutex
+	var seen []string
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		w.Header().Set("Api-Version", "1.41")
+		w.Header().Set("Libpod-Api-Version", "4.3.1")
+		w.Header().Set("Content-Type", "application/json")
+		switch {
+		case r.URL.Path == "/_ping":
+		case strings.Contains(r.URL.Path, "/images/"):
+			fmt.Fprint(w, `{"Id": "sha256:1"}`)
+		case strings.HasPrefix(r.URL.Query().Get("name"), "capdock-"):
+			fmt.Fprint(w, `{"Id": "helper"}`)
+		case r.Method == http.MethodPost:
+			seen = append(seen, "create")
+			fmt.Fprintf(w, `{"Id": %q}`, someID)
+		case r.Method != http.MethodDelete:
+			rest(w, r)
+		case path.Base(r.URL.Path) == someID:
+			seen = append(seen, "remove")
+		}
+	}))
+	t.Cleanup(server.Close)
+	return open(t, engine.Endpoint{Host: "tcp://" + server.Listener.Addr().String()}), func() []string {
+		mu.Lock()
+		defer mu.Unlock()
+		return seen
+	}
+}
+
+// created describes a new container with a health check, whose test is given in JSON.
+func created(w io.Writer, healthTest string) {
+	fmt.Fprintf(w, `{"Id": %q, "Name": "/new", "State": {"Status": "created"}, "Config": {"Healthcheck": {"Test": %s}}, "HostConfig": {}}`,
+		someID, healthTest)
+}
+
+func appSpec() *bound.Container {
+	spec := &bound.Container{Image: "app"}
+	spec.Private = func() bound.Private { return bound.Private{} }
+	return spec
+}
+
+func TestAContainerThatPodmanRemovesDuringAnInspectIsAbsent(t *testing.T) {
+	for message, absent := range map[string]bool{
+		"container 1 does not exist in database: no such container": true,
+		"container has already been removed":                        true,
+		"database is locked":                                        false,
+	} {
+		e, _ := servingPodman(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusInternalServerError)
+			fmt.Fprintf(w, `{"message": %q}`, message)
+		})
+		_, err := e.Inspect(t.Context(), "one")
+		require.Error(t, err)
+		assert.Equal(t, absent, errors.Is(err, engine.ErrNoContainer), message)
+	}
+}
+
+func TestAContainerIsTakenBackIfPodmanSplitsItsHealthCheck(t *testing.T) {
+	create := func(kept string) ([]string, error) {
+		e, changes := servingPodman(t, func(w http.ResponseWriter, r *http.Request) {
+			if path.Base(r.URL.Path) == "archive" {
+				http.NotFound(w, r)
+				return
+			}
+			created(w, kept)
+		})
+		spec := appSpec()
+		spec.Healthcheck = &bound.Healthcheck{Argv: []string{"check", "a b"}}
+		_, err := e.Create(t.Context(), "new", spec, nil)
+		return changes(), err
+	}
+	changes, err := create(`["CMD", "check", "a", "b"]`)
+	require.ErrorContains(t, err, "changed the health check's arguments")
+	assert.Equal(t, []string{"create", "remove"}, changes)
+
+	changes, err = create(`["CMD", "check", "a b"]`)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"create"}, changes)
+}
+
+func TestAnImageWithAHugeListOfUsersMakesNoContainer(t *testing.T) {
+	create := func(file string, size int) ([]string, error) {
+		e, changes := servingPodman(t, func(w http.ResponseWriter, r *http.Request) {
+			switch r.URL.Query().Get("path") {
+			case "":
+				created(w, "null")
+			case file:
+				w.Header().Set("X-Docker-Container-Path-Stat", base64.StdEncoding.EncodeToString([]byte("{}")))
+				archive := tar.NewWriter(w)
+				assert.NoError(t, archive.WriteHeader(&tar.Header{Name: path.Base(file), Size: int64(size)}))
+				_, _ = io.WriteString(archive, strings.Repeat(strings.Repeat(" ", 1023)+"\n", size/1024+1)[:size]) // the reader may hang up
+			default:
+				http.NotFound(w, r)
+			}
+		})
+		_, err := e.Create(t.Context(), "new", appSpec(), nil)
+		return changes(), err
+	}
+	for _, file := range []string{"/etc/passwd", "/etc/group"} {
+		changes, err := create(file, 8<<20+1)
+		require.ErrorContains(t, err, file+" is larger than 8 MiB")
+		assert.Empty(t, changes)
+
+		changes, err = create(file, 8<<20)
+		require.NoError(t, err)
+		assert.Equal(t, []string{"create"}, changes)
+	}
 }

@@ -24,7 +24,7 @@ type pickyDaemon struct {
 func (d *pickyDaemon) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if w.Header().Set("Api-Version", d.api); r.URL.Path == "/_ping" {
+	if w.Header().Set("Api-Version", d.api); strings.HasSuffix(r.URL.Path, "/_ping") {
 		return
 	}
 	d.requests = append(d.requests, r.Method+" "+r.URL.Path)
@@ -69,6 +69,18 @@ func TestAReplacedDaemonGetsAReadAgainAndNeverAChange(t *testing.T) {
 	_, err = e.List(ctx, nil)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"GET /v1.51/containers/json", "GET /v1.44/containers/json"}, daemon.become(""))
+}
+
+func TestAPingNoticesThatSomethingElseHasTakenTheDaemonsPlace(t *testing.T) {
+	daemon := &pickyDaemon{api: "1.41"}
+	e := daemon.connect(t)
+	require.NoError(t, e.Ping(t.Context()))
+	daemon.become("")
+	err := e.Ping(t.Context())
+	require.ErrorIs(t, err, engine.ErrUnreachable)
+	assert.ErrorContains(t, err, "not a Docker engine")
+	daemon.become("1.41")
+	assert.NoError(t, e.Ping(t.Context()))
 }
 
 func TestTheClassicStoreKnowsAPulledImageByItsRegistryDigest(t *testing.T) {
