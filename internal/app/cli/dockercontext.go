@@ -62,10 +62,10 @@ func (f engineFinder) fromContext(name, source string) (foundEngine, error) {
 func readDockerJSON[T any](path string, into *T) error {
 	data, err := strictyaml.ReadFile(path)
 	switch text := config.Trim(data); {
-	case err != nil || text == "":
-		return err
 	case len(data) > strictyaml.MaxSize:
 		return fmt.Errorf("%s is larger than %d MiB", path, strictyaml.MaxSize>>20)
+	case err != nil || text == "":
+		return err
 	default:
 		err = json.Unmarshal([]byte(text), into)
 	}

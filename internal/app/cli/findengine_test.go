@@ -6,11 +6,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/capdock/capdock/internal/strictyaml"
 	"github.com/capdock/capdock/internal/testing/relay"
 )
 
@@ -171,4 +173,17 @@ func TestABrokenContextIsNeverPassedOverForAnotherEngine(t *testing.T) {
 	m.env["DOCKER_CONFIG"] = m.root + "/elsewhere"
 	m.write("/elsewhere/config.json", `{"currentContext": "one"}`)
 	m.refuses("does not exist")
+}
+
+func TestDockersSettingsAreReadWholeOrNotAtAll(t *testing.T) {
+	m := newMachine(t)
+	m.context("one", `{"Host":"unix:///one.sock"}`)
+	const settings = `{"currentContext": "one"}`
+	largest := settings + strings.Repeat(" ", strictyaml.MaxSize-len(settings))
+	m.write("/home/.docker/config.json", largest)
+	m.chooses("unix:///one.sock", `the docker context "one"`)
+	for _, text := range []string{largest + " ", strings.Repeat(" ", strictyaml.MaxSize+1) + settings} {
+		m.write("/home/.docker/config.json", text)
+		m.refuses("config.json is larger than")
+	}
 }
