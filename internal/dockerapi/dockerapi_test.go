@@ -107,6 +107,32 @@ func TestAHostPortIsReadUpToItsLimit(t *testing.T) {
 	assert.ErrorContains(t, err, "up to 65535")
 }
 
+func TestACreateIsRefusedWithWhatToChange(t *testing.T) {
+	read := func(settings string) error {
+		_, err := dockerapi.ReadCreate(httptest.NewRequest(http.MethodPost, "/", strings.NewReader("{"+settings+"}")))
+		return err
+	}
+	const image = `"Image": "app:1", `
+	device := func(more string) string {
+		return image + `"HostConfig": {"Devices": [{"PathOnHost": "/dev/fuse", ` + more + `}]}`
+	}
+	for _, c := range []struct{ allowed, refused, says string }{
+		{image + `"Tty": false`, image + `"Tty": true`, "leave out -t"},
+		{image + `"OpenStdin": false`, image + `"OpenStdin": true`, "leave out -i"},
+		{image + `"AttachStdout": true`, image + `"AttachStdin": true`, "leave out -i"},
+		{`"Image": "app:1"`, `"Image": ""`, "Image is empty"},
+		{device(`"PathInContainer": "/dev/fuse"`), device(`"PathInContainer": "/dev/other"`), "another path"},
+		{device(`"CgroupPermissions": "rwm"`), device(`"CgroupPermissions": "r"`), "other permissions"},
+		{
+			image + `"NetworkingConfig": {"front": null}`, image + `"NetworkingConfig": {"endpointsconfig": {"front": {}}}`,
+			`"/NetworkingConfig/endpointsconfig" is not supported`,
+		},
+	} {
+		assert.NoError(t, read(c.allowed), c.allowed)
+		assert.ErrorContains(t, read(c.refused), c.says, c.refused)
+	}
+}
+
 func readExec(body string) error {
 	return dockerapi.ReadBody(httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(body))), new(dockerapi.Exec))
 }
@@ -127,6 +153,15 @@ func TestBodyIsReadStrictlyAndNeverQuoted(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
+}
+
+func TestABodyThatIsDeclaredTooLargeIsNotRead(t *testing.T) {
+	body := strings.NewReader(strings.Repeat(" ", dockerapi.MaxBody+1))
+	require.ErrorContains(t, dockerapi.ReadBody(httptest.NewRequest(http.MethodPost, "/", body), new(dockerapi.Exec)), "larger than 256 KiB")
+	assert.Equal(t, dockerapi.MaxBody+1, body.Len())
+
+	body.Reset(strings.Repeat(" ", dockerapi.MaxBody))
+	assert.NoError(t, dockerapi.ReadBody(httptest.NewRequest(http.MethodPost, "/", body), new(dockerapi.Exec)))
 }
 
 func FuzzRead(f *testing.F) {

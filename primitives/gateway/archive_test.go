@@ -74,6 +74,21 @@ func TestCopiesOutsideARootOrAGrantAreDenied(t *testing.T) {
 	assert.Equal(t, treetest.Tree{"work/a.txt": "one"}, reader.copyOut("/work"))
 }
 
+func TestACopyThatCannotBeMadeAsAskedIsRefused(t *testing.T) {
+	t.Parallel()
+	s := rootSite(t, capability.FileRead, capability.FileWrite)
+	for query, says := range map[string]string{"": "path is missing", "path=/work/a.txt/": "names a file", "path=/work/a.txt/.": "names a file"} {
+		status, text := s.send("GET", "/containers/web-1/archive?"+query, "")
+		assert.Equal(t, http.StatusBadRequest, status, query)
+		assert.Contains(t, text, says, query)
+	}
+	file := treetest.Tree{"x": "x"}
+	_, err := s.docker.CopyToContainer(t.Context(), "web-1", client.CopyToContainerOptions{DestinationPath: "/work", Content: file.Tar(t), CopyUIDGID: true})
+	assert.ErrorContains(t, err, "leave out -a")
+	assert.Equal(t, treetest.Tree{"work/a.txt": "one"}, s.copyOut("/work/"))
+	assert.NoError(t, s.copyIn("web-1", "/work", file))
+}
+
 func TestACopyThatLacksSomethingFails(t *testing.T) {
 	t.Parallel()
 	s := rootSite(t, capability.FileRead, capability.FileWrite)

@@ -198,6 +198,19 @@ func TestAMissingImageIsNoNotFound(t *testing.T) {
 	assert.Contains(t, text, "image")
 }
 
+func TestACreateThatMeetsAMissingContainerIsNoNotFound(t *testing.T) {
+	t.Parallel()
+	s := profileSite(t, allowing(running...), gateway.Options{})
+	s.engine.Fail(primitivestest.OpCreate, http.StatusNotFound, "No such container: other")
+	status, text := s.send("POST", "/containers/create?name=web-1", `{"Image": "job"}`)
+	assert.Equal(t, http.StatusInternalServerError, status)
+	assert.Contains(t, text, "No such container: other")
+	for _, record := range s.Audit() {
+		assert.Equal(t, capability.Create, record.Verb, "the path names no container to look for")
+	}
+	s.created("web-1", `{"Image": "job"}`)
+}
+
 func TestACreateWithNoNameGetsOneThatEveryLinkAllowsAndKeepsItForItsApproval(t *testing.T) {
 	t.Parallel()
 	var s *site

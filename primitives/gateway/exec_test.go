@@ -1,9 +1,12 @@
 package gateway_test
 
 import (
+	"bufio"
 	"context"
 	"io"
+	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -266,4 +269,45 @@ func TestAnExecWhoseStartWasRefusedIsNoSuccess(t *testing.T) {
 	assert.Equal(t, 126, state.ExitCode)
 	assert.Empty(t, s.Changes())
 	assert.Zero(t, s.startExec(id, nil).code)
+}
+
+// A cuttingConn sends each frame of stdout without its last byte, as if the client had stalled there and then read on.
+type cuttingConn struct{ *net.UnixConn }
+
+func (c cuttingConn) Write(p []byte) (int, error) {
+	if len(p) == 0 || p[0] != byte(stdcopy.Stdout) {
+		return c.UnixConn.Write(p)
+	}
+	n, _ := c.UnixConn.Write(p[:len(p)-1])
+	return n, os.ErrDeadlineExceeded
+}
+
+type cuttingWriter struct{ http.ResponseWriter }
+
+func (w cuttingWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	local, _ := conn.(*net.UnixConn)
+	return cuttingConn{local}, buffered, err
+}
+
+func TestNothingFollowsAFrameThatWasCutShort(t *testing.T) {
+	t.Parallel()
+	s := execSite(t, allowing(capability.Exec), gateway.Options{})
+	s.engine.Handle([]string{"both"}, primitivestest.Reply("out", "", 0))
+	received := func() string {
+		id, err := s.createExec("both", false)
+		require.NoError(t, err)
+		attached, err := s.docker.ExecAttach(t.Context(), id, client.ExecAttachOptions{})
+		require.NoError(t, err)
+		defer attached.Close()
+		data, err := io.ReadAll(attached.Reader)
+		require.NoError(t, err)
+		return string(data)
+	}
+	const header = "\x01\x00\x00\x00\x00\x00\x00\x03"
+	assert.Equal(t, header+"out", received())
+
+	handler := gateway.New(s.Client(s.token, node), gateway.Options{})
+	s.docker = connect(t, listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.ServeHTTP(cuttingWriter{w}, r) })))
+	assert.Equal(t, header+"ou", received())
 }

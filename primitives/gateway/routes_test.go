@@ -23,6 +23,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/internal/dockerapi"
+	"github.com/capdock/capdock/primitives"
 	"github.com/capdock/capdock/primitives/gateway"
 	"github.com/capdock/capdock/primitives/primitivestest"
 )
@@ -120,6 +121,7 @@ func TestBadRequestsAreRefusedInDockersFormAndReachNoEngine(t *testing.T) {
 	}{
 		{create, "", `{"Cmd":["sleep","1"],"Cmd":["other"]}`, http.StatusBadRequest},
 		{create, "", `{"Cmd":["sleep","1"],"privileged":true}`, http.StatusBadRequest},
+		{create, "", `{"Cmd":[]}`, http.StatusBadRequest},
 		{create, "", `{"Cmd":["sleep","1"]}` + strings.Repeat(" ", dockerapi.MaxBody), http.StatusRequestEntityTooLarge},
 		{"/containers/web-1/stop", "t=1&t=2", "", http.StatusBadRequest},
 		{"/containers/aaaaaaaaaaaa/stop", "signal=KILL", "", http.StatusBadRequest},
@@ -135,6 +137,45 @@ func TestBadRequestsAreRefusedInDockersFormAndReachNoEngine(t *testing.T) {
 		assert.NotEmpty(t, refusal.Message)
 	}
 	assert.Empty(t, d.engine.Requests())
+}
+
+func TestARequestThatCannotBeHonouredSaysWhyAndReachesNoEngine(t *testing.T) {
+	t.Parallel()
+	const web = "/containers/web-1"
+	for _, c := range []struct {
+		method, refused, allowed string
+		status                   int
+		says                     string
+	}{
+		{"GET", "/json?size=1", "/json?size=0", http.StatusForbidden, "does not measure"},
+		{"GET", "/logs?stdout=1&details=1", "/logs?stdout=1&details=0", http.StatusBadRequest, "details is not supported"},
+		{"GET", "/logs", "/logs?stderr=1", http.StatusBadRequest, "at least one stream"},
+		{"POST", "/wait?condition=stopped", "/wait?condition=not-running", http.StatusBadRequest, "condition must be"},
+		{"DELETE", "?link=1", "?link=0", http.StatusForbidden, "there are no links"},
+	} {
+		t.Run(c.says, func(t *testing.T) {
+			s := newSite(t, primitivestest.Config{Nodes: primitivestest.Nodes{node: {{Name: "web-1", State: primitives.Exited}}}},
+				allowing(capability.Inspect, capability.Logs, capability.Remove), gateway.Options{})
+			status, text := s.send(c.method, web+c.refused, "")
+			assert.Equal(t, c.status, status)
+			assert.Contains(t, text, c.says)
+			assert.Empty(t, s.engine.Requests())
+			status, text = s.send(c.method, web+c.allowed, "")
+			assert.Less(t, status, http.StatusMultipleChoices, text)
+		})
+	}
+}
+
+func TestWithNoClientOnlyAPingIsAnswered(t *testing.T) {
+	t.Parallel()
+	d := direct{handler: gateway.New(nil, gateway.Options{})}
+	for line, want := range map[string]int{
+		"GET /_ping": http.StatusOK, "HEAD /_ping": http.StatusOK,
+		"GET /version": http.StatusUnauthorized, "POST /containers/web-1/stop": http.StatusUnauthorized,
+	} {
+		method, path, _ := strings.Cut(line, " ")
+		assert.NotPanics(t, func() { assert.Equal(t, want, d.do(t.Context(), method, path, "", "").Code, line) })
+	}
 }
 
 func FuzzTheEngineSeesOnlyWhatTheTokenAllows(f *testing.F) {

@@ -201,8 +201,12 @@ func TestValidateRefusesABadListOfShims(t *testing.T) {
 		fmt.Sprintf("[%q, missing]", realtest.Shim(t)): "capdock.yaml:5: shim[1]: ",
 		fmt.Sprintf("[%q, %[1]q]", realtest.Shim(t)):   "are both built for " + runtime.GOARCH,
 	} {
-		output, err := configure(t, map[string]string{"down": "unix://./absent.sock"}, "shim: "+list).command("validate").CombinedOutput()
-		assert.Equal(t, 2, exitCodeOf(err))
-		assert.Contains(t, string(output), says)
+		u := configure(t, map[string]string{"down": "unix://./absent.sock"}, "shim: "+list)
+		for _, args := range [][]string{{"validate"}, {"validate", "--offline"}} {
+			output, err := u.command(args...).CombinedOutput()
+			assert.Equal(t, 2, exitCodeOf(err), args)
+			assert.Contains(t, string(output), says, args)
+		}
 	}
+	configure(t, map[string]string{"down": "unix://./absent.sock"}, fmt.Sprintf("shim: [%q]", realtest.Shim(t))).run("validate", "--offline")
 }

@@ -188,6 +188,23 @@ func TestAPasswordIsInNoMessage(t *testing.T) {
 	assert.ErrorContains(t, err, "it is empty")
 }
 
+func TestADigestKeyThatIsCutShortIsNeitherUsedNorReplaced(t *testing.T) {
+	f, key := newFolder(t), rand.Text()
+	c := f.mustLoad(minimal + "audit: audit.jsonl\n")
+	for _, short := range []string{"", key[1:]} {
+		path := f.write(".audit.jsonl.key", short+"\n")
+		_, err := c.Open(t.Context())
+		require.ErrorContains(t, err, "a key has 26 characters or more")
+		kept, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, short+"\n", string(kept))
+	}
+	f.write(".audit.jsonl.key", key+"\n")
+	system, err := c.Open(t.Context())
+	require.NoError(t, err)
+	assert.NoError(t, system.Close())
+}
+
 func TestAReloadTakesNewKeysAndKeepsTheStore(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
 		f, text := newFolder(t), minimal+"store: {sqlite: capdock.db}\n"

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -275,6 +276,13 @@ func TestTheReportListsWhatHasNoEquivalent(t *testing.T) {
 	}
 }
 
+func TestTheReportGivesABrokenRuleWithoutTheEntryThatItWasTriedOn(t *testing.T) {
+	s := newSchool(t)
+	s.learn(execIn("web", `, "Env": ["ADMIN_PASSWORD=abc"]`, "setup"), execIn("web", `, "WorkingDir": "relative"`, "pwd"))
+	assert.Contains(t, s.told(learn.ToChange), `in "ADMIN_PASSWORD": it stands in a variable`)
+	assert.Contains(t, s.told(learn.NoEquivalent), `the exec of "pwd": "relative" must be an absolute path`)
+}
+
 func TestTheReportSaysWhenACallFitsTwoEntries(t *testing.T) {
 	s := newSchool(t)
 	s.learn(exec("id"), execIn("web", `, "User": "root"`, "id"))
@@ -357,6 +365,33 @@ func TestADraftThatBreaksMeanwhileIsLeftAlone(t *testing.T) {
 
 	_, err = learn.Watch(nil, s.options)
 	assert.ErrorContains(t, err, "not valid YAML")
+}
+
+func TestADraftWithNoPlaceForWhatIsLearnedIsLeftAlone(t *testing.T) {
+	const allow = "allow: [{containers: [db], verbs: [list]}]"
+	for says, rest := range map[string]string{
+		"it needs one gateway entry":     "gateway: {a: {socket: a.sock, " + allow + "}, b: {socket: b.sock, " + allow + "}}\n",
+		"its catalog is in another file": "catalog: catalog.yaml\ngateway: {app: {socket: a.sock, " + allow + "}}\n",
+	} {
+		t.Run(says, func(t *testing.T) {
+			s := newSchool(t)
+			require.NoError(t, os.WriteFile(filepath.Join(s.options.Dir, "catalog.yaml"), []byte("commands: {id: {argv: [id], effect: read}}\n"), 0o600))
+			s.watch(func(send func(request) string) {
+				send(exec("df"))
+				require.NoError(t, os.WriteFile(s.path(), []byte(s.options.Head+rest), 0o600))
+			})
+			assert.Contains(t, s.told(learn.ToChange), says)
+			assert.Equal(t, s.options.Head+rest, s.draft())
+		})
+	}
+}
+
+func TestOfSeveralEntriesTheOneAtTheDraftsSocketIsWidened(t *testing.T) {
+	s := newSchool(t)
+	s.learn(exec("id"))
+	s.edit("gateway:\n", "gateway:\n  another: {socket: another.sock, allow: [{containers: [db], verbs: [list]}]}\n")
+	s.learn(exec("df"))
+	s.allows(exec("id"), exec("df"))
 }
 
 func TestMemoryIsBounded(t *testing.T) {

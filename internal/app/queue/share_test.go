@@ -76,6 +76,18 @@ func TestARequestEndsWithItsTokenButNotWithAPresentation(t *testing.T) {
 	assert.True(t, e.Expires.Equal(soon), e.Expires)
 }
 
+func TestAnExpiredTokenAddsNoRequest(t *testing.T) {
+	q, pool := open(t, testdb.SQLite(t))
+	add(t, q, "web")
+	token := chain(owner, child)
+	token.Links[1].Expires = time.Now().Add(-time.Second)
+	_, err := q.Add(t.Context(), token, request("late"))
+	require.ErrorIs(t, err, queue.ErrExpired)
+	var rows int
+	require.NoError(t, pool.QueryRowContext(t.Context(), `SELECT count(*) FROM capdock_queue`).Scan(&rows))
+	assert.Equal(t, 1, rows)
+}
+
 func TestCallsThatWaitOnASlowDatabaseShareAFewConnections(t *testing.T) {
 	db := testdb.Postgres(t)
 	q, pool := open(t, db)

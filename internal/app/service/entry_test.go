@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/capdock/capdock/capability"
 	"github.com/capdock/capdock/enforce"
+	"github.com/capdock/capdock/internal/app/config"
 	"github.com/capdock/capdock/internal/app/service"
 )
 
@@ -111,6 +113,57 @@ func TestRemovingAnEntryCancelsItsCallsEvenIfTheirClientDoesNotRead(t *testing.T
 	s.eventually(func() bool { return strings.Contains(s.metrics(), "capdock_calls_running 1\n") }, "the call ends")
 	s.letGo()
 	assert.Equal(t, ran{}, receive(t, kept))
+}
+
+func TestARequestToAReplacedEntryIsNotServedAsItsSuccessor(t *testing.T) {
+	yaml := oneNode + declared + allowing("web-*", "exec")
+	s := serve(t, yaml)
+	socket := s.path("run/app/docker.sock")
+	old := s.HandlerAt(socket)
+	require.NoError(t, s.reload(yaml+"    mode: 0660\n"))
+	id, attached, err := s.entry("app").start("web-1", "hello")
+	require.NoError(t, err)
+	defer attached.Close()
+
+	// Any other request is also cancelled with its entry, which would hide whether it was admitted.
+	inspect := func(handler http.Handler) *httptest.ResponseRecorder {
+		answer := httptest.NewRecorder()
+		handler.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/exec/"+id+"/json", nil))
+		return answer
+	}
+	refused := inspect(old)
+	assert.Equal(t, http.StatusForbidden, refused.Code)
+	assert.Contains(t, refused.Body.String(), "removed or replaced this socket's entry")
+	assert.Equal(t, http.StatusOK, inspect(s.HandlerAt(socket)).Code)
+}
+
+func TestAnEntryWhoseTokenIsWithdrawnSaysThatItIsGone(t *testing.T) {
+	s := serve(t, oneNode+declared+allowing("web-*", "exec"))
+	app := s.entry("app")
+	assert.Equal(t, http.StatusCreated, app.status("web-1", "hello"))
+	before := len(s.engine.Requests())
+
+	// A reload withdraws the token a moment before it closes the socket.
+	withdraw, err := s.system.Issuer.Prepare(new(config.Config))
+	require.NoError(t, err)
+	withdraw()
+	status, answer := app.ask("web-1", "hello")
+	assert.Equal(t, http.StatusForbidden, status)
+	assert.Contains(t, answer, "removed or replaced this socket's entry")
+	assert.Len(t, s.engine.Requests(), before)
+}
+
+func TestAReloadCannotOpenOrCloseTheHTTPListener(t *testing.T) {
+	for name, keys := range map[string]struct{ before, after string }{"open": {"", trusting}, "close": {trusting, ""}} {
+		t.Run(name, func(t *testing.T) {
+			s := serve(t, oneNode+keys.before+declared+allowing("web-*", "exec"))
+			wider := declared + allowing("db", "exec")
+			require.ErrorContains(t, s.reload(oneNode+keys.after+wider), "takes a restart")
+			assert.Equal(t, http.StatusForbidden, s.entry("app").status("db", "hello"))
+			require.NoError(t, s.reload(oneNode+keys.before+wider))
+			assert.Equal(t, http.StatusCreated, s.entry("app").status("db", "hello"))
+		})
+	}
 }
 
 func (s *site) approveTheRequest() {

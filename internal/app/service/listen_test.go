@@ -32,6 +32,11 @@ func TestAUnixSocketIsPrivateAndReplacesOnlyADeadOne(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "kept", string(kept))
 
+	require.NoError(t, os.Mkdir("folder", 0o700))
+	_, err = service.Listen(t.Context(), config.Serve{Socket: "folder"})
+	require.ErrorContains(t, err, "mount the socket's folder instead")
+	assert.DirExists(t, "folder")
+
 	for range 2 {
 		listener, err := service.Listen(t.Context(), config.Serve{Socket: "sock"})
 		require.NoError(t, err)
