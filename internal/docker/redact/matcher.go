@@ -147,6 +147,9 @@ func (m *matcher) search(at int32, p []byte, offset int64, found func(span)) int
 
 // skip returns the first index from i on at which a piece could begin, or else the last index.
 func (m *matcher) skip(p []byte, i int) int {
+	if m.longest == 0 { // most commands have no secrets
+		return len(p) - 1
+	}
 	for ; i+1 < len(p); i++ {
 		if pair := uint(p[i])<<8 | uint(p[i+1]); m.pairs[pair/64]&(1<<(pair%64)) != 0 {
 			break
