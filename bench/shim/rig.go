@@ -145,6 +145,14 @@ func (r *rig) withBusybox() (string, error) {
 	return r.start("busybox")
 }
 
+func (r *rig) foreignBusybox() (string, error) {
+	image, err := r.docker.ShellImage(r.ctx)
+	if err != nil {
+		return "", err
+	}
+	return r.foreign(fmt.Sprintf(`{"Image": %q}`, image))
+}
+
 // sources returns a container with busybox, and 4 KB of source code in each of grepFiles files.
 func (r *rig) sources() (string, error) {
 	name, err := r.withBusybox()

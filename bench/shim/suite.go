@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/capdock/capdock/bench/interleave"
@@ -34,21 +35,44 @@ type row struct {
 	callers int
 	slice   time.Duration // in place of the usual one
 	pair    func(*rig) (guarded interleave.Contender, raw func() error, err error)
+	floor   floor // if the row has one
+}
+
+// comparison sets the row up. What it makes is on the rig's list of things to undo.
+func (row row) comparison(r *rig) (interleave.Comparison, error) {
+	callers := max(1, row.callers)
+	guarded, raw, err := row.pair(r)
+	peer := interleave.Repeat("raw Docker client", raw)
+	peer.Target = row.target
+	c := interleave.Comparison{
+		Name: row.name, Contenders: []interleave.Contender{guarded, peer},
+		Callers: row.callers, Slice: cmp.Or(row.slice, slice*time.Duration(callers)),
+	}
+	if err == nil && row.floor != nil && r.noBusybox == nil {
+		var least interleave.Contender
+		least, err = row.floor(r, callers)
+		c.Contenders = append(c.Contenders, least)
+	}
+	return c, err
 }
 
 // Suite runs the comparisons, or says why it cannot.
 func Suite(report *interleave.Report) (err error) {
+	busyboxFloor, probeFloor := openShell((*rig).withBusybox, "/bin/true"), openShell((*rig).withBusybox, "/probe true")
 	rows := slices.DeleteFunc([]row{
-		{name: "shim: true, of busybox", target: 25, pair: busyboxTrue},
-		{name: "shim: true, of busybox, in a container that no profile made, call by call", target: 16, slice: time.Microsecond, pair: foreignTrue},
-		{name: "shim: true, of busybox, 8 callers", target: 40, callers: 8, pair: busyboxTrue},
-		{name: "shim: true, written in Go", target: 8, pair: probeTrue},
-		{name: "shim: true, written in Go, 8 callers", target: 15, callers: 8, pair: probeTrue},
+		{name: "shim: true, of busybox", target: 25, pair: busyboxTrue, floor: busyboxFloor},
+		{
+			name: "shim: true, of busybox, in a container that no profile made, call by call", target: 16, slice: time.Microsecond,
+			pair: foreignTrue, floor: openShell((*rig).foreignBusybox, "/bin/true"),
+		},
+		{name: "shim: true, of busybox, 8 callers", target: 40, callers: 8, pair: busyboxTrue, floor: busyboxFloor},
+		{name: "shim: true, written in Go", target: 8, pair: probeTrue, floor: probeFloor},
+		{name: "shim: true, written in Go, 8 callers", target: 15, callers: 8, pair: probeTrue, floor: probeFloor},
 		{name: "shim: read 4 KB", target: 20, pair: read},
 		{name: "shim: write 4 KB", target: 20, pair: write},
-		{name: "shim: 256 MiB of stdout", target: 1.1, pair: bulkOutput},
+		{name: "shim: 256 MiB of stdout", target: 1.1, pair: bulkOutput, floor: throughCat},
 		{name: "shim: first call, mounted", target: 1, pair: firstCall},
-		{name: "shim: first call ever, uploaded", target: 0.7, pair: firstUpload},
+		{name: "shim: first call ever, uploaded", target: 0.7, pair: firstUpload, floor: copyThenExec},
 		{name: "shim: grep 10,000 files for a word", target: 1, pair: grep("needle 9999")},
 		{name: "shim: grep 10,000 files for a pattern with no word", target: 1, pair: grep("[89]{2}[7-9][89]")},
 		{name: "shim: grep Go's source for a word, beside ripgrep", target: 1.5, pair: ripgrep("ErrShortWrite")},
@@ -71,19 +95,13 @@ func Suite(report *interleave.Report) (err error) {
 	}
 	for _, row := range rows {
 		kept := len(r.undo)
-		guarded, raw, err := row.pair(r)
+		comparison, err := row.comparison(r)
 		if errors.Is(err, realengine.ErrNoBusybox) || errors.Is(err, exec.ErrNotFound) {
 			report.Skip(row.name, err)
 			continue
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", row.name, err)
-		}
-		peer := interleave.Repeat("raw Docker client", raw)
-		peer.Target = row.target
-		comparison := interleave.Comparison{
-			Name: row.name, Contenders: []interleave.Contender{guarded, peer},
-			Callers: row.callers, Slice: cmp.Or(row.slice, slice*time.Duration(max(1, row.callers))),
 		}
 		if err := errors.Join(report.Compare(comparison), r.unwind(kept)); err != nil {
 			return err
@@ -102,11 +120,7 @@ func busyboxTrue(r *rig) (interleave.Contender, func() error, error) {
 }
 
 func foreignTrue(r *rig) (interleave.Contender, func() error, error) {
-	image, err := r.docker.ShellImage(r.ctx)
-	if err != nil {
-		return interleave.Contender{}, nil, err
-	}
-	return r.trueIn(r.foreign(fmt.Sprintf(`{"Image": %q}`, image)))
+	return r.trueIn(r.foreignBusybox())
 }
 
 func (r *rig) trueIn(box string, err error) (interleave.Contender, func() error, error) {
@@ -174,9 +188,9 @@ func firstUpload(r *rig) (interleave.Contender, func() error, error) {
 
 // fresh runs true in what prepare makes, and clears that away before its next turn.
 func fresh(r *rig, prepare func() (*primitives.Client, string, error)) interleave.Contender {
-	kept := len(r.undo)
+	kept := sync.OnceValue(func() int { return len(r.undo) }) // by the first turn, the whole row is set up
 	return interleave.Contender{Name: "capdock", Prepare: func(n int) (interleave.Op, error) {
-		err := r.unwind(kept)
+		err := r.unwind(kept())
 		clients, names := make([]*primitives.Client, n), make([]string, n)
 		for i := 0; i < n && err == nil; i++ {
 			clients[i], names[i], err = prepare()
