@@ -103,15 +103,17 @@ func TestNoPasswordIsWritten(t *testing.T) {
 	}
 }
 
-func TestThePasswordsOfTheProgramsEnvironmentAreNeverForgotten(t *testing.T) {
+func TestNoPasswordIsWrittenOnceThereAreTooManyToRemember(t *testing.T) {
 	s := newSchool(t)
 	s.options.Environ = []string{"VAULT_TOKEN=own-environment"}
 	var variables []string
 	for i := range 1025 {
 		variables = append(variables, fmt.Sprintf("V%d=value-%04[1]d", i))
 	}
-	s.learn(execIn("web", `, "Env": `+quoted(variables...), "work"), exec("login", "own-environment"), exec("df"))
+	s.learn(exec("df"), execIn("web", `, "Env": `+quoted(variables...), "work"), exec("login", "own-environment"), exec("login", "value-0000"))
 	assert.NotContains(t, s.draft()+fmt.Sprint(s.report), "own-environment")
+	assert.NotContains(t, s.draft()+fmt.Sprint(s.report), "value-0000")
+	assert.Contains(t, s.told(learn.Dangerous), "lacks the execs and creates")
 	s.allows(exec("df"))
 }
 
@@ -401,12 +403,14 @@ func TestMemoryIsBounded(t *testing.T) {
 	s.watch(func(send func(request) string) {
 		round := func(from int) int {
 			for i := from; i < from+2100; i++ {
-				send(execIn("absent", fmt.Sprintf(`, "Env": ["PASSWORD=%dx%s"]`, i, padding), "echo", fmt.Sprint(i, padding)))
+				password := max(i, 2048) // one at first, so that the calls reach their limit before the passwords do
+				send(execIn("absent", fmt.Sprintf(`, "Env": ["PASSWORD=%dx%s"]`, password, padding), "echo", fmt.Sprint(i, padding)))
 			}
 			return heaptest.Live()
 		}
-		full := round(0)
-		assert.Less(t, round(2100)-full, 512<<10, "over 2 MiB more was sent")
+		round(0)
+		full := round(2100)
+		assert.Less(t, round(4200)-full, 512<<10, "over 2 MiB more was sent")
 	})
 	assert.Contains(t, s.told(learn.ToChange), "more different calls than can be kept")
 }

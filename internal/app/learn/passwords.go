@@ -64,6 +64,7 @@ type passwords struct {
 	own    []string // those of the program's environment, which are never forgotten
 	values []string // the oldest first
 	bytes  int
+	forgot bool
 }
 
 func (p *passwords) add(value string) {
@@ -83,6 +84,7 @@ func (p *passwords) addEnviron(environ []string) {
 func (p *passwords) crowded() bool { return len(p.values) > maxPasswords || p.bytes > maxPasswordBytes }
 
 func (p *passwords) forgetOldest() {
+	p.forgot = true
 	for half := p.bytes / 2; p.bytes > half; p.values = p.values[1:] {
 		p.bytes -= len(p.values[0])
 		p.values[0] = ""

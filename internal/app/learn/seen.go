@@ -171,11 +171,11 @@ func (s *seen) scrub(c *call) {
 		s.passwords.withholdFrom(s.calls)
 		s.passwords.forgetOldest()
 		s.reportf(Dangerous, "It passed more passwords and values of variables than can be remembered (%d, or %d MiB).\n"+
-			"The oldest were forgotten, so the draft may show one of them. Look for those, or learn from a shorter run.", maxPasswords, maxPasswordBytes>>20)
+			"The draft lacks the execs and creates that first came after that, and its folders and labels may show a value. Learn from shorter runs.", maxPasswords, maxPasswordBytes>>20)
 	}
 }
 
-// call returns the one copy that is kept of c, without its passwords, or nil if there is no room.
+// call returns the one copy that is kept of c, without its passwords, or nil if it cannot be kept.
 func (s *seen) call(c *call) (kept *call) {
 	s.update(func() {
 		s.scrub(c)
@@ -185,7 +185,8 @@ func (s *seen) call(c *call) (kept *call) {
 				s.reportFull(fmt.Sprintf("%d execs and creates", maxCalls))
 				return
 			}
-			if !s.room(2 * len(text)) {
+			// A call that is new may hold a password that was forgotten.
+			if s.passwords.forgot || !s.room(2*len(text)) {
 				return
 			}
 			kept = new(*c)

@@ -112,10 +112,10 @@ func remembered(t *testing.T, values []string, perCall int) error {
 	}
 	l.exec(nil, "login", values[0])
 	err := l.learn()
+	require.Zero(t, l.wrote(values[0]), "a password was written")
 	if strings.Contains(l.report, "can be remembered") {
 		return err
 	}
-	require.Zero(t, l.wrote(values[0]), "a password was written, with no warning")
 	return nil
 }
 
