@@ -170,7 +170,7 @@ func (g *grep) eachMatch(text []byte, found func(index, start int, line []byte))
 		if end := bytes.IndexByte(line, '\n'); end >= 0 {
 			line = line[:end+1]
 		}
-		matches := g.match(withoutEnding(line))
+		matches := g.pattern.exact || g.match(withoutEnding(line))
 		if g.ctx.Err() != nil {
 			return wire.Abandoned
 		}

@@ -3,6 +3,7 @@ package files
 import (
 	"regexp/syntax"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
@@ -30,6 +31,16 @@ func needlesOf(re *syntax.Regexp) []needle {
 		}
 	}
 	return found
+}
+
+// needleFor returns the needle that matches just what re does, within a line, or nil if there is none.
+func needleFor(re *syntax.Regexp) needle {
+	var r needleReader
+	n, whole := r.start(re)
+	if !whole || r.leftOutOddFolds || strings.ContainsAny(strings.Join(n, ""), "\r\n") {
+		return nil
+	}
+	return n
 }
 
 type needleReader struct{ leftOutOddFolds bool }
@@ -101,7 +112,7 @@ func (r *needleReader) start(re *syntax.Regexp) (n needle, whole bool) {
 
 func (r *needleReader) literal(text []rune, fold bool) (n needle, whole bool) {
 	for _, c := range text {
-		if c == utf8.RuneError { // which also matches bytes that are not UTF-8
+		if c == utf8.RuneError || !utf8.ValidRune(c) { // the first also matches bytes that are not UTF-8
 			return n, false
 		}
 		if !fold || unicode.SimpleFold(c) == c {

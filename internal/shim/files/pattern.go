@@ -21,6 +21,9 @@ const maxNeedleBytes = 64
 type matcher struct {
 	*regexp.Regexp
 
+	// exact says that the quick search finds only matches, so the regular expression need not run.
+	exact bool
+
 	// word is the only needle, if that is plain text.
 	word []byte
 
@@ -43,7 +46,12 @@ func compile(expr string) (*matcher, error) {
 		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
 	}
 	p := &matcher{Regexp: re}
-	p.lookFor(needlesOf(parsed))
+	if n := needleFor(parsed); len(n) > 0 && len(n) <= maxNeedleBytes {
+		p.exact = true
+		p.lookFor([]needle{n})
+	} else {
+		p.lookFor(needlesOf(parsed))
+	}
 	return p, nil
 }
 
