@@ -50,8 +50,13 @@ func accountsImage(t *testing.T, docker *realtest.Engine, tag, config string) st
 	require.NoError(t, w.WriteHeader(&tar.Header{Name: "mnt/deep/", Mode: 0o755}))
 	require.NoError(t, w.WriteHeader(&tar.Header{Name: "trap", Typeflag: tar.TypeSymlink, Linkname: "/mnt/deep"}))
 	require.NoError(t, w.Close())
+	return imageWith(t, docker, tag, config, &archive)
+}
+
+// imageWith lays an archive over the probe's image.
+func imageWith(t *testing.T, docker *realtest.Engine, tag, config string, archive io.Reader) string {
 	c := docker.Create(t, "source", config)
-	reply, err := docker.Open(t.Context(), "PUT", "/containers/"+c.ID+"/archive?path=/", &archive)
+	reply, err := docker.Open(t.Context(), "PUT", "/containers/"+c.ID+"/archive?path=/", archive)
 	require.NoError(t, err)
 	reply.Close()
 	docker.Must(t, "POST", "/commit?container="+c.ID+"&repo="+tag, "{}", nil)
@@ -152,6 +157,32 @@ func TestCreateGivesAWritableHomeAndHidesNothing(t *testing.T) {
 	var all []any
 	docker.Must(t, "GET", "/containers/json?all=1", "", &all)
 	assert.Len(t, all, 3, "only the images' sources are left")
+}
+
+func TestRootNeedsNoAccountInTheImage(t *testing.T) {
+	slow(t)
+	for name, start := range map[string]func(*testing.T) *realtest.Engine{
+		"docker": func(t *testing.T) *realtest.Engine { return realtest.Private(t).Engine },
+		"podman": func(t *testing.T) *realtest.Engine { return realtest.StartPodman(t).Engine },
+	} {
+		t.Run(name, func(t *testing.T) {
+			docker := start(t)
+			var archive bytes.Buffer
+			w := tar.NewWriter(&archive)
+			require.NoError(t, w.WriteHeader(&tar.Header{Name: "etc/passwd", Mode: 0o644}))
+			require.NoError(t, w.Close())
+			image := imageWith(t, docker, "nameless", "", &archive)
+
+			box := newSandbox(t, docker, "", "user: root, writable_root: true, image: "+image, "/etc/new")
+			assert.Empty(t, box.run("write", "/etc/new"))
+			assert.Equal(t, "0:0", ownerOf(t, docker, "/etc/new"))
+			box.remove()
+
+			box = newSandbox(t, docker, "", "user: root, image: "+image, "/.home/.cache")
+			assert.Empty(t, box.run("write", "/.home/.cache"))
+			box.remove()
+		})
+	}
 }
 
 // Programs run what they find in their home, so root must not get one that the user can write.

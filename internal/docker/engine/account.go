@@ -25,6 +25,7 @@ const maxAccountFile = 8 << 20
 type account struct {
 	exists   bool
 	uid, gid int
+	number   string // what to call the user, if the image does not know its name
 
 	home      string // empty if the image has none that is the user's to change
 	homeFiles bool   // there is something in it
@@ -75,11 +76,15 @@ func (e *Engine) readAccount(ctx context.Context, helper, name, imageHome string
 			return account{}, err
 		}
 	}
+	var number string
 	who, err := user.GetExecUser(name, nil, &files[0], &files[1])
+	if err != nil && name == "root" { // an image built from scratch has no accounts
+		who, number, err = &user.ExecUser{}, "0:0", nil
+	}
 	if err != nil {
 		return account{}, nil //nolint:nilerr // see account
 	}
-	a := account{exists: true, uid: who.Uid, gid: who.Gid}
+	a := account{exists: true, uid: who.Uid, gid: who.Gid, number: number}
 	home := path.Clean(cmp.Or(imageHome, who.Home))
 	if !path.IsAbs(home) || home == "/" || strings.Contains(home, ":") {
 		return a, nil

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -40,6 +41,7 @@ func (e *Engine) Create(ctx context.Context, name string, spec *bound.Container,
 	attempt := rand.Text()
 	config, host := containerConfig(spec), hostConfig(spec, volumeMounts(spec, name, attempt))
 	applyService(spec, config, host)
+	config.User = cmp.Or(user.number, config.User)
 	user.makeWritable(name, spec, config, host)
 	host.Mounts = append(host.Mounts, shimMounts...)
 	made, err := e.dialect().create(ctx, createRequest{name, config, host, firstEndpoint(spec), user, attempt})
