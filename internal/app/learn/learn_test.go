@@ -165,7 +165,7 @@ func TestAProfileSaysEachLoosening(t *testing.T) {
 	for _, want := range []string{"user: root #", "writable_root: true #", "networks: [bridge] #", "new_privileges: true #", "capabilities: [AUDIT_WRITE"} {
 		assert.Equal(t, 1, strings.Count(s.draft(), want), want)
 	}
-	assert.Contains(t, s.draft(), "  tight:\n    image: tight:1\n    user: \"1001\"\n    memory: 64m\n    cpus: \"0.5\"\n    pids: \"32\"\n\n")
+	assert.Contains(t, s.draft(), "  tight:\n    image: tight:1\n    user: \"1001\" # review: this is now its group too; Docker took the image's group for that user, or 0\n    memory: 64m\n    cpus: \"0.5\"\n    pids: \"32\"\n\n")
 	s.allows(run...)
 }
 

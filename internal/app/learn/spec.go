@@ -98,6 +98,8 @@ func profileNode(c *call, pulled bool, hazards []capability.Hazard) *yaml.Node {
 func remarkOnLoosenings(n *yaml.Node, s *catalog.Profile, c *call) {
 	if name, _, _ := strings.Cut(s.User, ":"); name == "root" || name == "0" {
 		remark(n, "user", "review: remove it, and it runs as 1000")
+	} else if _, err := strconv.Atoi(s.User); err == nil {
+		remark(n, "user", "review: this is now its group too; Docker took the image's group for that user, or 0")
 	}
 	remark(n, "writable_root", "review: remove it, and only /tmp, its home and its mounts can be written")
 	remark(n, "new_privileges", "review: only sudo and other setuid programs need it")
