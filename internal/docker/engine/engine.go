@@ -57,6 +57,7 @@ type Engine struct {
 	agreed      atomic.Pointer[agreement] // nil until the daemon has answered a ping
 	negotiating mutex
 	lists       sharedLists
+	followers   sync.Map // each *followedLog in progress, and its context
 
 	// simulated says that the engine runs no program, and so has no accounts or limits.
 	simulated atomic.Bool

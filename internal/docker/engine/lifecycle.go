@@ -75,6 +75,9 @@ func (c *Container) grace(grace *time.Duration) (seconds *int, wait time.Duratio
 func (e *Engine) Remove(ctx context.Context, c *Container, force, anonymousVolumes bool) (changed bool, err error) {
 	// On Podman, the home of a profile's container that removes itself is an anonymous volume with no label.
 	anonymousVolumes = anonymousVolumes || c.origin != nil && c.RemovesItself()
+	if force || !c.isUp() {
+		e.saveLogs(ctx, c)
+	}
 	if changed, err = e.remove(ctx, c, force, anonymousVolumes); err == nil {
 		err = e.removeHome(ctx, c)
 	}

@@ -45,26 +45,43 @@ func (e *Engine) Logs(ctx context.Context, c *Container, query LogQuery, stdout,
 }
 
 func (e *Engine) copyLogs(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
+	logs, err := e.openLogs(ctx, c, query)
+	if err != nil {
+		return err
+	}
+	return logs.copyTo(stdout, stderr)
+}
+
+// A logStream is a reply of the daemon that has yet to be read. It ends with its context.
+type logStream struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	source *bufio.Reader
+	at     func(time.Time)
+	tty    bool
+}
+
+func (e *Engine) openLogs(ctx context.Context, c *Container, query LogQuery) (*logStream, error) {
 	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Follow: query.Follow, Timestamps: query.At != nil}
 	options.Since, options.Until = timestamp(query.Since), timestamp(query.Until)
 	if query.Tail != nil {
 		options.Tail = strconv.Itoa(*query.Tail)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
 	var body io.ReadCloser
 	_, err := e.stream(ctx, cancel, func(ctx context.Context) (err error) {
 		body, err = e.docker().ContainerLogs(ctx, c.ID, options)
 		return err
 	})
 	if body != nil {
-		defer body.Close()
+		context.AfterFunc(ctx, func() { _ = body.Close() })
 	}
 	if hasStatus(err, http.StatusNotImplemented) || hasStatus(err, http.StatusInternalServerError) || hasStatus(err, http.StatusConflict) {
-		return fmt.Errorf("%w: %w", ErrLogsUnreadable, err)
+		err = fmt.Errorf("%w: %w", ErrLogsUnreadable, err)
 	}
 	if err != nil {
-		return err
+		cancel(nil)
+		return nil, err
 	}
 	var source io.Reader = body
 	if !query.Follow {
@@ -73,19 +90,25 @@ func (e *Engine) copyLogs(ctx context.Context, c *Container, query LogQuery, std
 	if query.check != nil {
 		source = newCheckedReader(ctx, source, query.check)
 	}
+	return &logStream{ctx, cancel, bufio.NewReader(source), query.At, c.TTY}, nil
+}
+
+// copyTo reads the stream to its end, and closes it.
+func (s *logStream) copyTo(stdout, stderr io.Writer) (err error) {
+	defer s.cancel(nil)
 	switch {
-	case query.At != nil && c.TTY:
-		err = stampedLog{bufio.NewReader(source), stdout, stderr, query.At}.copyLines()
-	case query.At != nil:
-		err = stampedLog{bufio.NewReader(source), stdout, stderr, query.At}.copyFrames()
-	case c.TTY:
-		_, err = io.Copy(stdout, source)
+	case s.at != nil && s.tty:
+		err = stampedLog{s.source, stdout, stderr, s.at}.copyLines()
+	case s.at != nil:
+		err = stampedLog{s.source, stdout, stderr, s.at}.copyFrames()
+	case s.tty:
+		_, err = io.Copy(stdout, s.source)
 	default:
-		_, err = io.Copy(stdout, &frames{source: source, stderr: stderr})
+		_, err = io.Copy(stdout, &frames{source: s.source, stderr: stderr})
 	}
 	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
+	case s.ctx.Err() != nil:
+		return context.Cause(s.ctx)
 	case errors.Is(err, errBrokenOff):
 		return fmt.Errorf("%w: %w", ErrLogsUnreadable, err)
 	}

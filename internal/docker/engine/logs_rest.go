@@ -1,12 +1,12 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"math"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,8 +17,11 @@ const stampDisorder = time.Second
 // logs when the container exits, and drop what they have not yet read from their own file.
 type followedLog struct {
 	query          LogQuery
+	container      *Container
 	first, now     time.Time // of the first message, and of the one that is being written
 	stdout, stderr logPlace
+
+	saved atomic.Pointer[logStream] // see [Engine.saveLogs]
 }
 
 // A logPlace passes on one stream, but for what has been written before.
@@ -32,8 +35,13 @@ type logPlace struct {
 }
 
 func (e *Engine) followWhole(ctx context.Context, c *Container, query LogQuery, stdout, stderr io.Writer) error {
-	l := &followedLog{query: query}
+	l := &followedLog{query: query, container: c}
 	l.stdout, l.stderr = logPlace{log: l, to: stdout}, logPlace{log: l, to: stderr}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	e.followers.Store(l, ctx)
+	defer e.followers.Delete(l)
+
 	query.At = l.stamp
 	if e.onPodman() && !c.RemovesItself() {
 		query.check = func() error {
@@ -43,33 +51,56 @@ func (e *Engine) followWhole(ctx context.Context, c *Container, query LogQuery, 
 			return e.checkNoGaps(ctx, c)
 		}
 	}
-	var ifRemoved error // its logs go with it, which is a loss if some were held back
-	if err := e.copyLogs(ctx, c, query, &l.stdout, &l.stderr); errors.Is(err, errMayHaveGaps) {
-		ifRemoved = errors.New("the container was removed before the end of its logs could be fetched")
-	} else if err != nil {
+	if err := e.copyLogs(ctx, c, query, &l.stdout, &l.stderr); err != nil && !errors.Is(err, errMayHaveGaps) {
 		return err
 	}
 	after, err := e.confirmExit(ctx, c)
-	if err != nil || after == nil {
-		return cmp.Or(err, ifRemoved)
+	if err != nil || query.Tail != nil && l.first.IsZero() { // then nothing says where the tail began
+		return err
 	}
-	rest := LogQuery{Since: query.Since, At: l.stamp}
-	if !after.Started.Equal(c.Started) {
-		rest.Until = after.Started
+	err = e.fetchRest(ctx, l, after)
+	// Even a fetch that went well may have raced with the removal, and found the log empty.
+	if saved := l.saved.Swap(nil); saved != nil && (err == nil || errors.Is(err, errLogsRemoved) || errors.Is(err, ErrLogsUnreadable)) {
+		l.rewind()
+		return saved.copyTo(&l.stdout, &l.stderr)
 	}
-	if query.Tail != nil && l.first.IsZero() {
-		return nil // nothing says where the tail began
+	if errors.Is(err, errLogsRemoved) && c.RemovesItself() {
+		return nil // it always ends so
 	}
+	return err
+}
+
+var errLogsRemoved = errors.New("the container was removed before the end of its logs could be fetched, so there may have been more")
+
+// fetchRest writes what the followed logs lacked. after is the container as it is now, or nil if it is gone.
+func (e *Engine) fetchRest(ctx context.Context, l *followedLog, after *Container) error {
+	if after == nil {
+		return errLogsRemoved
+	}
+	rest := l.wholeRun(after)
 	if from := l.now.Add(-stampDisorder); from.After(rest.Since) {
 		rest.Since = from
 	}
-	l.stdout.rewind()
-	l.stderr.rewind()
-	err = e.copyLogs(ctx, c, rest, &l.stdout, &l.stderr)
+	l.rewind()
+	err := e.copyLogs(ctx, l.container, rest, &l.stdout, &l.stderr)
 	if errors.Is(err, ErrNoContainer) || hasStatus(err, http.StatusConflict) {
-		return ifRemoved
+		return errLogsRemoved
 	}
 	return err
+}
+
+// wholeRun asks for the logs up to the end of the run that is followed, of a container that is now as given.
+func (l *followedLog) wholeRun(now *Container) LogQuery {
+	query := LogQuery{Since: l.query.Since, At: l.stamp}
+	if !now.Started.Equal(l.container.Started) {
+		query.Until = now.Started
+	}
+	return query
+}
+
+func (l *followedLog) rewind() {
+	l.stdout.rewind()
+	l.stderr.rewind()
 }
 
 func (l *followedLog) stamp(at time.Time) {

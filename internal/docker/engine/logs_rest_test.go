@@ -33,9 +33,10 @@ func TestTheRestOfALogRepeatsNothingAndLosesNothing(t *testing.T) {
 			}
 		}
 		play(c.followed)
-		l.stdout.rewind()
-		l.stderr.rewind()
-		play(c.rest)
-		assert.Equal(t, c.want, got.String(), name)
+		for range 2 { // as when a log was saved too
+			l.rewind()
+			play(c.rest)
+			assert.Equal(t, c.want, got.String(), name)
+		}
 	}
 }

@@ -17,10 +17,7 @@ var errMayHaveGaps = errors.New("the container has exited, and the logs that fol
 // cannot send at once. What came before a check that passes is whole.
 func (e *Engine) checkNoGaps(ctx context.Context, c *Container) error {
 	now, err := e.Inspect(ctx, c.ID)
-	switch {
-	case errors.Is(err, ErrNoContainer):
-		return nil // its logs went with it, so there is nothing better to fetch
-	case err == nil && c.endedBy(now):
+	if errors.Is(err, ErrNoContainer) || err == nil && c.endedBy(now) {
 		return errMayHaveGaps
 	}
 	return err

@@ -3,6 +3,7 @@ package clients_test
 import (
 	"flag"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,7 +14,10 @@ import (
 // python is the one that Debian's packages are installed for.
 const python = "/usr/bin/python3"
 
-var fastExecs = flag.Int("clients.execs", 2000, "how many execs docker-py makes on each listener")
+var (
+	fastExecs = flag.Int("clients.execs", 2000, "how many execs docker-py makes on each listener")
+	longRuns  = flag.Int("clients.runs", 3, "how many containers with long logs docker-py runs on each listener")
+)
 
 func needDockerPy(t *testing.T) { need(t, "python3-docker", python, "-c", "import docker") }
 
@@ -47,11 +51,14 @@ func TestDockerPyRunsContainersAsOnTheEngine(t *testing.T) {
 		}
 	})
 	assert.Equal(t, ran{Stdout: `b'line 1\nline 2\n'
-20000 lines
 failed 3 b'oops\n'
 detached running b'a'
 copied b'some text'
 `}, w.same("", script("run", w.engine.Image(t), w.team)...))
+
+	for _, host := range w.gateways() { // on its own socket, Docker 20.10 sometimes drops most of them
+		assert.Equal(t, strings.Repeat("20000\n", *longRuns), w.ok(w.run(host, "", script("run_long", w.engine.Image(t), w.team, fmt.Sprint(*longRuns))...)))
+	}
 
 	w.refused(w.run(w.unix, "", script("run_privileged", w.engine.Image(t), w.team)...), "greeter differs in privileged")
 	assert.Empty(t, w.containers())

@@ -78,6 +78,42 @@ func (contract) FollowedLogsReachTheirEnd(t *testing.T, w *world) {
 	assert.True(t, assert.ObjectsAreEqual(out, again), "following a container that has exited gave %d bytes, and not %d", len(again.Stdout), len(out.Stdout))
 }
 
+// docker-py's run follows the logs, waits, removes the container, and only then reads.
+func (contract) FollowedLogsOutlastARemoval(t *testing.T, w *world) {
+	const lines = 60_000
+	ctx, client := t.Context(), w.client(setup{})
+	// follow reads one line, then removes the container once it has written all, and then reads on.
+	follow := func(name, lasts string, remove func(name string) error) (count int, err error) {
+		c := w.run(name, fmt.Sprintf(`{"Cmd":["/probe","lines","%d","--then","sleep","2s","--then","stderr","end","--then","sleep",%q]}`, lines, lasts))
+		last := func() primitives.Output {
+			out, _ := client.Logs(ctx, c.Name, primitives.Tail(1))
+			return out
+		}
+		require.Eventually(t, func() bool { return len(last().Stdout)+len(last().Stderr) > 0 }, time.Minute, 10*time.Millisecond)
+		_, err = client.Logs(ctx, c.Name, primitives.Follow(), primitives.OnLine(func(line primitives.LogLine) error {
+			if count++; !line.Stderr {
+				require.Equal(t, fmt.Sprintln("line", count), line.Text)
+			}
+			if count == 1 {
+				require.Eventually(t, func() bool { return len(last().Stderr) > 0 && remove(c.Name) == nil }, time.Minute, 100*time.Millisecond)
+			}
+			return nil
+		}))
+		return count, err
+	}
+	by := func(client *primitives.Client, opts ...primitives.Option) func(string) error {
+		return func(name string) error { _, err := client.Remove(ctx, name, opts...); return err }
+	}
+
+	count, err := follow("exited", "1ms", by(client))
+	assert.Equal(t, []any{lines + 1, nil}, []any{count, err}, "removed after its exit")
+	count, err = follow("running", "1h", by(client, primitives.Force()))
+	assert.Equal(t, []any{lines + 1, nil}, []any{count, err}, "removed by force")
+	if count, err = follow("other", "1ms", by(w.client(setup{}))); count <= lines {
+		require.ErrorContains(t, err, "removed before the end of its logs", "%d lines came after another fleet's removal", count)
+	}
+}
+
 func (contract) LogsKeepTheStreamsApart(t *testing.T, w *world) {
 	ctx, client := t.Context(), w.client(setup{})
 	c := w.run("a", `{"Cmd":["/probe","stderr","oops","--then","sleep","100ms","--then","lines","3","200ms"]}`)

@@ -9,7 +9,6 @@ image, team = sys.argv[1:]
 client = docker.from_env(timeout=180)
 
 print(client.containers.run(image, "/probe lines 2", name=team + "-short", remove=True))
-print(client.containers.run(image, "/probe lines 20000", name=team + "-long", remove=True).count(b"\n"), "lines")
 try:
     client.containers.run(image, "/probe exit 3 oops", name=team + "-failing", remove=True)
 except docker.errors.ContainerError as error:

@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+)
+
+// savePatience is how long a removal waits for logs to be saved.
+const savePatience = 5 * time.Second
+
+// saveLogs opens a container's logs anew for each who follows them, since a removal is about to take them away. The
+// daemon keeps an open log until it has been read, so nothing is buffered here, and no reader can hold the removal up.
+func (e *Engine) saveLogs(ctx context.Context, c *Container) {
+	ctx, cancel := context.WithTimeout(ctx, savePatience)
+	defer cancel()
+	var saving sync.WaitGroup
+	e.followers.Range(func(key, value any) bool {
+		if l, following := key.(*followedLog), value.(context.Context); l.container.ID == c.ID {
+			saving.Go(func() { e.saveFor(ctx, following, l, c) })
+		}
+		return true
+	})
+	saving.Wait()
+}
+
+// saveFor gives up when ctx ends. What it has saved lasts as long as following. A failure is for the follower to report.
+func (e *Engine) saveFor(ctx, following context.Context, l *followedLog, now *Container) {
+	following, giveUp := context.WithCancel(following)
+	defer context.AfterFunc(ctx, giveUp)()
+	logs, err := e.openLogs(following, now, l.wholeRun(now))
+	if err == nil {
+		_, err = logs.source.Peek(1) // the daemon answers first, and then opens its file
+	}
+	if err != nil && (logs == nil || !errors.Is(err, io.EOF)) {
+		giveUp()
+	} else if earlier := l.saved.Swap(logs); earlier != nil {
+		earlier.cancel(nil)
+	}
+}
