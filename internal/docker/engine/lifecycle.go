@@ -75,13 +75,12 @@ func (c *Container) grace(grace *time.Duration) (seconds *int, wait time.Duratio
 func (e *Engine) Remove(ctx context.Context, c *Container, force, anonymousVolumes bool) (changed bool, err error) {
 	// On Podman, the home of a profile's container that removes itself is an anonymous volume with no label.
 	anonymousVolumes = anonymousVolumes || c.origin != nil && c.RemovesItself()
-	if force || !c.isUp() {
-		e.saveLogs(ctx, c)
+	e.saveLogs(ctx, c) // even if it runs, since it may exit before the request arrives
+	if changed, err = e.remove(ctx, c, force, anonymousVolumes); err != nil {
+		e.dropSavedLogs(c)
+		return changed, err
 	}
-	if changed, err = e.remove(ctx, c, force, anonymousVolumes); err == nil {
-		err = e.removeHome(ctx, c)
-	}
-	return changed, err
+	return changed, e.removeHome(ctx, c)
 }
 
 func (e *Engine) remove(ctx context.Context, c *Container, force, anonymousVolumes bool) (changed bool, err error) {

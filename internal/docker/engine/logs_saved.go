@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"sync"
 	"time"
 )
@@ -17,13 +18,26 @@ func (e *Engine) saveLogs(ctx context.Context, c *Container) {
 	ctx, cancel := context.WithTimeout(ctx, savePatience)
 	defer cancel()
 	var saving sync.WaitGroup
-	e.followers.Range(func(key, value any) bool {
-		if l, following := key.(*followedLog), value.(context.Context); l.container.ID == c.ID {
-			saving.Go(func() { e.saveFor(ctx, following, l, c) })
-		}
-		return true
-	})
+	for l, following := range e.followersOf(c) {
+		saving.Go(func() { e.saveFor(ctx, following, l, c) })
+	}
 	saving.Wait()
+}
+
+// dropSavedLogs is for a container that has not been removed after all, and may write more.
+func (e *Engine) dropSavedLogs(c *Container) {
+	for l := range e.followersOf(c) {
+		l.keep(nil)
+	}
+}
+
+func (e *Engine) followersOf(c *Container) iter.Seq2[*followedLog, context.Context] {
+	return func(yield func(*followedLog, context.Context) bool) {
+		e.followers.Range(func(key, following any) bool {
+			l := key.(*followedLog)
+			return l.container.ID != c.ID || yield(l, following.(context.Context))
+		})
+	}
 }
 
 // saveFor gives up when ctx ends. What it has saved lasts as long as following. A failure is for the follower to report.
@@ -36,7 +50,13 @@ func (e *Engine) saveFor(ctx, following context.Context, l *followedLog, now *Co
 	}
 	if err != nil && (logs == nil || !errors.Is(err, io.EOF)) {
 		giveUp()
-	} else if earlier := l.saved.Swap(logs); earlier != nil {
+		return
+	}
+	l.keep(logs)
+}
+
+func (l *followedLog) keep(logs *logStream) {
+	if earlier := l.saved.Swap(logs); earlier != nil {
 		earlier.cancel(nil)
 	}
 }

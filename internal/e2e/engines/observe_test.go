@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/capdock/capdock/capability"
+	"github.com/capdock/capdock/enforce"
 	"github.com/capdock/capdock/primitives"
 )
 
@@ -81,7 +83,13 @@ func (contract) FollowedLogsReachTheirEnd(t *testing.T, w *world) {
 // docker-py's run follows the logs, waits, removes the container, and only then reads.
 func (contract) FollowedLogsOutlastARemoval(t *testing.T, w *world) {
 	const lines = 60_000
-	ctx, client := t.Context(), w.client(setup{})
+	var exitsLate string // this container exits after a removal has looked at it
+	ctx, client := t.Context(), w.client(setup{audit: func(ctx context.Context, r enforce.Record) error {
+		if r.Event != enforce.EventAllowed || r.Verb != capability.Remove || r.ContainerName != exitsLate {
+			return nil
+		}
+		return w.daemon.Call(ctx, "POST", "/containers/"+exitsLate+"/stop?t=0", "", nil)
+	}})
 	// follow reads one line, then removes the container once it has written all, and then reads on.
 	follow := func(name, lasts string, remove func(name string) error) (count int, err error) {
 		c := w.run(name, fmt.Sprintf(`{"Cmd":["/probe","lines","%d","--then","sleep","2s","--then","stderr","end","--then","sleep",%q]}`, lines, lasts))
@@ -93,6 +101,10 @@ func (contract) FollowedLogsOutlastARemoval(t *testing.T, w *world) {
 		_, err = client.Logs(ctx, c.Name, primitives.Follow(), primitives.OnLine(func(line primitives.LogLine) error {
 			if count++; !line.Stderr {
 				require.Equal(t, fmt.Sprintln("line", count), line.Text)
+			}
+			if count == 1 && lasts == "1h" {
+				_, err := client.Remove(ctx, c.Name)
+				require.Error(t, err, "a removal that is refused, before the last line")
 			}
 			if count == 1 {
 				require.Eventually(t, func() bool { return len(last().Stderr) > 0 && remove(c.Name) == nil }, time.Minute, 100*time.Millisecond)
@@ -109,7 +121,9 @@ func (contract) FollowedLogsOutlastARemoval(t *testing.T, w *world) {
 	assert.Equal(t, []any{lines + 1, nil}, []any{count, err}, "removed after its exit")
 	count, err = follow("running", "1h", by(client, primitives.Force()))
 	assert.Equal(t, []any{lines + 1, nil}, []any{count, err}, "removed by force")
-	if count, err = follow("other", "1ms", by(w.client(setup{}))); count <= lines {
+	count, err = follow("late", "1h", func(name string) error { exitsLate = name; return by(client)(name) })
+	assert.Equal(t, []any{lines + 1, nil}, []any{count, err}, "exited during its removal")
+	if count, err = follow("other", "1h", by(w.client(setup{}), primitives.Force())); count <= lines {
 		require.ErrorContains(t, err, "removed before the end of its logs", "%d lines came after another fleet's removal", count)
 	}
 }
