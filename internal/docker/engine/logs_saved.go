@@ -42,14 +42,18 @@ func (e *Engine) followersOf(c *Container) iter.Seq2[*followedLog, context.Conte
 
 // saveFor gives up when ctx ends. What it has saved lasts as long as following. A failure is for the follower to report.
 func (e *Engine) saveFor(ctx, following context.Context, l *followedLog, now *Container) {
-	following, giveUp := context.WithCancel(following)
-	defer context.AfterFunc(ctx, giveUp)()
+	following, giveUp := context.WithCancelCause(following)
+	defer context.AfterFunc(ctx, func() { giveUp(nil) })()
 	logs, err := e.openLogs(following, now, l.wholeRun(now))
-	if err == nil {
-		_, err = logs.source.Peek(1) // the daemon answers first, and then opens its file
+	if err != nil {
+		giveUp(nil)
+		return
 	}
-	if err != nil && (logs == nil || !errors.Is(err, io.EOF)) {
-		giveUp()
+	logs.cancel = giveUp // so that closing the stream frees this context too
+
+	// The daemon answers first, and then opens its file.
+	if _, err := logs.source.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		giveUp(nil)
 		return
 	}
 	l.keep(logs)
