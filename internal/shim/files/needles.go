@@ -33,8 +33,8 @@ func needlesOf(re *syntax.Regexp) []needle {
 	return found
 }
 
-// needleFor returns the needle that matches just what re does, within a line, or nil if there is none.
-func needleFor(re *syntax.Regexp) needle {
+// exactNeedle returns the needle that matches just what re does, within a line, or nil if there is none.
+func exactNeedle(re *syntax.Regexp) needle {
 	var r needleReader
 	n, whole := r.start(re)
 	if !whole || r.leftOutOddFolds || strings.ContainsAny(strings.Join(n, ""), "\r\n") {

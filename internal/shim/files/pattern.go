@@ -46,7 +46,7 @@ func compile(expr string) (*matcher, error) {
 		return nil, wire.Refuse(wire.Invalid, "", "%v", err)
 	}
 	p := &matcher{Regexp: re}
-	if n := needleFor(parsed); len(n) > 0 && len(n) <= maxNeedleBytes {
+	if n := exactNeedle(parsed); len(n) > 0 && len(n) <= maxNeedleBytes {
 		p.exact = true
 		p.lookFor([]needle{n})
 	} else {
